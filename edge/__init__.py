@@ -1,0 +1,1 @@
+"""vpp-edge: signed plans in, checked setpoints out, safe fallback."""

@@ -1,0 +1,1 @@
+"""The site file and device profiles, as typed values. Private."""

@@ -1,0 +1,172 @@
+"""One `[devices.<id>]` table."""
+
+import math
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from edge.site.profile import NamedProfile
+from edge.site.section import Address, Contradiction, NotNegative, Positive, Section, address_parser
+
+MAX_CURVE_POINTS = 16
+MAX_STAGES = 8
+_DEFAULT_RAMP_S = 10.0
+
+_LINK_KEYS = {"kind", "profile", "url", "unit", "timeout_s", "stale_after_s", "settle_s"}
+_POWER_KEYS = _LINK_KEYS | {"min_kw", "max_kw", "default_kw", "safe_kw", "safe_curve", "ramp_kw_per_s"}
+_INVERTER_KEYS = _POWER_KEYS | {"min_kvar", "max_kvar", "max_kva"}
+_KEYS_OF_KIND = {
+    "meter": _LINK_KEYS,
+    "battery": _INVERTER_KEYS | {"capacity_kwh", "min_soc_pct", "max_soc_pct"},
+    "pv": _INVERTER_KEYS,
+    "load": _POWER_KEYS | {"stages_kw", "shed_for_site_limits"},
+}
+_NEEDED_BY_KIND = {
+    "meter": (),
+    "battery": ("min_kw", "max_kw", "capacity_kwh"),
+    "pv": ("max_kw",),
+    "load": ("min_kw",),
+}
+
+Power = Annotated[float, Field(ge=-1e7, le=1e7)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+
+
+def _default_kw(value: Any) -> Any:
+    if value == "free" or (type(value) in (int, float) and math.isfinite(value)):
+        return value
+    raise ValueError('is not understood; make it a number, without quotes, or "free"')
+
+
+def _curve_point(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, list) and len(value) == 2:
+        return tuple(value)
+    raise ValueError("is not a pair; write it as [seconds, share]")
+
+
+CurvePoint = Annotated[tuple[NotNegative, NotNegative], BeforeValidator(_curve_point)]
+
+
+class Device(Section):
+    kind: Literal["meter", "battery", "pv", "load"]
+    profile: NamedProfile
+    url: Annotated[Address, address_parser(modbus_tcp=502)]
+    unit: Annotated[int, Field(ge=0, le=255)] = 1
+    timeout_s: Annotated[float, Field(gt=0, le=60)] = 0.5
+    stale_after_s: Annotated[float, Field(gt=0, le=600)] = 0.0
+    settle_s: Annotated[float, Field(ge=0, le=600)] = 1.0
+
+    min_kw: Power = 0.0
+    max_kw: Power = 0.0
+    min_kvar: Annotated[Power, Field(le=0)] = 0.0
+    max_kvar: Annotated[Power, Field(ge=0)] = 0.0
+    max_kva: Positive | None = None
+    ramp_kw_per_s: Positive = 0.0
+    default_kw: Annotated[float | Literal["free"] | None, PlainValidator(_default_kw)] = None
+    safe_kw: Power = 0.0
+    safe_curve: Annotated[list[CurvePoint], Field(min_length=1, max_length=MAX_CURVE_POINTS)] = []
+
+    capacity_kwh: Positive = 0.0
+    min_soc_pct: Percent = 10.0
+    max_soc_pct: Percent = 90.0
+
+    stages_kw: Annotated[list[Power], Field(max_length=MAX_STAGES)] = []
+    shed_for_site_limits: bool = False
+
+    @property
+    def rating_kw(self) -> float:
+        return max(-self.min_kw, self.max_kw)
+
+    @property
+    def free_kw(self) -> float:
+        """The setpoint that curtails nothing. For a battery, idle."""
+        return {"pv": self.max_kw, "load": self.min_kw}.get(self.kind, 0.0)
+
+    @property
+    def unplanned_kw(self) -> float:
+        """Where it goes with no plan."""
+        if self.default_kw is None:
+            return self.safe_kw
+        return self.free_kw if self.default_kw == "free" else self.default_kw
+
+    @property
+    def levels_kw(self) -> list[float]:
+        """The only setpoints that a staged load takes, ascending. Empty for any other device."""
+        return sorted({self.min_kw, *self.stages_kw, self.max_kw}) if self.stages_kw else []
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self._check_keys()
+        if self.kind != "meter":
+            self._check_rating()
+            self._fill_defaults()
+            self._check_setpoints()
+            self._check_curve()
+        self._check_profile()
+        return self
+
+    def _check_keys(self) -> None:
+        for key in sorted(self.model_fields_set - _KEYS_OF_KIND[self.kind]):
+            raise Contradiction(key, f"does not apply to a {self.kind}; remove it, or correct kind")
+        for key in _NEEDED_BY_KIND[self.kind]:
+            if key not in self.model_fields_set:
+                raise Contradiction(key, f"is missing; a {self.kind} needs it, so add it")
+
+    def _check_rating(self) -> None:
+        if self.kind == "pv" and self.min_kw != 0:
+            raise Contradiction("min_kw", "is not 0, but PV can always give nothing; make it 0")
+        if self.min_kw > 0:
+            raise Contradiction("min_kw", "is above 0, but power taken from the grid is negative; negate it")
+        if self.kind == "load" and self.max_kw > 0:
+            raise Contradiction("max_kw", "is above 0, but a load only consumes; make it 0 or negative")
+        if self.kind != "load" and self.max_kw < 0:
+            raise Contradiction("max_kw", "is below 0, but power into the grid is positive; negate it")
+        if self.min_kw >= self.max_kw:
+            raise Contradiction("max_kw", f"is not above min_kw ({self.min_kw:g}); give the true rating")
+        if self.max_kva is not None and self.max_kva < self.rating_kw:
+            raise Contradiction("max_kva", f"is below the {self.rating_kw:g} kW rating; raise it")
+        if self.min_soc_pct >= self.max_soc_pct:
+            raise Contradiction("min_soc_pct", f"is not below max_soc_pct ({self.max_soc_pct:g}); lower it")
+
+    def _fill_defaults(self) -> None:
+        self.ramp_kw_per_s = self.ramp_kw_per_s or self.rating_kw / _DEFAULT_RAMP_S
+        self.safe_curve = self.safe_curve or [(0.0, 1.0), (self.rating_kw / self.ramp_kw_per_s, 0.0)]
+        if self.kind == "load" and "safe_kw" not in self.model_fields_set:
+            self.safe_kw = self.min_kw
+
+    def _check_setpoints(self) -> None:
+        if self.kind == "battery" and self.default_kw == "free":
+            raise Contradiction("default_kw", 'is "free", which a battery cannot be; give a number')
+        setpoints_kw = [("safe_kw", self.safe_kw), ("default_kw", self.unplanned_kw)]
+        for key, value_kw in (*setpoints_kw, *(("stages_kw", stage) for stage in self.stages_kw)):
+            if not self.min_kw <= value_kw <= self.max_kw:
+                mend = f"choose a value from {self.min_kw:g} to {self.max_kw:g}"
+                raise Contradiction(key, f"has {value_kw:g}, which is outside the rating; {mend}")
+        if self.kind == "load" and self.safe_kw != self.min_kw:
+            raise Contradiction("safe_kw", f"would shed the load with no permit; make it {self.min_kw:g}")
+        if self.stages_kw and self.unplanned_kw not in self.levels_kw:
+            raise Contradiction("default_kw", "falls between two stages; choose one of stages_kw")
+
+    def _check_curve(self) -> None:
+        if self.safe_curve[0][0] != 0 or self.safe_curve[0][1] > 1 or self.safe_curve[-1][1] != 0:
+            raise Contradiction("safe_curve", "is incomplete; start it at [0, 1.0] and end it on share 0")
+        for (before_s, before), (after_s, after) in pairwise(self.safe_curve):
+            if after_s <= before_s or after > before:
+                raise Contradiction("safe_curve", "turns back; make its times rise and its shares fall")
+
+    def _check_profile(self) -> None:
+        def lack(entry: str) -> Contradiction:
+            return Contradiction("profile", f"has no [{entry}], which this {self.kind} needs; add it there")
+
+        for point in ("p_kw", "soc_pct") if self.kind == "battery" else ("p_kw",):
+            if point not in self.profile.points:
+                raise lack(f"points.{point}")
+        for quantity, unit in (("p_kw", "kw"), ("q_kvar", "kvar")):
+            control = getattr(self.profile.controls, quantity)
+            for key in (f"min_{unit}", f"max_{unit}"):
+                if getattr(self, key) and control is None:
+                    raise lack(f"controls.{quantity}")
+                if getattr(self, key) and not control.holds(getattr(self, key)):
+                    mend = f"correct it, or the type or scale of [controls.{quantity}]"
+                    raise Contradiction(key, f"does not fit the profile's {control.type} register; {mend}")

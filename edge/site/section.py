@@ -1,0 +1,71 @@
+"""What the tables of the site file and of profiles have in common."""
+
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Contradiction(ValueError):
+    """A key, below the table being checked, and the rest of a sentence about it that ends in the mend."""
+
+    def __init__(self, key: str, complaint: str) -> None:
+        super().__init__(complaint)
+        self.key = key
+
+
+class Address(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}:{self.port}"
+
+
+def address_parser(**default_ports: int) -> BeforeValidator:
+    """Parses a URL whose scheme is one of the keywords, with `_` standing for `-`."""
+    ports = {scheme.replace("_", "-"): port for scheme, port in default_ports.items()}
+    forms = " or ".join(f'"{scheme}://HOST:{port}"' for scheme, port in ports.items())
+
+    def parse(text: Any) -> Address:
+        try:
+            url = urlsplit(str(text).strip())
+            plain = url.hostname and not (url.path.strip("/") or url.query or url.fragment or url.username)
+            if url.scheme in ports and plain and url.port != 0:
+                return Address(url.scheme, str(url.hostname), url.port or ports[url.scheme])
+        except ValueError:
+            pass
+        raise ValueError(f"is not an address that this version can use; write it as {forms}")
+
+    return BeforeValidator(parse)
+
+
+def folder_of(info: ValidationInfo) -> Path:
+    """Relative paths start at the file that holds them."""
+    return Path((info.context or {})["folder"])
+
+
+def _resolve(text: Any, info: ValidationInfo) -> Path:
+    if not isinstance(text, str) or "\0" in text:
+        raise ValueError("is not a path; write one in quotes")
+    return folder_of(info) / text
+
+
+def _resolve_file(text: Any, info: ValidationInfo) -> Path:
+    path = _resolve(text, info)
+    if not path.is_file():
+        raise ValueError(f"names {path}, which does not exist; put the file there or correct the path")
+    return path
+
+
+Location = Annotated[Path, BeforeValidator(_resolve)]
+ExistingFile = Annotated[Path, BeforeValidator(_resolve_file)]

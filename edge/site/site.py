@@ -1,0 +1,141 @@
+"""The whole site file, and the checks that span its tables."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from edge.protocol.messages import GRID
+from edge.site.connection import Mqtt, Trust
+from edge.site.device import Device
+from edge.site.reading import read_toml, suggestion
+from edge.site.section import Contradiction, Location, NotNegative, Section
+
+_MAX_ID_CHARS = 128
+
+
+class Clock(Section):
+    has_rtc: bool = True
+
+
+class Console(Section):
+    listen: str = "127.0.0.1:8480"
+
+
+class PowerLimits(Section):
+    max_export_kw: NotNegative | None = None
+    max_import_kw: NotNegative | None = None
+
+
+class Grid(PowerLimits):
+    meter: str
+
+
+class Group(PowerLimits):
+    members: Annotated[list[str], Field(min_length=1)]
+
+
+class Site(Section):
+    id: str
+    state_dir: Annotated[Location, Field(default="state", validate_default=True)]
+    cycle_s: Annotated[float, Field(ge=0.001, le=10)] = 0.1
+    restart_hold_s: Annotated[float, Field(ge=1, le=600)] = 30.0
+    clock: Clock = Field(default_factory=Clock)
+    mqtt: Mqtt
+    console: Console = Field(default_factory=Console)
+    trust: Trust
+    grid: Grid | None = None
+    groups: dict[str, Group] = Field(default_factory=dict)
+    devices: Annotated[dict[str, Device], Field(min_length=1, max_length=1024)]
+
+    @property
+    def controlled(self) -> dict[str, Device]:
+        """The devices that take a setpoint."""
+        return {name: device for name, device in self.devices.items() if device.kind != "meter"}
+
+    def devices_in(self, member: str) -> list[str]:
+        """The devices in a group, at any depth; a device stands for itself."""
+        if member not in self.groups:
+            return [member]
+        return [name for inner in self.groups[member].members for name in self.devices_in(inner)]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self._check_ids()
+        self._check_links()
+        self._check_groups()
+        if self.grid:
+            self._check_meter(self.grid)
+            self._check_safe_values(GRID, self.grid, list(self.controlled))
+        for name, group in self.groups.items():
+            self._check_safe_values(f"groups.{name}", group, self.devices_in(name))
+        return self
+
+    def _check_ids(self) -> None:
+        ids = {"id": self.id}
+        ids |= {f"devices.{name}": name for name in self.devices}
+        ids |= {f"groups.{name}": name for name in self.groups}
+        for key, name in ids.items():
+            if not 0 < len(name) <= _MAX_ID_CHARS or set(name) & set("/+#") or not name.isprintable():
+                mend = f"use 1 to {_MAX_ID_CHARS} printable characters without /, + or #"
+                raise Contradiction(key, f"is not a usable id; {mend}")
+            if name == GRID:
+                raise Contradiction(key, "is reserved for the connection point; choose another id")
+        for name in sorted(self.groups.keys() & self.devices.keys()):
+            raise Contradiction(f"groups.{name}", "is also the id of a device; choose another id")
+
+    def _check_links(self) -> None:
+        writers: dict[object, str] = {}
+        for name, device in self.devices.items():
+            one_lost_reply_s = device.timeout_s + 2 * self.cycle_s
+            device.stale_after_s = device.stale_after_s or max(1.5, 2 * one_lost_reply_s)
+            if device.stale_after_s < one_lost_reply_s - 1e-9:
+                mend = f"make it at least {one_lost_reply_s:g}, which is timeout_s and two cycles"
+                raise Contradiction(f"devices.{name}.stale_after_s", f"cannot outlast one lost reply; {mend}")
+            control = device.profile.controls.p_kw if device.kind != "meter" else None
+            if control and writers.setdefault((device.url, device.unit, control.address), name) != name:
+                mend = "correct its url or unit"
+                raise Contradiction(f"devices.{name}", f"would write another device's register; {mend}")
+
+    def _check_meter(self, grid: Grid) -> None:
+        meters = self.devices.keys() - self.controlled.keys()
+        if grid.meter not in meters:
+            mend = suggestion(grid.meter, meters) if meters else 'add a device with kind = "meter"'
+            raise Contradiction("grid.meter", f'names "{grid.meter}", which is not a meter here; {mend}')
+
+    def _check_groups(self) -> None:
+        known = self.controlled.keys() | self.groups.keys()
+        parents: dict[str, str] = {}
+        for name, group in self.groups.items():
+            key = f"groups.{name}.members"
+            if group.max_export_kw is None and group.max_import_kw is None:
+                raise Contradiction(f"groups.{name}", "limits nothing; add max_export_kw or max_import_kw")
+            for member in group.members:
+                if member not in known:
+                    what = "which is neither a group nor a device that takes a setpoint"
+                    raise Contradiction(key, f'names "{member}", {what}; {suggestion(member, known)}')
+                if member in parents:
+                    mend = "list it once, and nest one group in the other"
+                    raise Contradiction(key, f'names "{member}", which is in {parents[member]} too; {mend}')
+                parents[member] = name
+                outer: str | None = name
+                while outer is not None:
+                    if outer == member:
+                        raise Contradiction(key, f'puts "{member}" inside itself; remove it here')
+                    outer = parents.get(outer)
+
+    def _check_safe_values(self, key: str, limits: PowerLimits, names: list[str]) -> None:
+        """With nothing watching, PV may give its whole cap or nothing, and a load draw all or nothing."""
+        devices = [self.devices[name] for name in names]
+        export_kw = sum(device.safe_kw for device in devices if device.kind != "load")
+        import_kw = -sum(device.safe_kw for device in devices if device.kind != "pv")
+        for limit, reach_kw in (("max_export_kw", export_kw), ("max_import_kw", import_kw)):
+            limit_kw = getattr(limits, limit)
+            if limit_kw is not None and reach_kw > limit_kw:
+                complaint = f"is {limit_kw:g}, but at their safe values the devices could reach {reach_kw:g}"
+                raise Contradiction(f"{key}.{limit}", f"{complaint}; correct the limit or their safe_kw")
+
+
+def load_site(path: Path) -> Site:
+    """Raises BadFile. A folder stands for the site.toml in it."""
+    return read_toml(Site, path / "site.toml" if path.is_dir() else path)

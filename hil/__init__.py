@@ -1,0 +1,1 @@
+"""A simulated site behind real sockets, and the demo and benchmark that run on it. Private."""
