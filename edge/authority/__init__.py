@@ -1,0 +1,1 @@
+"""May this order run? Keys, admission and revocation. No I/O. Private."""

@@ -1,0 +1,182 @@
+"""Which plans have authority: one state machine, with time passed in.
+
+Invariants:
+- Every held plan passed every check against this site's keys, and is not revoked.
+- A proposal is held under the highest permit seen for it, or not at all.
+- `judge` changes nothing. Authority is given only by `apply`, which the caller delays until the ruling
+  is on disk. It is taken away at once, by `revoke` and by `apply` of a late ruling.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from edge.authority import checks
+from edge.authority.keyring import Keyring, VerifiedOrder
+from edge.authority.plan import Plan, Schedule
+from edge.authority.revocations import Ban, Origin, Revocations
+from edge.authority.scope import check_scope
+from edge.protocol.refusals import Reason, Refusal
+from edge.site.site import Site
+
+MAX_HELD_PLANS = 64
+
+
+class HighestPermit(NamedTuple):
+    origin: Origin
+    rank: tuple[int, bytes]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "HighestPermit":
+        origin = Origin(plan.digest, plan.proposal.created_at_ms, plan.proposal.envelope_ref)
+        return cls(origin, (plan.permit.body.issued_at_ms, plan.permit.digest))
+
+
+class StoredOrder(NamedTuple):
+    permit_digest: bytes
+    renewal: bytes
+    proposal_bytes: bytes
+
+
+@dataclass
+class Memory:
+    """What an Authority needs in order to go on after a restart."""
+
+    orders: list[StoredOrder] = field(default_factory=list)
+    highest: list[HighestPermit] = field(default_factory=list)
+    envelope_digests: dict[str, bytes] = field(default_factory=dict)
+    bans: list[Ban] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A new highest permit. If it came too late it grants nothing, but still ends the lower one."""
+
+    plan: Plan
+    late: bool
+
+
+class Authority:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.keyring = Keyring(site.id, site.trust.keys)
+        self._held: dict[bytes, Plan] = {}
+        self._highest: dict[bytes, HighestPermit] = {}
+        self._envelope_digests: dict[str, bytes] = {}
+        self._revocations = Revocations()
+
+    @property
+    def plans(self) -> list[Plan]:
+        """The held plans, the one that would govern first."""
+        return sorted(self._held.values(), key=lambda plan: plan.precedence, reverse=True)
+
+    def restore(self, memory: Memory) -> dict[bytes, Refusal]:
+        """Verifies each order again, as the site file may have changed. Returns refusals by permit digest."""
+        self._highest = {highest.origin.digest: highest for highest in memory.highest}
+        self._envelope_digests = dict(memory.envelope_digests)
+        for ban in memory.bans:
+            self._revocations.add(ban)
+        dropped = {}
+        for order in memory.orders:
+            try:
+                plan = self._complete(self.keyring.verify_order(order.renewal, order.proposal_bytes))
+                self._check(plan)
+                self._held[plan.digest] = plan
+            except Refusal as refusal:
+                dropped[order.permit_digest] = refusal
+        return dropped
+
+    def judge(self, payload: bytes, now_ms: int | None) -> Ruling | None:
+        """Raises a Refusal, or returns None for a repeat that still passes. `now_ms` is None if untrusted."""
+        plan = self._complete(self.keyring.verify_order(payload))
+        self._check(plan)
+        if now_ms is None:
+            raise Refusal(Reason.CLOCK_UNTRUSTED, "The gateway's clock has not been confirmed since boot.")
+        checks.check_not_dated_ahead(plan, now_ms)
+
+        rank, seen = HighestPermit.of(plan).rank, self._highest.get(plan.digest)
+        if now_ms >= plan.permit.body.expires_at_ms:
+            if seen is None or rank > seen.rank:
+                return Ruling(plan, late=True)
+            raise expired()
+        if seen is not None and rank < seen.rank:
+            raise Refusal(Reason.SUPERSEDED, "A higher permit for this proposal has been seen.")
+        if seen is not None and rank == seen.rank and (plan.digest in self._held or plan.is_over(now_ms)):
+            return None
+        if plan.digest not in self._held and len(self._held) >= MAX_HELD_PLANS:
+            raise Refusal(Reason.BUSY, f"The gateway already holds {MAX_HELD_PLANS} plans.")
+        return Ruling(plan, late=False)
+
+    def apply(self, ruling: Ruling) -> bool:
+        """Returns whether the plan is now held: a revocation may have overtaken it on its way to disk."""
+        plan = ruling.plan
+        highest = self._highest[plan.digest] = HighestPermit.of(plan)
+        if ruling.late or self._revocations.ends(highest.origin):
+            self._held.pop(plan.digest, None)
+            return False
+        self._held[plan.digest] = plan
+        if plan.envelope:
+            self._envelope_digests[plan.envelope.id] = plan.grant.digest
+        return True
+
+    def has_revoked(self, ban: Ban) -> bool:
+        return ban in self._revocations
+
+    def revoke(self, ban: Ban) -> list[Plan]:
+        """Returns the plans that this ends."""
+        self._revocations.add(ban)
+        return self._drop(plan for plan in self.plans if self._revocations.ends(HighestPermit.of(plan).origin))
+
+    def drop_finished(self, now_ms: int) -> list[Plan]:
+        """Lets go of the plans that can never govern again, and returns them."""
+        return self._drop(plan for plan in self.plans if plan.is_over(now_ms))
+
+    def forget_old_permits(self, now_ms: int) -> int | None:
+        """After max_hold_s every lower permit has lapsed too. Returns the cutoff, if any was before it."""
+        cutoff_ms = now_ms - math.ceil(self._site.trust.max_hold_s * 1000)
+        old = [digest for digest, highest in self._highest.items() if highest.rank[0] < cutoff_ms]
+        for digest in old:
+            del self._highest[digest]
+        return cutoff_ms if old else None
+
+    def _drop(self, plans: Iterable[Plan]) -> list[Plan]:
+        return [self._held.pop(plan.digest) for plan in plans]
+
+    def _complete(self, order: VerifiedOrder) -> Plan:
+        """Fills in what a renewal leaves out."""
+        permit = order.permit.body
+        schedule = held.schedule if (held := self._held.get(permit.proposal_digest)) else None
+        if schedule is None and order.proposal_bytes is not None:
+            schedule = Schedule(order.proposal_bytes)
+        held_grants = (plan.grant for plan in self._held.values() if plan.grant.digest == permit.grant_digest)
+        grant = order.grant or next(held_grants, None)
+        if schedule is not None and grant is not None:
+            return Plan(schedule, grant, order.permit)
+        if seen := self._highest.get(permit.proposal_digest):
+            self._check_not_revoked(seen.origin)
+        raise Refusal(Reason.UNKNOWN_PROPOSAL, "The gateway lacks the proposal or its grant; send both.")
+
+    def _check(self, plan: Plan) -> None:
+        """The protocol's checks, in its sequence, up to those that need the time."""
+        checks.check_parts_agree(plan, self._site)
+        if plan.envelope and self._envelope_digests.get(plan.envelope.id) not in (None, plan.grant.digest):
+            raise Refusal(Reason.DIGEST_MISMATCH, f"Another envelope has used the id {plan.envelope.id!r}.")
+        checks.check_approvers(plan, self._site)
+        checks.check_references(plan, self._site)
+        check_scope(plan, self._site)
+        checks.check_enforceable(plan, self._site)
+        self._check_not_revoked(HighestPermit.of(plan).origin)
+        checks.check_terms(plan, self._site)
+
+    def _check_not_revoked(self, origin: Origin) -> None:
+        if self._revocations.ends(origin):
+            raise revoked()
+
+
+def expired() -> Refusal:
+    return Refusal(Reason.EXPIRED, "The permit had expired when it arrived.")
+
+
+def revoked() -> Refusal:
+    return Refusal(Reason.REVOKED, "The proposal has been revoked.")

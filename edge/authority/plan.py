@@ -1,0 +1,60 @@
+"""A proposal together with the signatures that give it authority."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.authority.keyring import Verified
+from edge.protocol.codec import decode, encode
+from edge.protocol.messages import TIMESCALES_SHORTEST_FIRST, Envelope, Grant, Order, Permit, Proposal
+
+
+class Schedule:
+    """A decoded proposal. Renewals share one, so a large plan is decoded once."""
+
+    def __init__(self, proposal_bytes: bytes) -> None:
+        self.proposal_bytes = proposal_bytes
+        self.proposal = decode(Proposal, proposal_bytes)
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """A row a step and a column a series, with NaN for no value."""
+        payload = self.proposal.payload
+        values = np.full((payload.step_count, len(payload.series)), np.nan)
+        for column, series in enumerate(payload.series):
+            values[: len(series.values), column] = series.values
+        return values
+
+
+@dataclass(frozen=True)
+class Plan:
+    schedule: Schedule
+    grant: Verified[Grant]
+    permit: Verified[Permit]
+
+    @property
+    def proposal(self) -> Proposal:
+        return self.schedule.proposal
+
+    @property
+    def digest(self) -> bytes:
+        return self.permit.body.proposal_digest
+
+    @property
+    def envelope(self) -> Envelope | None:
+        return self.grant.body if isinstance(self.grant.body, Envelope) else None
+
+    @property
+    def precedence(self) -> tuple[int, int, bytes]:
+        """The larger governs. Expiry plays no part, so control does not flap as permits lapse."""
+        proposal = self.proposal
+        return -TIMESCALES_SHORTEST_FIRST.index(proposal.timescale), proposal.created_at_ms, self.digest
+
+    def is_over(self, now_ms: int) -> bool:
+        return now_ms >= min(self.permit.body.hold_until_ms, self.proposal.payload.end_ms)
+
+    def as_renewal(self) -> bytes:
+        """The order less its proposal, which is stored once."""
+        return encode(Order(grant=self.grant.signed, permit=self.permit.signed))

@@ -1,0 +1,8 @@
+"""The central side's library: make keys; build, approve, permit, send and revoke a plan."""
+
+from edge.plane.keys import Key
+from edge.plane.link import Link
+from edge.plane.orders import approve, grant_envelope, permit, propose, revoke
+from edge.protocol.messages import Limit, Receipt
+
+__all__ = ["Key", "Limit", "Link", "Receipt", "approve", "grant_envelope", "permit", "propose", "revoke"]
