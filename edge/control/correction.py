@@ -1,0 +1,139 @@
+"""From each device's demand to the nearest setpoints that the site's limits allow."""
+
+import math
+
+from edge.control.belief import attainable, counted
+from edge.control.image import Cycle, Device, Kind, Mode, Node, Policy
+from edge.control.kernel import NONE, ROUNDING_KW, between, clip, kernel, other_leg
+from edge.control.nearest import Variable, bend, find_nearest, pin, set_path
+from edge.control.records import Table
+from edge.control.stages import level_at_or_above, level_at_or_below, levels_in_reach
+from edge.control.verdicts import rule_on_node
+
+_LONGEST_RAMP_CYCLES = 2.0  # a late cycle does not earn a jump
+
+
+@kernel
+def correct(cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
+    ramp_s = min(cycle.elapsed_s, _LONGEST_RAMP_CYCLES * cycle.period_s)
+    for index, device in enumerate(devices):
+        _lay_path(device, variables[index], ramp_s, cycle.now_s)
+    find_nearest_levels(devices, nodes, variables)
+    for index, device in enumerate(devices):
+        variable = variables[index]
+        if variable.moved_by != NONE:
+            side = 1.0 if variable.at < counted(device.belief, device.demand.base_kw) else -1.0
+            blame_node(device, nodes, variable.moved_by, side, nodes[variable.moved_by].asked_kw)
+
+
+@kernel
+def blame_node(device: Device, nodes: Table[Node], index: int, side: float, sum_kw: float) -> None:
+    """A rejection keeps the verdict that led to it."""
+    if device.output.verdict.policy == Policy.CORRECT:
+        rule_on_node(device.output.verdict, nodes[index], index, side, sum_kw)
+
+
+@kernel
+def fit_range_to_levels(device: Device) -> None:
+    """Where the range holds no stage, the load is shed less than asked, never more than permitted."""
+    demand = device.demand
+    demand.high_kw = level_at_or_below(device, demand.high_kw)
+    demand.low_kw = min(level_at_or_above(device, demand.low_kw), demand.high_kw)
+
+
+@kernel
+def _lay_path(device: Device, variable: Variable, ramp_s: float, now_s: float) -> None:
+    """The boxes, from the inside: the ramp, the permit, and the way to zero."""
+    spec, demand, belief, last_kw = device.spec, device.demand, device.belief, device.output.p_kw
+    stopping = device.output.mode == Mode.STOP
+    stride = math.inf if stopping else spec.ramp_kw_per_s * ramp_s
+    variable.want, variable.straight_until = demand.p_kw, math.inf
+    if spec.max_kva < math.inf:
+        _lay_circle(device, variable, stride)
+
+    # The part of a cap that lies beyond the device's reach changes nothing, and needs no ramp.
+    acting_kw = attainable(belief, last_kw)
+    ramp_low, ramp_high = min(last_kw, acting_kw) - stride, max(last_kw, acting_kw) + stride
+    if spec.level_count:
+        fit_range_to_levels(device)
+        variable.want = level_at_or_above(device, demand.p_kw)
+        if not stopping:
+            ramp_low, ramp_high = levels_in_reach(device, now_s)
+    low, high = demand.low_kw, demand.high_kw
+    ramp_low, ramp_high = clip(ramp_low, low, high), clip(ramp_high, low, high)
+    base = demand.base_kw = clip(bend(variable, variable.want)[0], ramp_low, ramp_high)
+
+    if not demand.commands_p:
+        low = high = base
+    elif demand.policy != Policy.CORRECT and not demand.pooled:
+        ramp_low = ramp_high = base  # moved only once the others have no room left
+    if spec.level_count:
+        ramp_low, ramp_high = min(base, last_kw), max(base, last_kw)  # no new stage while others can help
+    relief = _relief_kw(device)
+    least, most = min(low, relief), max(high, relief)
+    if not demand.commands_p:
+        low, high = least, most
+    demand.least_kw, demand.most_kw = least, most
+    ramp_low, ramp_high = clip(ramp_low, low, high), clip(ramp_high, low, high)
+
+    if not device.power.fresh:
+        pin(variable, device.power.value)
+        return
+    top = belief.reach_kw + belief.probe_kw
+    if belief.side > 0:
+        stops = min(least, top), min(low, top), min(ramp_low, top), min(ramp_high, top), min(high, top), min(most, top)
+    else:
+        top = -top
+        stops = max(least, top), max(low, top), max(ramp_low, top), max(ramp_high, top), max(high, top), max(most, top)
+    set_path(variable, stops)
+
+
+@kernel
+def _relief_kw(device: Device) -> float:
+    """Where a site limit may send a device with no permit for it."""
+    spec, base_kw = device.spec, device.demand.base_kw
+    stopping = device.output.mode == Mode.STOP
+    if spec.kind == Kind.LOAD:
+        return spec.max_kw if spec.sheddable and not stopping else base_kw
+    return between(0.0, base_kw, spec.safe_kw) if stopping else 0.0  # it may hasten a stop, not undo one
+
+
+@kernel
+def _lay_circle(device: Device, variable: Variable, stride: float) -> None:
+    """Active power keeps what its permit demands; the rest of the circle is traded."""
+    demand, radius, last_kvar = device.demand, device.spec.max_kva, device.output.q_kvar
+    room = other_leg(radius, clip(0.0, demand.low_kw, demand.high_kw))
+    low, high = clip(demand.low_kvar, -room, room), clip(demand.high_kvar, -room, room)
+    variable.radius, variable.q_want = radius, demand.q_kvar
+    variable.q_low, variable.q_high = clip(last_kvar - stride, low, high), clip(last_kvar + stride, low, high)
+    variable.straight_until = other_leg(radius, clip(demand.q_kvar, variable.q_low, variable.q_high))
+    largest_kw = other_leg(radius, clip(0.0, variable.q_low, variable.q_high))
+    demand.low_kw = clip(demand.low_kw, -largest_kw, largest_kw)
+    demand.high_kw = clip(demand.high_kw, -largest_kw, largest_kw)
+
+
+@kernel
+def reactive_kvar(variable: Variable, p_kw: float) -> float:
+    room = other_leg(variable.radius, p_kw)
+    return clip(clip(variable.q_want, variable.q_low, variable.q_high), -room, room)
+
+
+@kernel
+def find_nearest_levels(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
+    """The nearest point, with staged loads rounded outward one at a time, so that few are interrupted."""
+    for _ in range(len(devices) + 1):
+        find_nearest(variables, nodes)
+        chosen, largest_kw = NONE, ROUNDING_KW
+        for index, device in enumerate(devices):
+            if device.spec.level_count and variables[index].moved_by != NONE:
+                shift_kw = abs(variables[index].at - counted(device.belief, device.demand.base_kw))
+                if shift_kw > largest_kw:
+                    chosen, largest_kw = index, shift_kw
+        if chosen == NONE:
+            return
+        device, variable = devices[chosen], variables[chosen]
+        side = 1.0 if variable.at < counted(device.belief, device.demand.base_kw) else -1.0
+        blame_node(device, nodes, variable.moved_by, side, nodes[variable.moved_by].asked_kw)
+        level_kw = level_at_or_below(device, variable.at) if side > 0 else level_at_or_above(device, variable.at)
+        device.demand.base_kw = device.demand.least_kw = device.demand.most_kw = level_kw
+        pin(variable, counted(device.belief, level_kw))

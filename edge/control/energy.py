@@ -1,0 +1,60 @@
+"""The energy caps of permits and envelopes."""
+
+import math
+
+from edge.control.belief import slack_kw
+from edge.control.image import Cycle, Day, Device, Kind, Plan, Policy, Rule, Term
+from edge.control.kernel import NONE, clip, kernel
+from edge.control.records import Table
+from edge.control.verdicts import rule_on
+
+_DAY_MS = 86_400_000
+
+
+@kernel
+def has_energy_left(plan: Plan, term: Term, days: Table[Day], index: int, now_ms: int) -> bool:
+    """If not, leaves the verdict in the term."""
+    cap_kwh, used_kwh = term.cap_kwh, term.used_kwh
+    if used_kwh < cap_kwh and plan.first_day != NONE:
+        day = days[plan.first_day + index]
+        if now_ms >= day.until_ms:
+            day.until_ms, day.used_kwh = (now_ms // _DAY_MS + 1) * _DAY_MS, 0.0
+        cap_kwh, used_kwh = day.cap_kwh, day.used_kwh
+    if used_kwh < cap_kwh:
+        return True
+    rule_on(term.dropped_for, Rule.ENERGY_CAP, cap_kwh, used_kwh)
+    term.dropped_for.policy = Policy.FALLBACK
+    return False
+
+
+@kernel
+def book_energy(
+    cycle: Cycle, devices: Table[Device], plans: Table[Plan], terms: Table[Term], days: Table[Day]
+) -> None:
+    for index, device in enumerate(devices):
+        if device.output.plan != NONE:
+            plan = plans[device.output.plan]
+            # A device runs on while the daemon is down, so the gap is booked at the power found after it.
+            gap_s = min(device.unbooked_s, (cycle.now_ms - plan.start_ms) / 1000)
+            energy_kwh = _spending_kw(device) * (cycle.elapsed_s + gap_s) / 3600
+            terms[plan.first_term + index].used_kwh += energy_kwh
+            if plan.first_day != NONE:
+                days[plan.first_day + index].used_kwh += energy_kwh
+        if device.output.plan != NONE or device.power.usable:
+            device.unbooked_s = 0.0
+
+
+@kernel
+def _spending_kw(device: Device) -> float:
+    """A battery's throughput, or what the plan's cap keeps PV from giving or a load from drawing."""
+    demand, rating_kw, given_kw = device.demand, device.spec.rating_kw, abs(device.power.value)
+    if device.spec.kind == Kind.BATTERY:
+        return given_kw
+    if not demand.commands_p:
+        return 0.0
+    cap_kw = abs(clip(demand.p_kw, demand.low_kw, demand.high_kw))
+    available_kw = min(abs(device.reading.available_kw), rating_kw)
+    if math.isnan(device.reading.available_kw):
+        # A device held at its cap hides what it could do. Assuming the most never overspends.
+        available_kw = rating_kw if given_kw + slack_kw(device, given_kw) >= cap_kw else 0.0
+    return max(available_kw - max(given_kw, cap_kw), 0.0)

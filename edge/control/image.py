@@ -1,0 +1,275 @@
+"""Everything that `step()` reads and writes. Power is positive into the grid; `_s` times are monotonic."""
+
+from enum import IntEnum
+from typing import Annotated
+
+from edge.control.records import Floats, Record
+from edge.control.window import Window
+from edge.site.device import MAX_CURVE_POINTS, MAX_STAGES
+
+
+class Kind(IntEnum):
+    BATTERY = 0
+    PV = 1
+    LOAD = 2
+
+
+class Mode(IntEnum):
+    """A site is in the first of these that any of its devices is in."""
+
+    STOP = 0
+    PLAN = 1
+    HOLD = 2
+    DEFAULT = 3
+    SAFE = 4
+
+
+class Cause(IntEnum):
+    """Why a device follows no plan."""
+
+    NONE = 0
+    STOPPED = 1
+    CLOCK_UNTRUSTED = 2
+    READING_LOST = 3
+    METER_LOST = 4
+    NO_PLAN = 5
+
+
+class Policy(IntEnum):
+    CORRECT = 0
+    REJECT = 1
+    ESCALATE = 2
+    FALLBACK = 3
+
+
+class Rule(IntEnum):
+    NONE = 0
+    RATING_KW = 1
+    RATING_KVAR = 2
+    RATING_KVA = 3
+    STATE_OF_CHARGE = 4
+    EXPORT_LIMIT = 5
+    IMPORT_LIMIT = 6
+    PERMIT_KW = 7
+    PERMIT_KVAR = 8
+    PERMIT_GRID_KW = 9
+    ENERGY_CAP = 10
+    ENVELOPE_TOTAL = 11
+
+
+class Verdict(Record):
+    rule: int
+    policy: int  # what was done about it
+    plan: int
+    node: int  # where the limit applies; NONE for the device itself
+    limit: float
+    value: float
+
+
+class Reading(Record):
+    """A device's latest reply. NaN is no value."""
+
+    at_s: float
+    p_kw: float
+    soc_pct: float
+    available_kw: float
+
+
+class Signal(Record):
+    """The last plausible value of one measurement."""
+
+    value: float
+    at_s: float
+    usable_from_s: float
+    is_new: bool
+    fresh: bool
+    usable: bool  # fresh, and for long enough since it was last lost
+
+
+class Spec(Record):
+    """A device's lines in the site file."""
+
+    kind: int
+    node: int  # its innermost group, or the connection point
+    min_kw: float
+    max_kw: float
+    rating_kw: float
+    min_kvar: float
+    max_kvar: float
+    max_kva: float  # infinite for a device with no reactive power
+    ramp_kw_per_s: float
+    stale_after_s: float
+    free_kw: float
+    safe_kw: float
+    unplanned_kw: float
+    min_soc_pct: float
+    max_soc_pct: float
+    kws_per_pct: float
+    look_ahead_s: float
+    level_count: int
+    curve_length: int
+    has_default: bool
+    sheddable: bool
+
+
+class Belief(Record):
+    """How a device answers. Once settled it gives `bias_kw` + its setpoint, cut to `reach_kw` on `side`."""
+
+    side: float
+    reach_kw: float
+    bias_kw: float
+    probe_kw: float  # asked for beyond its reach, to find out when that grows
+    growth_kw: float
+    grows_at_s: float
+    unseen_low_kw: float  # setpoints that have gone out but not yet shown in a reading
+    unseen_high_kw: float
+    low_kw: float  # its true power right now lies between these two
+    high_kw: float
+    over_kw: float  # how much more, and less, than it is counted for it may give
+    under_kw: float
+    short: bool  # it has had time to follow, and gives less
+    setpoints: Window
+
+
+class Demand(Record):
+    """What is asked of a device this cycle, and the ranges that bound the answer."""
+
+    p_kw: float
+    q_kvar: float
+    hard_low_kw: float  # ratings and state of charge
+    hard_high_kw: float
+    low_kw: float  # the permit, inside the hard range
+    high_kw: float
+    low_kvar: float
+    high_kvar: float
+    base_kw: float  # the answer if no site limit binds
+    least_kw: float  # the furthest that a site limit may move it
+    most_kw: float
+    policy: int
+    commands_p: bool
+    commands_q: bool
+    pooled: bool  # it serves a `grid` series
+
+
+class Curve(Record):
+    running: bool
+    beside_plan: bool  # a plan gives the reactive power
+    entered_s: float
+    entry_kw: float
+    entry_kvar: float
+    end_kw: float
+
+
+class Output(Record):
+    p_kw: float  # NaN until the first cycle, unless a restart handed it over
+    q_kvar: float
+    mode: int
+    cause: int
+    plan: int
+    following: bool
+    verdict: Verdict
+    fallback: Verdict  # why a higher plan was passed over
+
+
+class Device(Record):
+    spec: Spec
+    reading: Reading
+    power: Signal
+    soc: Signal
+    demand: Demand
+    output: Output
+    curve: Curve
+    changed_s: float
+    unbooked_s: float  # time since energy was last saved, before a restart
+    belief: Belief
+    levels_kw: Annotated[Floats, MAX_STAGES + 2]
+    curve_times_s: Annotated[Floats, MAX_CURVE_POINTS]
+    curve_shares: Annotated[Floats, MAX_CURVE_POINTS]
+
+
+class Node(Record):
+    """A group, or the connection point, which comes last. Inner nodes come before outer ones."""
+
+    first: int  # its devices are one run of the device table
+    end: int
+    parent: int
+    min_kw: float
+    max_kw: float
+    low_kw: float  # the same limits as bounds on the sum of its devices' variables
+    high_kw: float
+    asked_kw: float
+    excess_kw: float  # by how much nothing that the checker may do meets the limit
+    room_kw: float
+    wanted_kw: float
+    granted: float
+    tightest: int
+
+
+class Cycle(Record):
+    now_s: float
+    now_ms: int
+    stopped: bool
+    clock_trusted: bool
+    meter_reading: Reading
+
+    period_s: float
+    meter_stale_after_s: float
+    meter_range_kw: float
+    has_grid_limits: bool
+
+    previous_s: float
+    elapsed_s: float
+    meter: Signal
+    base_kw: float  # the meter less the devices: all that the gateway does not control
+    device_sums: Window
+
+
+class Plan(Record):
+    """Held plans stand in order of precedence."""
+
+    start_ms: int
+    step_ms: int
+    step_count: int
+    from_ms: int
+    expires_at_ms: int
+    hold_until_ms: int
+    policy: int
+    first_value: int
+    column_count: int
+    first_term: int
+    first_day: int  # NONE without an envelope
+    total_kw: float
+    total_holder: int  # the first plan under the same envelope, if that has a total_kw
+    grid_column: int
+    grid_min_column: int
+    grid_max_column: int
+    grid_min_kw: float
+    grid_max_kw: float
+
+    row: int  # where this step's values start; NONE outside the plan
+    has_band: bool
+    band_low_kw: float
+    band_high_kw: float
+
+
+class Term(Record):
+    """What one plan and its permit say of one device."""
+
+    p_column: int
+    q_column: int
+    min_kw: float  # NaN if it may not be commanded
+    max_kw: float
+    min_kvar: float
+    max_kvar: float
+    cap_kwh: float
+    used_kwh: float
+    dropped_until_ms: int
+    dropped_for: Verdict
+
+
+class Day(Record):
+    """One device's energy under one envelope."""
+
+    until_ms: int
+    cap_kwh: float
+    used_kwh: float

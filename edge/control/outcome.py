@@ -1,0 +1,61 @@
+"""What a cycle decided, as values for the journal and for people."""
+
+from typing import NamedTuple
+
+from edge.authority.plan import Plan
+from edge.control.image import Cause, Mode, Policy, Rule
+
+_SUBJECTS = {
+    Rule.RATING_KW: ("the rating", "kW"),
+    Rule.RATING_KVAR: ("the rating", "kvar"),
+    Rule.RATING_KVA: ("the rating", "kVA"),
+    Rule.STATE_OF_CHARGE: ("what the state of charge allows", "kW"),
+    Rule.EXPORT_LIMIT: ("the export limit", "kW"),
+    Rule.IMPORT_LIMIT: ("the import limit", "kW"),
+    Rule.PERMIT_KW: ("the permit's limit", "kW"),
+    Rule.PERMIT_KVAR: ("the permit's limit", "kvar"),
+    Rule.PERMIT_GRID_KW: ("the permit's limit", "kW"),
+    Rule.ENERGY_CAP: ("the energy cap", "kWh"),
+    Rule.ENVELOPE_TOTAL: ("the envelope's total", "kW"),
+}
+
+
+class Finding(NamedTuple):
+    """A broken rule, and what was done about it."""
+
+    rule: Rule
+    element: str
+    limit: float
+    value: float
+    action: Policy
+    plan: Plan | None
+
+    def __str__(self) -> str:
+        subject, unit = _SUBJECTS[self.rule]
+        return f"{self.element}: {self.value:.6g} {unit} against {subject}, {self.limit:.6g} {unit}"
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same for as long as only the figures move."""
+        return self.rule, self.element, self.action, self.plan and self.plan.digest
+
+    def as_fields(self) -> dict[str, object]:
+        return {
+            "rule": self.rule.name.lower(),
+            "element": self.element,
+            "limit": round(self.limit, 4),
+            "value": round(self.value, 4),
+            "action": self.action.name.lower(),
+            "detail": str(self),
+        }
+
+
+class Outcome(NamedTuple):
+    p_kw: float
+    q_kvar: float
+    mode: Mode
+    cause: Cause
+    plan: Plan | None
+    following: bool
+    verdict: Finding | None
+    fallback: Finding | None

@@ -1,0 +1,109 @@
+"""Held plans as the kernel's tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.authority.plan import Plan
+from edge.control import image
+from edge.control.kernel import NONE
+from edge.control.records import fill, new_table
+from edge.protocol.messages import GRID, Limit
+
+_UNNAMED = Limit()
+
+
+class Account(NamedTuple):
+    """Where energy is counted: by a proposal's digest, or by an envelope's id."""
+
+    holder: bytes | str
+    device: str
+
+
+class Usage(NamedTuple):
+    used_kwh: float
+    until_ms: int = 0  # the end of the proposal, or of the envelope's UTC day
+
+
+class PlanTables:
+    def __init__(self, held: Sequence[Plan], names: list[str], ledger: Mapping[Account, Usage]) -> None:
+        self.held = list(held)
+        self._names = names
+        envelopes = {plan.envelope.id: plan.envelope for plan in held if plan.envelope}
+        self._envelope_ids = list(envelopes)
+        self.plans = new_table(image.Plan, len(held))
+        self.terms = new_table(image.Term, len(held) * len(names))
+        self.days = new_table(image.Day, len(envelopes) * len(names))
+        self.values = np.concatenate([np.empty(0), *(plan.schedule.values.ravel() for plan in held)])
+
+        first_value = 0
+        for rank, plan in enumerate(held):
+            self._fill_plan(rank, plan, first_value)
+            first_value += plan.schedule.values.size
+        self.terms["used_kwh"][:] = [ledger.get(account, Usage(0)).used_kwh for account in self._term_accounts()]
+        for day, account in zip(self.days, self._day_accounts(), strict=True):
+            day.used_kwh, day.until_ms = ledger.get(account, Usage(0))
+            day.cap_kwh = _first_cap(envelopes[str(account.holder)].bounds.get(account.device, _UNNAMED))
+
+    def usage(self) -> dict[Account, Usage]:
+        """The accounts that have been drawn on."""
+        ends_ms = [min(plan.proposal.payload.end_ms, 2**63 - 1) for plan in self.held]
+        counts = [*map(Usage, self.terms["used_kwh"].tolist(), (end for end in ends_ms for _ in self._names))]
+        counts += map(Usage, self.days["used_kwh"].tolist(), self.days["until_ms"].tolist())
+        accounts = self._term_accounts() + self._day_accounts()
+        return {account: usage for account, usage in zip(accounts, counts, strict=True) if usage.used_kwh}
+
+    def _term_accounts(self) -> list[Account]:
+        return [Account(plan.digest, name) for plan in self.held for name in self._names]
+
+    def _day_accounts(self) -> list[Account]:
+        return [Account(envelope_id, name) for envelope_id in self._envelope_ids for name in self._names]
+
+    def _fill_plan(self, rank: int, plan: Plan, first_value: int) -> None:
+        payload, permit, envelope = plan.proposal.payload, plan.permit.body, plan.envelope
+        columns = {(series.target, series.quantity): index for index, series in enumerate(payload.series)}
+        row = self.plans[rank]
+        fill(
+            row,
+            start_ms=payload.start_ms,
+            step_ms=payload.step_ms,
+            step_count=payload.step_count,
+            from_ms=plan.grant.body.validity.from_ms,
+            expires_at_ms=permit.expires_at_ms,
+            hold_until_ms=permit.hold_until_ms,
+            policy=image.Policy[permit.on_violation.upper()],
+            first_value=first_value,
+            column_count=len(payload.series),
+            first_term=rank * len(self._names),
+            first_day=self._envelope_ids.index(envelope.id) * len(self._names) if envelope else NONE,
+            total_holder=NONE,
+        )
+        if envelope and envelope.total_kw is not None:
+            row.total_kw = envelope.total_kw
+            row.total_holder = [other.grant.digest for other in self.held].index(plan.grant.digest)
+
+        # What the permit gives no range for has no column, and so no value.
+        row.grid_column = row.grid_min_column = row.grid_max_column = NONE
+        if grid_range_kw := permit.effect_limits.get(GRID, _UNNAMED).range_kw:
+            row.grid_min_kw, row.grid_max_kw = grid_range_kw
+            row.grid_column = columns.get((GRID, "p_kw"), NONE)
+            row.grid_min_column = columns.get((GRID, "min_kw"), NONE)
+            row.grid_max_column = columns.get((GRID, "max_kw"), NONE)
+
+        terms = self.terms[rank * len(self._names) : (rank + 1) * len(self._names)]
+        limits = [permit.effect_limits.get(name, _UNNAMED) for name in self._names]
+        for quantity, column, low, high, ranges in (
+            ("p_kw", "p_column", "min_kw", "max_kw", [limit.range_kw for limit in limits]),
+            ("q_kvar", "q_column", "min_kvar", "max_kvar", [limit.range_kvar for limit in limits]),
+        ):
+            for name, bounds, term in zip(self._names, ranges, terms, strict=True):
+                fill(term, **{column: columns.get((name, quantity), NONE) if bounds else NONE})
+                fill(term, **dict(zip((low, high), bounds or (math.nan, math.nan), strict=True)))
+        granted = [plan.grant.body.limits.get(name, _UNNAMED) for name in self._names]
+        terms["cap_kwh"][:] = list(map(_first_cap, limits, granted))
+
+
+def _first_cap(*limits: Limit) -> float:
+    return next((limit.energy_kwh for limit in limits if limit.energy_kwh is not None), math.inf)

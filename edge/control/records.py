@@ -1,0 +1,52 @@
+"""Record layouts, written once as classes: NumPy takes a dtype from them, and mypy checks the kernel by them."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Annotated, Any, Protocol, TypeVar, get_args, get_origin, get_type_hints, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Record:
+    """A layout, never instantiated. `Annotated[Floats, 4]` is a field of four floats."""
+
+
+R = TypeVar("R", bound=Record)
+R_co = TypeVar("R_co", bound=Record, covariant=True)
+
+
+class Table(Protocol[R_co]):
+    """A one-dimensional NumPy record array."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[R_co]: ...
+    @overload
+    def __getitem__(self, index: int) -> R_co: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Table[R_co]": ...
+    @overload
+    def __getitem__(self, index: str | list[str]) -> NDArray[Any]: ...
+
+
+def new_table(layout: type[R], length: int) -> Table[R]:
+    table: Any = np.zeros(length, _dtype_of(layout)).view(np.recarray)
+    return table  # type: ignore[no-any-return]
+
+
+def fill(record: Record, **fields: object) -> None:
+    for name, value in fields.items():
+        record[name] = value  # type: ignore[index]
+
+
+@cache
+def _dtype_of(layout: type[Record]) -> np.dtype[Any]:
+    fields: list[Any] = []
+    for name, hint in get_type_hints(layout, include_extras=True).items():
+        if get_origin(hint) is Annotated:
+            fields.append((name, np.float64, get_args(hint)[1:]))
+        else:
+            fields.append((name, _dtype_of(hint) if issubclass(hint, Record) else hint))
+    return np.dtype(fields, align=True)

@@ -1,0 +1,111 @@
+"""A site file as the kernel's tables."""
+
+import math
+
+from edge.control import image
+from edge.control.kernel import NONE
+from edge.control.nearest import Variable
+from edge.control.records import fill, new_table
+from edge.protocol.messages import GRID
+from edge.site.device import Device
+from edge.site.site import PowerLimits, Site
+
+_PLAUSIBLE_SITE_SIZES = 10.0
+_POLL_CYCLES = 2  # one for a setpoint to go out, one for its effect to be read
+# Power that tapers with the energy left, but acts late, overshoots unless the taper is e times the delay.
+_LOOK_AHEAD_DELAYS = 3.0
+
+
+class SiteTables:
+    def __init__(self, site: Site) -> None:
+        self.device_names: list[str] = []
+        self.node_names: list[str] = []
+        self.cycles = new_table(image.Cycle, 1)
+        self.devices = new_table(image.Device, len(site.controlled))
+        self.nodes = new_table(image.Node, len(site.groups) + 1)
+        self.variables = new_table(Variable, len(site.controlled))
+
+        nested = {member for group in site.groups.values() for member in group.members}
+        outermost = [name for name in (*site.groups, *site.controlled) if name not in nested]
+        self._add_node(site, GRID, site.grid or PowerLimits(), outermost)
+        self.variables["weight"][:] = self.devices["spec"]["rating_kw"]
+        _fill_cycle(self.cycles[0], site)
+
+    def _add_node(self, site: Site, name: str, limits: PowerLimits, members: list[str]) -> int:
+        first = len(self.device_names)
+        inner = [
+            self._add_node(site, member, site.groups[member], site.groups[member].members)
+            for member in members
+            if member in site.groups
+        ]
+        index = len(self.node_names)
+        self.node_names.append(name)
+        for child in inner:
+            self.nodes[child].parent = index
+        for member in members:
+            if member not in site.groups:
+                _fill_device(self.devices[len(self.device_names)], site.devices[member], index, site.cycle_s)
+                self.device_names.append(member)
+        fill(
+            self.nodes[index],
+            first=first,
+            end=len(self.device_names),
+            parent=NONE,
+            min_kw=-math.inf if limits.max_import_kw is None else -limits.max_import_kw,
+            max_kw=math.inf if limits.max_export_kw is None else limits.max_export_kw,
+        )
+        return index
+
+
+def _fill_cycle(cycle: image.Cycle, site: Site) -> None:
+    fill(cycle, period_s=site.cycle_s, previous_s=math.nan)
+    cycle.meter.at_s = cycle.meter_reading.at_s = cycle.meter.usable_from_s = -math.inf
+    cycle.device_sums.span_s = _POLL_CYCLES * site.cycle_s
+    if site.grid is None:
+        return
+    meter, limits_kw = site.devices[site.grid.meter], (site.grid.max_export_kw, site.grid.max_import_kw)
+    cycle.device_sums.span_s += meter.settle_s
+    cycle.meter_stale_after_s = meter.stale_after_s
+    cycle.has_grid_limits = limits_kw != (None, None)
+    # Only an import limit says how much the loads that the gateway does not know might draw.
+    size_kw = sum(filter(None, limits_kw)) + sum(device.rating_kw for device in site.controlled.values())
+    cycle.meter_range_kw = 1e7 if site.grid.max_import_kw is None else _PLAUSIBLE_SITE_SIZES * size_kw
+
+
+def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -> None:
+    largest_kvar = max(-device.min_kvar, device.max_kvar)
+    delay_s = device.settle_s + device.stale_after_s + _POLL_CYCLES * cycle_s
+    fill(
+        row.spec,
+        kind=image.Kind[device.kind.upper()],
+        node=node,
+        min_kw=device.min_kw,
+        max_kw=device.max_kw,
+        rating_kw=device.rating_kw,
+        min_kvar=device.min_kvar,
+        max_kvar=device.max_kvar,
+        max_kva=(device.max_kva or max(device.rating_kw, largest_kvar)) if largest_kvar else math.inf,
+        ramp_kw_per_s=device.ramp_kw_per_s,
+        stale_after_s=device.stale_after_s,
+        free_kw=device.free_kw,
+        safe_kw=device.safe_kw,
+        unplanned_kw=device.unplanned_kw,
+        min_soc_pct=device.min_soc_pct,
+        max_soc_pct=device.max_soc_pct,
+        kws_per_pct=device.capacity_kwh * 3600 / 100,
+        look_ahead_s=max(_LOOK_AHEAD_DELAYS * delay_s, device.rating_kw / device.ramp_kw_per_s),
+        level_count=len(device.levels_kw),
+        curve_length=len(device.safe_curve),
+        has_default=device.default_kw is not None,
+        sheddable=device.shed_for_site_limits,
+    )
+    row.levels_kw[: len(device.levels_kw)] = device.levels_kw
+    for point, (time_s, share) in enumerate(device.safe_curve):
+        row.curve_times_s[point], row.curve_shares[point] = time_s, share
+    for signal in (row.power, row.soc):
+        signal.at_s = signal.usable_from_s = -math.inf
+    # A device that has never answered may be doing anything.
+    span_s = device.settle_s + _POLL_CYCLES * cycle_s
+    fill(row.belief.setpoints, span_s=span_s, low=device.min_kw, high=device.max_kw)
+    fill(row.output, p_kw=math.nan, plan=NONE, mode=image.Mode.SAFE, following=True)
+    row.reading.at_s = row.changed_s = -math.inf

@@ -1,0 +1,101 @@
+"""Requests for the devices that serve a `grid` series.
+
+There is no gain to tune: the base is known (see `observe`), so the requests are solved for outright.
+Batteries go first. PV is curtailed, or a load shed, only when they have no room left.
+"""
+
+import math
+
+from edge.control.belief import attainable
+from edge.control.correction import find_nearest_levels, fit_range_to_levels
+from edge.control.image import Cycle, Device, Kind, Node, Plan
+from edge.control.kernel import ROUNDING_KW, clip, kernel
+from edge.control.nearest import Variable, pin, set_path, sum_at
+from edge.control.records import Table
+from edge.control.verdicts import clear_verdict
+
+
+@kernel
+def track(
+    cycle: Cycle, plan: Plan, rank: int, devices: Table[Device], nodes: Table[Node], variables: Table[Variable]
+) -> None:
+    """Plans take turns from the lowest up, and none answers a higher one's moves, so two cannot fight."""
+    offset_kw, any_serves = cycle.base_kw, False
+    for index, device in enumerate(devices):
+        _lay_path(device, variables[index], _serves(device, rank))
+        offset_kw += device.belief.bias_kw
+        any_serves |= _serves(device, rank)
+    if not any_serves:
+        return
+
+    grid = nodes[len(nodes) - 1]
+    site_low_kw, site_high_kw = grid.low_kw, grid.high_kw
+    grid.low_kw = clip(_permitted(plan, plan.band_low_kw) - offset_kw, site_low_kw, site_high_kw)
+    grid.high_kw = clip(_permitted(plan, plan.band_high_kw) - offset_kw, site_low_kw, site_high_kw)
+    find_nearest_levels(devices, nodes, variables)
+    for index, device in enumerate(devices):
+        if _serves(device, rank):
+            device.demand.p_kw = variables[index].at
+            if device.spec.level_count:
+                device.demand.p_kw = device.demand.base_kw
+                if device.output.verdict.node == len(nodes) - 1:
+                    clear_verdict(device.output.verdict)  # the band stood in for the site's limit
+    total_kw = sum_at(variables)
+    _lift_caps(devices, variables, rank, 1.0, grid.high_kw - total_kw)
+    _lift_caps(devices, variables, rank, -1.0, total_kw - grid.low_kw)
+    grid.low_kw, grid.high_kw = site_low_kw, site_high_kw
+
+
+@kernel
+def _serves(device: Device, rank: int) -> bool:
+    return device.demand.pooled and device.output.plan == rank
+
+
+@kernel
+def _permitted(plan: Plan, edge_kw: float) -> float:
+    return clip(edge_kw, plan.grid_min_kw, plan.grid_max_kw) if math.isfinite(edge_kw) else edge_kw
+
+
+@kernel
+def _lay_path(device: Device, variable: Variable, serves: bool) -> None:
+    demand, belief = device.demand, device.belief
+    variable.straight_until = math.inf
+    if not demand.pooled:
+        variable.want = device.power.value - belief.bias_kw
+        pin(variable, variable.want)
+        return
+    fit_range_to_levels(device)
+    variable.want = demand.base_kw = clip(demand.p_kw, demand.low_kw, demand.high_kw)
+    low, high = attainable(belief, demand.low_kw), attainable(belief, demand.high_kw)
+    rest = attainable(belief, variable.want)
+    if not serves:
+        pin(variable, rest)
+    elif device.spec.kind == Kind.BATTERY:
+        set_path(variable, (low, low, low, high, high, high))
+    else:
+        set_path(variable, (low, low, rest, rest, high, high))
+
+
+@kernel
+def _lift_caps(
+    devices: Table[Device], variables: Table[Variable], rank: int, side: float, room_kw: float
+) -> None:
+    """A device that gives all it can is asked for more: a little always, and as much as batteries can take."""
+    wanted_kw = 0.0
+    for index, device in enumerate(devices):
+        variable = variables[index]
+        variable.high = 0.0
+        if not _serves(device, rank) or device.spec.level_count:
+            continue
+        if device.belief.side == side and side * variable.at >= device.belief.reach_kw - ROUNDING_KW:
+            end_kw = device.demand.high_kw if side > 0 else device.demand.low_kw
+            variable.high = max(side * (end_kw - variable.at), 0.0)
+        if device.spec.kind == Kind.BATTERY:
+            room_kw += max(variable.at - variable.floor if side > 0 else variable.ceiling - variable.at, 0.0)
+        else:
+            wanted_kw += variable.high
+    share = clip(room_kw / wanted_kw, 0.0, 1.0) if wanted_kw > 0 else 0.0
+    for index, device in enumerate(devices):
+        beyond_kw = variables[index].high
+        lift_kw = 0.0 if device.spec.kind == Kind.BATTERY else share * beyond_kw
+        device.demand.p_kw += side * min(max(lift_kw, device.belief.probe_kw), beyond_kw)
