@@ -1,0 +1,106 @@
+"""One device: its latest values, and the setpoint that it is owed."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from edge.field.modbus import DeviceError, ModbusLink, NoAnswer
+from edge.field.registers import encode, plan_reads
+from edge.site.device import Device
+
+_REWRITE_S = 1.0  # a device that has restarted has forgotten its setpoint
+_FIRST_REST_S = 0.1
+_LONGEST_REST_S = 2.0
+
+
+class Command(NamedTuple):
+    p_kw: float
+    q_kvar: float
+    on_written: Callable[[], None]  # called once the device has confirmed a changed value
+
+
+class Driver:
+    def __init__(self, device: Device) -> None:
+        self.values: dict[str, float | None] = dict.fromkeys(device.profile.points)
+        self.read_at_s = -math.inf
+        self.read_error: str | None = None
+        self.write_error: str | None = None
+        self._device = device
+        self._blocks = plan_reads(device.profile.points)
+        self._owed: Command | None = None
+        self._written: dict[int, list[int]] = {}
+        self._written_kvar = 0.0
+        self._written_at_s = -math.inf
+        self._silences = 0
+        self._rests_until_s = -math.inf
+
+    @property
+    def is_silent(self) -> bool:
+        return self._silences > 0
+
+    @property
+    def owes_write(self) -> bool:
+        return self._owed is not None
+
+    def command(self, command: Command) -> None:
+        """Replaces any setpoint that has not gone out yet."""
+        self._owed = command
+
+    async def read(self, link: ModbusLink) -> None:
+        if time.monotonic() < self._rests_until_s:
+            return
+        values: dict[str, float | None] = dict.fromkeys(self.values)
+        error_text = None
+        for block in self._blocks:
+            try:
+                words = await link.read(self._device.unit, self._device.timeout_s, block.table, block.addresses)
+                values |= block.decode(words)
+            except NoAnswer as error:
+                self.read_error = str(error)
+                self._rest()
+                return
+            except DeviceError as error:
+                error_text = str(error)
+        self.values, self.read_at_s, self.read_error, self._silences = values, time.monotonic(), error_text, 0
+
+    async def write(self, link: ModbusLink) -> None:
+        command, now_s = self._owed, time.monotonic()
+        if command is None or now_s < self._rests_until_s:
+            return
+        writes = self._words_for(command)
+        changed = writes != self._written
+        if changed or self.write_error or now_s >= self._written_at_s + _REWRITE_S:
+            try:
+                for address, words in writes.items():
+                    await link.write(self._device.unit, self._device.timeout_s, address, words)
+            except DeviceError as error:
+                self.write_error = str(error)
+                if isinstance(error, NoAnswer):
+                    self._rest()
+                return
+            self._written, self._written_at_s, self.write_error = writes, now_s, None
+            self._written_kvar = command.q_kvar
+            if changed:
+                command.on_written()
+        if self._owed is command:
+            self._owed = None
+
+    def _words_for(self, command: Command) -> dict[int, list[int]]:
+        device, controls = self._device, self._device.profile.controls
+        assert controls.p_kw is not None
+        # Toward zero, a load would be shed further than was checked.
+        writes = [(controls.p_kw.address, encode(controls.p_kw, command.p_kw, device.kind == "load"))]
+        if controls.q_kvar and device.min_kvar < device.max_kvar:
+            writes.append((controls.q_kvar.address, encode(controls.q_kvar, command.q_kvar)))
+            # Whichever shrinks goes first, so that the pair never passes the kVA rating on the way.
+            if abs(command.q_kvar) < abs(self._written_kvar):
+                writes.reverse()
+        return dict(writes)
+
+    def _rest(self) -> None:
+        """A dead device is tried less and less often, as each try holds up its neighbours for a timeout."""
+        if self._silences:
+            rest_s = min(_FIRST_REST_S * 2 ** min(self._silences, 8), _LONGEST_REST_S)
+            self._rests_until_s = time.monotonic() + rest_s
+        self._silences += 1

@@ -1,0 +1,63 @@
+"""One Modbus TCP connection, with each reply checked against its request."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from pymodbus.client import AsyncModbusTcpClient
+from pymodbus.exceptions import ModbusException
+from pymodbus.pdu import ModbusPDU
+
+from edge.site.section import Address
+
+# pymodbus logs each failure, with a dump of the traffic. They are reported once, by device, instead.
+logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
+
+
+class DeviceError(Exception):
+    """The device answered, but not with what was asked for."""
+
+
+class NoAnswer(DeviceError):
+    pass
+
+
+class ModbusLink:
+    def __init__(self, address: Address) -> None:
+        # With retries, pymodbus would send an unanswered write again unseen.
+        self._client = AsyncModbusTcpClient(address.host, port=address.port, retries=0, reconnect_delay=0)
+        self._address = address
+
+    def close(self) -> None:
+        self._client.close()
+
+    async def read(self, unit: int, timeout_s: float, table: str, addresses: range) -> list[int]:
+        read = self._client.read_input_registers if table == "input" else self._client.read_holding_registers
+        what = f"the read at {table} register {addresses.start}"
+        reply = await self._ask(what, timeout_s, lambda: read(addresses.start, count=len(addresses), device_id=unit))
+        if len(reply.registers) != len(addresses):
+            raise DeviceError(f"{what} gave {len(reply.registers)} registers, not {len(addresses)}")
+        return reply.registers
+
+    async def write(self, unit: int, timeout_s: float, address: int, words: list[int]) -> None:
+        client, what = self._client, f"the write at register {address}"
+        if len(words) == 1:
+            reply = await self._ask(what, timeout_s, lambda: client.write_register(address, words[0], device_id=unit))
+            echoed = reply.registers == words
+        else:
+            reply = await self._ask(what, timeout_s, lambda: client.write_registers(address, words, device_id=unit))
+            echoed = reply.count == len(words)
+        if not echoed or reply.address != address:
+            raise DeviceError(f"{what} was answered as another write")
+
+    async def _ask(self, what: str, timeout_s: float, request: Callable[[], Awaitable[ModbusPDU]]) -> ModbusPDU:
+        self._client.ctx.comm_params.timeout_connect = timeout_s  # pymodbus times replies by it too
+        try:
+            if not self._client.connected and not await self._client.connect():
+                raise NoAnswer(f"cannot connect to {self._address}")
+            reply = await request()
+        except (ModbusException, OSError, UnicodeError) as error:
+            self.close()  # a dropped connection shows only as silence
+            raise NoAnswer(f"{what} had no answer within {timeout_s:g} s") from error
+        if reply.isError():
+            raise DeviceError(f"{what} was refused with Modbus exception {reply.exception_code}")
+        return reply

@@ -1,0 +1,1 @@
+"""SQLite: held plans, revocations, energy, the stop and the journal. Private."""
