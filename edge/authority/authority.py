@@ -126,7 +126,9 @@ class Authority:
     def revoke(self, ban: Ban) -> list[Plan]:
         """Returns the plans that this ends."""
         self._revocations.add(ban)
-        return self._drop(plan for plan in self.plans if self._revocations.ends(HighestPermit.of(plan).origin))
+        return self._drop(
+            plan for plan in self.plans if self._revocations.ends(HighestPermit.of(plan).origin)
+        )
 
     def drop_finished(self, now_ms: int) -> list[Plan]:
         """Lets go of the plans that can never govern again, and returns them."""

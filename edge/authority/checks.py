@@ -68,7 +68,9 @@ def check_terms(plan: Plan, site: Site) -> None:
         ("holds", permit.hold_until_ms, site.trust.max_hold_s),
     ):
         if (span_s := (until_ms - permit.issued_at_ms) / 1000) > limit_s:
-            raise Refusal(Reason.TOO_LONG, f"The permit {name} for {span_s:g} s; this site allows {limit_s:g}.")
+            raise Refusal(
+                Reason.TOO_LONG, f"The permit {name} for {span_s:g} s; this site allows {limit_s:g}."
+            )
 
 
 def check_not_dated_ahead(plan: Plan, now_ms: int) -> None:

@@ -44,7 +44,9 @@ def _check_values(plan: Plan) -> None:
             continue
         low, high = bounds
         for step in np.flatnonzero((values < low) | (values > high))[:1]:
-            raise _outside(f"{name} is {values[step]:g} in step {step}; the grant allows {low:g} to {high:g}.")
+            raise _outside(
+                f"{name} is {values[step]:g} in step {step}; the grant allows {low:g} to {high:g}."
+            )
 
 
 def _check_effect_limit(target: str, asked: Limit, granted: Limit | None) -> None:
@@ -66,7 +68,7 @@ def _check_effect_limit(target: str, asked: Limit, granted: Limit | None) -> Non
 
 def _check_windows(plan: Plan, windows: list[Window]) -> None:
     payload = plan.proposal.payload
-    uncovered = ~np.isnan(plan.schedule.values).all(axis=1)
+    uncovered = np.count_nonzero(~np.isnan(plan.schedule.values), axis=1) > 0
     from_ms = to_ms = 0
     for window in sorted(windows, key=lambda window: window.from_ms):
         # Windows that touch count as one, since a step may span the join.

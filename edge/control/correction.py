@@ -81,10 +81,24 @@ def _lay_path(device: Device, variable: Variable, ramp_s: float, now_s: float) -
         return
     top = belief.reach_kw + belief.probe_kw
     if belief.side > 0:
-        stops = min(least, top), min(low, top), min(ramp_low, top), min(ramp_high, top), min(high, top), min(most, top)
+        stops = (
+            min(least, top),
+            min(low, top),
+            min(ramp_low, top),
+            min(ramp_high, top),
+            min(high, top),
+            min(most, top),
+        )
     else:
         top = -top
-        stops = max(least, top), max(low, top), max(ramp_low, top), max(ramp_high, top), max(high, top), max(most, top)
+        stops = (
+            max(least, top),
+            max(low, top),
+            max(ramp_low, top),
+            max(ramp_high, top),
+            max(high, top),
+            max(most, top),
+        )
     set_path(variable, stops)
 
 
@@ -134,6 +148,8 @@ def find_nearest_levels(devices: Table[Device], nodes: Table[Node], variables: T
         device, variable = devices[chosen], variables[chosen]
         side = 1.0 if variable.at < counted(device.belief, device.demand.base_kw) else -1.0
         blame_node(device, nodes, variable.moved_by, side, nodes[variable.moved_by].asked_kw)
-        level_kw = level_at_or_below(device, variable.at) if side > 0 else level_at_or_above(device, variable.at)
+        level_kw = (
+            level_at_or_below(device, variable.at) if side > 0 else level_at_or_above(device, variable.at)
+        )
         device.demand.base_kw = device.demand.least_kw = device.demand.most_kw = level_kw
         pin(variable, counted(device.belief, level_kw))

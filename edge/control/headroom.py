@@ -18,7 +18,7 @@ def hand_out_headroom(devices: Table[Device], nodes: Table[Node], variables: Tab
     """Moves each variable from its nearest point to the setpoint for this cycle."""
     for index, device in enumerate(devices):
         demand, variable = device.demand, variables[index]
-        variable.found = variable.at
+        variable.found = variable.nearest = variable.at
         if device.power.fresh:
             variable.at = counted(device.belief, clip(device.output.p_kw, demand.least_kw, demand.most_kw))
     _advance(devices, nodes, variables)

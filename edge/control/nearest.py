@@ -31,6 +31,7 @@ class Variable(Record):
     straight_until: float  # beyond this size, the kVA circle trades active against reactive power
     found: float
     at: float
+    nearest: float  # the solution, where `at` goes on to become the setpoint
     floor: float
     ceiling: float
     path: Annotated[Floats, _STOPS]
@@ -168,7 +169,9 @@ def find_nearest(variables: Table[Variable], nodes: Table[Node]) -> None:
         members = variables[node.first : node.end]
         total, node.excess_kw = sum_at(members) if any_cut else node.asked_kw, 0.0
         if not node.low_kw <= total <= node.high_kw:
-            _cut(members, clip(total, node.low_kw, node.high_kw), 1.0 if total > node.high_kw else -1.0, index)
+            _cut(
+                members, clip(total, node.low_kw, node.high_kw), 1.0 if total > node.high_kw else -1.0, index
+            )
             any_cut = True
     if not any_cut or not _note_excess(variables, nodes):
         return

@@ -52,7 +52,9 @@ def _observe_device(device: Device, cycle: Cycle) -> bool:
     """Returns whether its reading has just come back."""
     spec, reading, belief, now_s = device.spec, device.reading, device.belief, cycle.now_s
     was_fresh, range_kw = device.power.fresh, _PLAUSIBLE_RATINGS * spec.rating_kw
-    _watch(device.power, _plausible(reading.p_kw, -range_kw, range_kw), reading.at_s, spec.stale_after_s, now_s)
+    _watch(
+        device.power, _plausible(reading.p_kw, -range_kw, range_kw), reading.at_s, spec.stale_after_s, now_s
+    )
     if math.isnan(device.output.p_kw):
         _take_over(device)
     if spec.kind == Kind.BATTERY:

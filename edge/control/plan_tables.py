@@ -42,7 +42,9 @@ class PlanTables:
         for rank, plan in enumerate(held):
             self._fill_plan(rank, plan, first_value)
             first_value += plan.schedule.values.size
-        self.terms["used_kwh"][:] = [ledger.get(account, Usage(0)).used_kwh for account in self._term_accounts()]
+        self.terms["used_kwh"][:] = [
+            ledger.get(account, Usage(0)).used_kwh for account in self._term_accounts()
+        ]
         for day, account in zip(self.days, self._day_accounts(), strict=True):
             day.used_kwh, day.until_ms = ledger.get(account, Usage(0))
             day.cap_kwh = _first_cap(envelopes[str(account.holder)].bounds.get(account.device, _UNNAMED))
@@ -92,17 +94,21 @@ class PlanTables:
             row.grid_min_column = columns.get((GRID, "min_kw"), NONE)
             row.grid_max_column = columns.get((GRID, "max_kw"), NONE)
 
-        terms = self.terms[rank * len(self._names) : (rank + 1) * len(self._names)]
-        limits = [permit.effect_limits.get(name, _UNNAMED) for name in self._names]
-        for quantity, column, low, high, ranges in (
-            ("p_kw", "p_column", "min_kw", "max_kw", [limit.range_kw for limit in limits]),
-            ("q_kvar", "q_column", "min_kvar", "max_kvar", [limit.range_kvar for limit in limits]),
-        ):
-            for name, bounds, term in zip(self._names, ranges, terms, strict=True):
-                fill(term, **{column: columns.get((name, quantity), NONE) if bounds else NONE})
-                fill(term, **dict(zip((low, high), bounds or (math.nan, math.nan), strict=True)))
-        granted = [plan.grant.body.limits.get(name, _UNNAMED) for name in self._names]
-        terms["cap_kwh"][:] = list(map(_first_cap, limits, granted))
+        for index, name in enumerate(self._names):
+            limit, granted = (
+                permit.effect_limits.get(name, _UNNAMED),
+                plan.grant.body.limits.get(name, _UNNAMED),
+            )
+            term = self.terms[rank * len(self._names) + index]
+            min_kw, max_kw = limit.range_kw or (math.nan, math.nan)
+            min_kvar, max_kvar = limit.range_kvar or (math.nan, math.nan)
+            fill(term, min_kw=min_kw, max_kw=max_kw, min_kvar=min_kvar, max_kvar=max_kvar)
+            fill(
+                term,
+                p_column=columns.get((name, "p_kw"), NONE) if limit.range_kw else NONE,
+                q_column=columns.get((name, "q_kvar"), NONE) if limit.range_kvar else NONE,
+                cap_kwh=_first_cap(limit, granted),
+            )
 
 
 def _first_cap(*limits: Limit) -> float:

@@ -25,7 +25,9 @@ def judge_band(device: Device, plan: Plan, grid: Node, grid_index: int) -> None:
     else:
         for edge_kw in (plan.band_low_kw, plan.band_high_kw):
             if math.isfinite(edge_kw) and not plan.grid_min_kw <= edge_kw <= plan.grid_max_kw:
-                rule_on(verdict, Rule.PERMIT_GRID_KW, clip(edge_kw, plan.grid_min_kw, plan.grid_max_kw), edge_kw)
+                rule_on(
+                    verdict, Rule.PERMIT_GRID_KW, clip(edge_kw, plan.grid_min_kw, plan.grid_max_kw), edge_kw
+                )
     verdict.node = grid_index
 
 

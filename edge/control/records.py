@@ -1,7 +1,6 @@
-"""Record layouts, written once as classes: NumPy takes a dtype from them, and mypy checks the kernel by them."""
+"""Record layouts as classes: NumPy takes a dtype from them, and mypy checks the kernel by them."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Annotated, Any, Protocol, TypeVar, get_args, get_origin, get_type_hints, overload
 
 import numpy as np
@@ -41,7 +40,6 @@ def fill(record: Record, **fields: object) -> None:
         record[name] = value  # type: ignore[index]
 
 
-@cache
 def _dtype_of(layout: type[Record]) -> np.dtype[Any]:
     fields: list[Any] = []
     for name, hint in get_type_hints(layout, include_extras=True).items():

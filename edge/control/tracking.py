@@ -17,7 +17,12 @@ from edge.control.verdicts import clear_verdict
 
 @kernel
 def track(
-    cycle: Cycle, plan: Plan, rank: int, devices: Table[Device], nodes: Table[Node], variables: Table[Variable]
+    cycle: Cycle,
+    plan: Plan,
+    rank: int,
+    devices: Table[Device],
+    nodes: Table[Node],
+    variables: Table[Variable],
 ) -> None:
     """Plans take turns from the lowest up, and none answers a higher one's moves, so two cannot fight."""
     offset_kw, any_serves = cycle.base_kw, False
@@ -80,7 +85,7 @@ def _lay_path(device: Device, variable: Variable, serves: bool) -> None:
 def _lift_caps(
     devices: Table[Device], variables: Table[Variable], rank: int, side: float, room_kw: float
 ) -> None:
-    """A device that gives all it can is asked for more: a little always, and as much as batteries can take."""
+    """A device at its reach is asked for more: a little always, and all that batteries could take."""
     wanted_kw = 0.0
     for index, device in enumerate(devices):
         variable = variables[index]

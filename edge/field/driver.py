@@ -43,6 +43,16 @@ class Driver:
     def owes_write(self) -> bool:
         return self._owed is not None
 
+    def status(self) -> dict[str, object]:
+        """A device that has stopped answering has no values, only an age."""
+        age_s = time.monotonic() - self.read_at_s
+        return {
+            "reading": self.values if not self._silences else dict.fromkeys(self.values),
+            "age_s": round(age_s, 2) if math.isfinite(age_s) else None,
+            "read_error": self.read_error,
+            "write_error": self.write_error,
+        }
+
     def command(self, command: Command) -> None:
         """Replaces any setpoint that has not gone out yet."""
         self._owed = command
@@ -54,7 +64,9 @@ class Driver:
         error_text = None
         for block in self._blocks:
             try:
-                words = await link.read(self._device.unit, self._device.timeout_s, block.table, block.addresses)
+                words = await link.read(
+                    self._device.unit, self._device.timeout_s, block.table, block.addresses
+                )
                 values |= block.decode(words)
             except NoAnswer as error:
                 self.read_error = str(error)

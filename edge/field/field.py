@@ -60,7 +60,7 @@ class Field:
             self._endpoints[device.url].drivers.append(self.drivers[name])
 
     async def poll(self, patience_s: float | None) -> None:
-        """Asks every device for a reading. With a patience, endpoints that have gone silent are not awaited."""
+        """Asks every device for a reading. With a patience, silent endpoints are not awaited."""
         rounds = []
         for endpoint in self._endpoints.values():
             if endpoint.task.done():
@@ -81,7 +81,9 @@ class Field:
     async def close(self) -> None:
         for endpoint in self._endpoints.values():
             endpoint.close()
-        await asyncio.gather(*(endpoint.task for endpoint in self._endpoints.values()), return_exceptions=True)
+        await asyncio.gather(
+            *(endpoint.task for endpoint in self._endpoints.values()), return_exceptions=True
+        )
 
 
 @asynccontextmanager

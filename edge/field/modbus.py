@@ -33,23 +33,31 @@ class ModbusLink:
     async def read(self, unit: int, timeout_s: float, table: str, addresses: range) -> list[int]:
         read = self._client.read_input_registers if table == "input" else self._client.read_holding_registers
         what = f"the read at {table} register {addresses.start}"
-        reply = await self._ask(what, timeout_s, lambda: read(addresses.start, count=len(addresses), device_id=unit))
+        reply = await self._ask(
+            what, timeout_s, lambda: read(addresses.start, count=len(addresses), device_id=unit)
+        )
         if len(reply.registers) != len(addresses):
             raise DeviceError(f"{what} gave {len(reply.registers)} registers, not {len(addresses)}")
-        return reply.registers
+        return list(reply.registers)
 
     async def write(self, unit: int, timeout_s: float, address: int, words: list[int]) -> None:
         client, what = self._client, f"the write at register {address}"
         if len(words) == 1:
-            reply = await self._ask(what, timeout_s, lambda: client.write_register(address, words[0], device_id=unit))
+            reply = await self._ask(
+                what, timeout_s, lambda: client.write_register(address, words[0], device_id=unit)
+            )
             echoed = reply.registers == words
         else:
-            reply = await self._ask(what, timeout_s, lambda: client.write_registers(address, words, device_id=unit))
+            reply = await self._ask(
+                what, timeout_s, lambda: client.write_registers(address, words, device_id=unit)
+            )
             echoed = reply.count == len(words)
         if not echoed or reply.address != address:
             raise DeviceError(f"{what} was answered as another write")
 
-    async def _ask(self, what: str, timeout_s: float, request: Callable[[], Awaitable[ModbusPDU]]) -> ModbusPDU:
+    async def _ask(
+        self, what: str, timeout_s: float, request: Callable[[], Awaitable[ModbusPDU]]
+    ) -> ModbusPDU:
         self._client.ctx.comm_params.timeout_connect = timeout_s  # pymodbus times replies by it too
         try:
             if not self._client.connected and not await self._client.connect():

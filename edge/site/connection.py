@@ -1,6 +1,7 @@
 """The `[mqtt]` and `[trust]` tables: how orders arrive, and whose count."""
 
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -23,6 +24,11 @@ class Mqtt(Section):
     @property
     def uses_tls(self) -> bool:
         return self.url.scheme == "mqtts"
+
+    @property
+    def tls_files(self) -> list[Path]:
+        """The authority, the certificate and the key; or none."""
+        return [path for path in (self.ca_file, self.cert_file, self.key_file) if path]
 
     @model_validator(mode="after")
     def _private_unless_asked(self) -> Self:

@@ -65,13 +65,13 @@ class Device(Section):
     ramp_kw_per_s: Positive = 0.0
     default_kw: Annotated[float | Literal["free"] | None, PlainValidator(_default_kw)] = None
     safe_kw: Power = 0.0
-    safe_curve: Annotated[list[CurvePoint], Field(min_length=1, max_length=MAX_CURVE_POINTS)] = []
+    safe_curve: list[CurvePoint] = Field([], min_length=1, max_length=MAX_CURVE_POINTS)
 
     capacity_kwh: Positive = 0.0
     min_soc_pct: Percent = 10.0
     max_soc_pct: Percent = 90.0
 
-    stages_kw: Annotated[list[Power], Field(max_length=MAX_STAGES)] = []
+    stages_kw: list[Power] = Field([], max_length=MAX_STAGES)
     shed_for_site_limits: bool = False
 
     @property

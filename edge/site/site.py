@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from edge.protocol.messages import GRID
 from edge.site.connection import Mqtt, Trust
@@ -12,6 +12,8 @@ from edge.site.reading import read_toml, suggestion
 from edge.site.section import Contradiction, Location, NotNegative, Section
 
 _MAX_ID_CHARS = 128
+
+StateDir = Annotated[Location, Field(default="state", validate_default=True)]
 
 
 class Clock(Section):
@@ -37,7 +39,7 @@ class Group(PowerLimits):
 
 class Site(Section):
     id: str
-    state_dir: Annotated[Location, Field(default="state", validate_default=True)]
+    state_dir: StateDir
     cycle_s: Annotated[float, Field(ge=0.001, le=10)] = 0.1
     restart_hold_s: Annotated[float, Field(ge=1, le=600)] = 30.0
     clock: Clock = Field(default_factory=Clock)
@@ -52,6 +54,10 @@ class Site(Section):
     def controlled(self) -> dict[str, Device]:
         """The devices that take a setpoint."""
         return {name: device for name, device in self.devices.items() if device.kind != "meter"}
+
+    @property
+    def longest_curve_s(self) -> float:
+        return max((device.safe_curve[-1][0] for device in self.controlled.values()), default=0)
 
     def devices_in(self, member: str) -> list[str]:
         """The devices in a group, at any depth; a device stands for itself."""
@@ -138,4 +144,18 @@ class Site(Section):
 
 def load_site(path: Path) -> Site:
     """Raises BadFile. A folder stands for the site.toml in it."""
-    return read_toml(Site, path / "site.toml" if path.is_dir() else path)
+    return read_toml(Site, _site_file(path))
+
+
+class _StateDirOnly(Section):
+    model_config = ConfigDict(extra="ignore")
+    state_dir: StateDir
+
+
+def state_dir_of(path: Path) -> Path:
+    """Ignores the rest of the file: a mistake elsewhere in it must not stand in the way of a stop."""
+    return read_toml(_StateDirOnly, _site_file(path)).state_dir
+
+
+def _site_file(path: Path) -> Path:
+    return path / "site.toml" if path.is_dir() else path

@@ -14,7 +14,9 @@ def open_database(path: Path, schema: str | None) -> sqlite3.Connection:
     """Creates the file from the schema if it is new. Without a schema, it is opened for reading only."""
     mode = "rwc" if schema else "ro"
     try:
-        database = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", uri=True, check_same_thread=False)
+        database = sqlite3.connect(
+            f"{path.absolute().as_uri()}?mode={mode}", uri=True, check_same_thread=False
+        )
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise StoreError(f"{path}: was written by a newer vpp-edge; upgrade to open it.")
@@ -24,5 +26,7 @@ def open_database(path: Path, schema: str | None) -> sqlite3.Connection:
             if version == 0:
                 database.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
     except sqlite3.Error as error:
-        raise StoreError(f"{path}: cannot be opened ({error}); check the disk and the file's owner.") from error
+        raise StoreError(
+            f"{path}: cannot be opened ({error}); check the disk and the file's owner."
+        ) from error
     return database

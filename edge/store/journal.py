@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -39,7 +40,9 @@ def append(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
 
 def verify(database: sqlite3.Connection) -> Verification:
     count, head = 0, _GENESIS
-    for seq, record, stored in database.execute("SELECT seq, CAST(record AS BLOB), hash FROM journal ORDER BY seq"):
+    for seq, record, stored in database.execute(
+        "SELECT seq, CAST(record AS BLOB), hash FROM journal ORDER BY seq"
+    ):
         if seq != count + 1:
             return Verification(count, head, f"record {count + 1} is missing")
         if sha256(head + record).digest() != stored:
@@ -50,6 +53,6 @@ def verify(database: sqlite3.Connection) -> Verification:
 
 def records(database: sqlite3.Connection, last: int | None) -> Iterator[dict[str, Any]]:
     """The oldest first."""
-    query = "SELECT record FROM journal WHERE ?1 IS NULL OR seq > (SELECT max(seq) FROM journal) - ?1 ORDER BY seq"
-    for (record,) in database.execute(query, (last,)):
+    query = "SELECT record FROM journal WHERE seq > (SELECT max(seq) FROM journal) - ? ORDER BY seq"
+    for (record,) in database.execute(query, (last or sys.maxsize,)):
         yield json.loads(record)

@@ -6,7 +6,10 @@ from pathlib import Path
 
 from edge.store.database import StoreError, open_database
 
-_SCHEMA = "CREATE TABLE latches (stopped INTEGER NOT NULL, run INTEGER NOT NULL); INSERT INTO latches VALUES (0, 0);"
+_SCHEMA = """
+CREATE TABLE latches (stopped INTEGER NOT NULL, run INTEGER NOT NULL);
+INSERT INTO latches VALUES (0, 0);
+"""
 
 
 def begin_run(state_dir: Path) -> tuple[int, bool]:

@@ -1,17 +1,20 @@
 """What the store holds, and the statements that change it."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 
 from edge.authority.authority import HighestPermit, Memory, Ruling, StoredOrder
 from edge.authority.revocations import Ban, Origin
 from edge.control.plan_tables import Account, Usage
 from edge.store import journal
-from edge.store.database import open_database
+from edge.store.database import StoreError, open_database
 
 Statement = tuple[str, tuple[object, ...]]
 
+_FILE_NAME = "store.db"
 _SCHEMA = f"""
 CREATE TABLE proposals (digest BLOB PRIMARY KEY, proposal BLOB NOT NULL);
 CREATE TABLE held (proposal_digest BLOB PRIMARY KEY, permit_digest BLOB NOT NULL, renewal BLOB NOT NULL);
@@ -22,25 +25,41 @@ CREATE TABLE envelopes (id TEXT PRIMARY KEY, digest BLOB NOT NULL);
 CREATE TABLE revocations (kind TEXT NOT NULL, subject NOT NULL, PRIMARY KEY (kind, subject));
 CREATE TABLE energy (
     holder NOT NULL, device TEXT NOT NULL, used_kwh REAL NOT NULL, until_ms INTEGER NOT NULL,
-    saved_at_ms INTEGER NOT NULL, PRIMARY KEY (holder, device));
+    PRIMARY KEY (holder, device));
+CREATE TABLE energy_saved (at_ms INTEGER);
+INSERT INTO energy_saved VALUES (NULL);
 {journal.SCHEMA}
 """
-_SWEEP_PROPOSALS: Statement = ("DELETE FROM proposals WHERE digest NOT IN (SELECT proposal_digest FROM held)", ())
+_SWEEP_PROPOSALS: Statement = (
+    "DELETE FROM proposals WHERE digest NOT IN (SELECT proposal_digest FROM held)",
+    (),
+)
 
 
-def store_path(state_dir: Path) -> Path:
-    return state_dir / "store.db"
+def open_store(state_dir: Path) -> sqlite3.Connection:
+    return open_database(state_dir / _FILE_NAME, _SCHEMA)
 
 
-def open_store(state_dir: Path, read_only: bool = False) -> sqlite3.Connection:
-    return open_database(store_path(state_dir), None if read_only else _SCHEMA)
+@contextmanager
+def reading_store(state_dir: Path) -> Iterator[sqlite3.Connection]:
+    path = state_dir / _FILE_NAME
+    if not path.exists():
+        raise StoreError(f"{path}: does not exist; `edge run` makes it.")
+    try:
+        with closing(open_database(path, None)) as database:
+            yield database
+    except (sqlite3.Error, JSONDecodeError) as error:
+        raise StoreError(f"{path}: is damaged ({error}); restore it, or move it aside.") from error
 
 
 def load_memory(database: sqlite3.Connection) -> Memory:
     orders = "SELECT permit_digest, renewal, proposal FROM held JOIN proposals ON digest = proposal_digest"
     return Memory(
         orders=[StoredOrder(*row) for row in database.execute(orders)],
-        highest=[HighestPermit(Origin(*row[:3]), row[3:]) for row in database.execute("SELECT * FROM highest_permits")],
+        highest=[
+            HighestPermit(Origin(*row[:3]), row[3:])
+            for row in database.execute("SELECT * FROM highest_permits")
+        ],
         envelope_digests=dict(database.execute("SELECT id, digest FROM envelopes")),
         bans=[Ban(*row) for row in database.execute("SELECT kind, subject FROM revocations")],
     )
@@ -48,8 +67,9 @@ def load_memory(database: sqlite3.Connection) -> Memory:
 
 def load_ledger(database: sqlite3.Connection) -> tuple[dict[Account, Usage], int | None]:
     """Also returns when it was last saved."""
-    rows = database.execute("SELECT holder, device, used_kwh, until_ms, saved_at_ms FROM energy").fetchall()
-    return {Account(*row[:2]): Usage(*row[2:4]) for row in rows}, max((row[4] for row in rows), default=None)
+    rows = database.execute("SELECT holder, device, used_kwh, until_ms FROM energy").fetchall()
+    (saved_at_ms,) = database.execute("SELECT at_ms FROM energy_saved").fetchone()
+    return {Account(*row[:2]): Usage(*row[2:]) for row in rows}, saved_at_ms
 
 
 def save_ruling(ruling: Ruling) -> list[Statement]:
@@ -57,9 +77,11 @@ def save_ruling(ruling: Ruling) -> list[Statement]:
     origin, rank = HighestPermit.of(plan)
     statements: list[Statement] = [("REPLACE INTO highest_permits VALUES (?, ?, ?, ?, ?)", (*origin, *rank))]
     if ruling.late:
-        return [*statements, ("DELETE FROM held WHERE proposal_digest = ?", (plan.digest,)), _SWEEP_PROPOSALS]
+        return [*statements, ("DELETE FROM held WHERE proposal_digest = ?", (plan.digest,))]
     if plan.envelope:
-        statements.append(("INSERT OR IGNORE INTO envelopes VALUES (?, ?)", (plan.envelope.id, plan.grant.digest)))
+        statements.append(
+            ("INSERT OR IGNORE INTO envelopes VALUES (?, ?)", (plan.envelope.id, plan.grant.digest))
+        )
     return [
         *statements,
         ("INSERT OR IGNORE INTO proposals VALUES (?, ?)", (plan.digest, plan.schedule.proposal_bytes)),
@@ -81,6 +103,11 @@ def save_ban(ban: Ban) -> list[Statement]:
 
 
 def save_ledger(changed: Mapping[Account, Usage], now_ms: int) -> list[Statement]:
-    rows = [(*account, *usage, now_ms) for account, usage in changed.items()]
-    statements: list[Statement] = [("REPLACE INTO energy VALUES (?, ?, ?, ?, ?)", row) for row in rows]
-    return [*statements, ("DELETE FROM energy WHERE until_ms <= ?", (now_ms,))]
+    return [
+        *(
+            ("REPLACE INTO energy VALUES (?, ?, ?, ?)", (*account, *usage))
+            for account, usage in changed.items()
+        ),
+        ("DELETE FROM energy WHERE until_ms <= ?", (now_ms,)),
+        ("UPDATE energy_saved SET at_ms = ?", (now_ms,)),
+    ]

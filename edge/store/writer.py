@@ -48,7 +48,7 @@ class Writer:
         return self._submit(_Job(statements, entries, insist=False))
 
     def insist(self, statements: Sequence[Statement], *entries: Entry) -> Future[bool]:
-        """Keeps trying. The result says whether the first try worked, and so all that was insisted on before."""
+        """Keeps trying, ahead of every later job. The result says whether the first try worked."""
         return self._submit(_Job(statements, entries, insist=True))
 
     def record(self, entry: Entry) -> None:

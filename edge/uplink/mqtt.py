@@ -101,7 +101,9 @@ class MqttConnection:
             else:
                 client.subscribe([(topic, 1) for topic in self._topics])
 
-        def subscribed(_client: Any, _data: Any, _mid: int, codes: list[ReasonCode], _properties: Any) -> None:
+        def subscribed(
+            _client: Any, _data: Any, _mid: int, codes: list[ReasonCode], _properties: Any
+        ) -> None:
             if any(code.is_failure for code in codes):
                 end("the broker refused a subscription")
             else:
@@ -111,7 +113,9 @@ class MqttConnection:
 
         client.on_connect, client.on_subscribe = connected, subscribed
         client.on_disconnect = lambda *_: end("the connection was closed")
-        client.on_message = lambda _client, _data, message: self._on_message(message.topic, message.payload)
+        client.on_message = lambda _client, _data, message: self._on_message(
+            message.topic, bytes(message.payload)
+        )
         try:
             client.connect(self._address.host, self._address.port, _KEEPALIVE_S)
         except (OSError, UnicodeError) as error:

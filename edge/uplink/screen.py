@@ -25,7 +25,7 @@ class Screen:
     def __init__(self, keyring: Keyring) -> None:
         self.dropped = 0
         self._keyring = keyring
-        self._allowances = {sort: Allowance(_BURST, _PER_S) for sort in Sort if sort is not Sort.NEW}
+        self._allowances = {sort: Allowance(_BURST, _PER_S) for sort in Sort}
         self._sorts: Recent[bytes, Sort] = Recent(_REMEMBERED)
         self._unanswered: Recent[bytes, bytes] = Recent(_REMEMBERED)
 
@@ -52,7 +52,7 @@ class Screen:
         return allowed
 
     def _meaning(self, name: str, payload: bytes) -> bytes:
-        """Anyone can re-encode a message or pad it with signatures, so repeats are known by what is signed."""
+        """Anyone can re-encode or pad a message, so a repeat is known by what is signed."""
         if name == "revocation":
             return self._keyring.verify_revocation(payload).digest
         order = self._keyring.verify_order(payload)

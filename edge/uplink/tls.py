@@ -3,6 +3,7 @@
 import ssl
 from pathlib import Path
 
+from edge.site.connection import Mqtt
 from edge.site.reading import BadFile
 
 
@@ -18,3 +19,8 @@ def client_context(ca_file: Path, cert_file: Path, key_file: Path) -> ssl.SSLCon
         mend = "give a readable PEM certificate, and its own key without a password"
         raise BadFile(f"{cert_file}: does not load as mqtt.cert_file with {key_file}; {mend}.") from error
     return context
+
+
+def check_tls_files(mqtt: Mqtt) -> None:
+    if mqtt.tls_files:
+        client_context(*mqtt.tls_files)

@@ -1,0 +1,35 @@
+"""Arguments and output that the commands share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import click
+
+from edge.store.journal import to_json
+
+site_argument = click.argument("site_path", metavar="SITE", type=click.Path(path_type=Path, readable=False))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+def echo_json(value: object) -> None:
+    click.echo(to_json(value))
+
+
+def echo_table(rows: Iterable[Sequence[str]]) -> None:
+    table = list(rows)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def format_reading(values: Mapping[str, float | None]) -> str:
+    return "  ".join(f"{name} {'none' if value is None else f'{value:g}'}" for name, value in values.items())
+
+
+def fail_on_error(reply: Mapping[str, object]) -> None:
+    if "error" in reply:
+        raise click.ClickException(str(reply["error"]))

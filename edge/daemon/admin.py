@@ -1,0 +1,71 @@
+"""The local control socket: one command a connection, answered with one JSON object.
+
+It lies in the state folder, and only the daemon's own user may open it.
+"""
+
+import asyncio
+import json
+import os
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from edge.store.journal import to_json
+
+_SOCKET_NAME = "control.sock"
+_COMMAND_PATIENCE_S = 5.0
+
+Handler = Callable[[], Awaitable[Mapping[str, object]]]
+
+
+class NotRunning(Exception):
+    pass
+
+
+@contextmanager
+def _socket_path(state_dir: Path) -> Iterator[str]:
+    """A socket's path may have only 107 bytes, so it is reached through the open folder."""
+    folder = os.open(state_dir, os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{_SOCKET_NAME}"
+    finally:
+        os.close(folder)
+
+
+@asynccontextmanager
+async def serve(state_dir: Path, handlers: Mapping[str, Handler]) -> AsyncIterator[None]:
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError, ValueError):
+            command = (await asyncio.wait_for(reader.readline(), _COMMAND_PATIENCE_S)).decode().strip()
+            handler = handlers.get(command)
+            reply = await handler() if handler else {"error": f"This daemon has no command {command!r}."}
+            writer.write(to_json(reply).encode())
+        writer.close()
+
+    (state_dir / _SOCKET_NAME).unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    os.fchmod(listener.fileno(), 0o600)
+    with _socket_path(state_dir) as path:
+        listener.bind(path)
+    server = await asyncio.start_unix_server(answer, sock=listener)
+    try:
+        yield
+    finally:
+        server.close()
+        (state_dir / _SOCKET_NAME).unlink(missing_ok=True)
+
+
+def ask(state_dir: Path, command: str, timeout_s: float = 10) -> dict[str, Any]:
+    """Raises NotRunning if no daemon takes the command, or OSError if the socket is barred or silent."""
+    try:
+        with socket.socket(socket.AF_UNIX) as connection, _socket_path(state_dir) as path:
+            connection.settimeout(timeout_s)
+            connection.connect(path)
+            connection.sendall(command.encode() + b"\n")
+            with connection.makefile("rb") as stream:
+                reply: dict[str, Any] = json.load(stream)
+    except (FileNotFoundError, NotADirectoryError, ConnectionError, json.JSONDecodeError):
+        raise NotRunning(f"No daemon is running on {state_dir}; start one with `edge run`.") from None
+    return reply

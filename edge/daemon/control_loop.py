@@ -1,0 +1,106 @@
+"""Read, freeze, `step()`, write. It needs no store and no uplink, so a site can be made safe without them."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from edge.control.checker import Checker, Measurement
+from edge.control.outcome import Finding, Outcome
+from edge.daemon.timings import Timings
+from edge.field.driver import Command, Driver
+from edge.field.field import Field, open_field
+from edge.site.site import Site
+
+Setpoints = Mapping[str, Sequence[float]]
+
+_POLL_SHARE_OF_CYCLE = 0.5
+_LAST_WRITE_PATIENCE_S = 3.0
+
+
+class ControlLoop:
+    def __init__(self, site: Site, checker: Checker, field: Field) -> None:
+        self.outcomes: dict[str, Outcome] = {}
+        self.unmet_limits: list[Finding] = []
+        self.step_us, self.poll_ms = Timings(), Timings()
+        self.late_cycles = 0
+        self.on_written: Callable[[str, Outcome], None] = lambda _name, _outcome: None
+        self.field = field
+        self._site, self._checker = site, checker
+        self._due_s: float | None = None
+
+    @property
+    def setpoints(self) -> Setpoints:
+        return {name: (outcome.p_kw, outcome.q_kvar) for name, outcome in self.outcomes.items()}
+
+    async def read(self) -> None:
+        """Waits for the next cycle, and polls. The first time, every device gets its whole timeout."""
+        cycle_s = self._site.cycle_s
+        if self._due_s is None:
+            await self.field.poll(patience_s=None)
+            self._due_s = time.monotonic()
+            return
+        self._due_s += cycle_s
+        await asyncio.sleep(self._due_s - time.monotonic())
+        started_s = time.monotonic()
+        if started_s > self._due_s + cycle_s / 2:
+            self.late_cycles += 1
+            self._due_s = started_s  # missed cycles are not made up
+        await self.field.poll(_POLL_SHARE_OF_CYCLE * cycle_s)
+        self.poll_ms.add((time.monotonic() - started_s) * 1000)
+
+    def decide(self, now_ms: int | None, stopped: bool) -> None:
+        checker = self._checker
+        measurements = {name: _measurement(driver) for name, driver in self.field.drivers.items()}
+        checker.freeze(measurements, time.monotonic(), now_ms, stopped)
+        step, arguments, read_ns = checker.step, checker.arguments, time.perf_counter_ns
+        started_ns = read_ns()
+        step(*arguments)
+        step_ns = read_ns() - started_ns
+        self.step_us.add(step_ns / 1000)
+        self.outcomes, self.unmet_limits = checker.outcomes(), checker.unmet_limits()
+        self.field.write(
+            {
+                name: Command(outcome.p_kw, outcome.q_kvar, partial(self.on_written, name, outcome))
+                for name, outcome in self.outcomes.items()
+            }
+        )
+
+    async def wind_down(self, after_cycle: Callable[[], None] = lambda: None) -> list[str]:
+        """Runs the safe curves to their end. Returns the devices that did not confirm the last setpoint."""
+        devices, ends_s = self._site.controlled, math.inf
+        while True:
+            await self.read()
+            is_last = time.monotonic() >= ends_s
+            self.decide(None, stopped=True)
+            after_cycle()
+            ends_s = min(ends_s, time.monotonic() + self._site.longest_curve_s)
+            if is_last or all(
+                self.setpoints[name] == (device.safe_kw, 0) for name, device in devices.items()
+            ):
+                return await self.finish_writes()
+
+    async def finish_writes(self) -> list[str]:
+        """Returns the devices that are still owed one."""
+        longest_timeout_s = max(device.timeout_s for device in self._site.devices.values())
+        deadline_s = time.monotonic() + _LAST_WRITE_PATIENCE_S + longest_timeout_s
+        while True:
+            owed = [name for name, driver in self.field.drivers.items() if driver.owes_write]
+            if not owed or time.monotonic() >= deadline_s:
+                return owed
+            self.field.write({})
+            await asyncio.sleep(min(self._site.cycle_s, 0.1))
+
+
+def _measurement(driver: Driver) -> Measurement:
+    values = [driver.values.get(point) for point in Measurement._fields[1:]]
+    return Measurement(driver.read_at_s, *[math.nan if value is None else value for value in values])
+
+
+async def make_safe(site: Site, setpoints: Setpoints) -> None:
+    """For when the daemon cannot go on, and the devices may still be following it."""
+    checker = Checker(site)
+    checker.resume_setpoints(setpoints)
+    async with open_field(site) as field:
+        await ControlLoop(site, checker, field).wind_down()

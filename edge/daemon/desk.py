@@ -1,0 +1,60 @@
+"""Answers each message that the uplink brings, and journals the refusals."""
+
+import asyncio
+from concurrent.futures import Future
+
+from edge.daemon.holdings import Holdings
+from edge.daemon.recorder import Recorder
+from edge.daemon.reporter import Reporter
+from edge.protocol.codec import digest
+from edge.protocol.refusals import Reason, Refusal
+from edge.uplink.allowance import Recent
+
+_REMEMBERED_REFUSALS = 1024
+
+
+class Desk:
+    def __init__(self, holdings: Holdings, recorder: Recorder, reporter: Reporter) -> None:
+        self._holdings, self._recorder, self._reporter = holdings, recorder, reporter
+        self._refused: Recent[bytes, Reason] = Recent(_REMEMBERED_REFUSALS)
+        self._confirmations: set[asyncio.Task[None]] = set()
+
+    async def take_order(self, payload: bytes, is_repeat: bool) -> None:
+        try:
+            await self._holdings.admit(payload)
+        except Refusal as refusal:
+            self._refuse(digest(payload), refusal, is_noise=is_repeat)
+        else:
+            self._reporter.receipt(digest(payload), None)
+
+    def take_revocation(self, payload: bytes, is_repeat: bool) -> None:
+        """The next revocation does not wait for this one to reach the disk."""
+        try:
+            saved = self._holdings.revoke(payload)
+        except Refusal as refusal:
+            self._refuse(digest(payload), refusal, is_noise=is_repeat)
+        else:
+            task = asyncio.create_task(self._confirm(digest(payload), saved))
+            self._confirmations.add(task)
+            task.add_done_callback(self._confirmations.discard)
+
+    def take_screened(self, subject: bytes, refusal: Refusal) -> None:
+        self._refuse(subject, refusal, is_noise=True)
+
+    async def _confirm(self, subject: bytes, saved: Future[bool]) -> None:
+        try:
+            await self._holdings.confirm(saved)
+        except Refusal as refusal:
+            self._reporter.receipt(subject, refusal)
+        else:
+            self._reporter.receipt(subject, None)
+
+    def _refuse(self, subject: bytes, refusal: Refusal, is_noise: bool) -> None:
+        if self._refused.get(subject) != refusal.reason:
+            self._refused[subject] = refusal.reason
+            fields = {"subject": subject, "reason": refusal.reason, "detail": refusal.detail}
+            if is_noise:
+                self._recorder.record_thinned("noise", "refusal", **fields)
+            else:
+                self._recorder.record("refusal", **fields)
+        self._reporter.receipt(subject, refusal)

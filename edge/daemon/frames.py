@@ -1,0 +1,31 @@
+"""What the two processes say to each other: MessagePack arrays, over three socket pairs.
+
+orders, revocations   uplink to control   [payload, is_repeat]
+notes                 uplink to control   ["alive", connected, problem, dropped]
+                                          ["refused", subject, reason, detail]
+                      control to uplink   the settings first, then
+                                          [name, payload, subject that this finally answers or nil]
+"""
+
+from typing import Any, NamedTuple
+
+import msgpack
+
+from edge.protocol.messages import MAX_MESSAGE_BYTES
+
+CHANNELS = ("order", "revocation", "notes")
+CHUNK_BYTES = 65_536
+HEARTBEAT_S = 0.5
+
+
+class Settings(NamedTuple):
+    """The uplink does not read the site file, which may have changed since the daemon started."""
+
+    site_id: str
+    url: tuple[str, str, int]
+    tls_files: list[str]
+    keys: list[dict[str, str]]
+
+
+def new_unpacker() -> Any:
+    return msgpack.Unpacker(max_buffer_size=2 * MAX_MESSAGE_BYTES)

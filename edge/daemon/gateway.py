@@ -1,0 +1,193 @@
+"""The control process."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import Mapping
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from edge.control.checker import Checker
+from edge.daemon import admin, restart
+from edge.daemon.clock import Clock
+from edge.daemon.control_loop import ControlLoop, Setpoints, make_safe
+from edge.daemon.desk import Desk
+from edge.daemon.holdings import Holdings, describe
+from edge.daemon.recorder import Recorder
+from edge.daemon.reporter import Reporter
+from edge.daemon.state_dir import gateway_key, take_lock
+from edge.daemon.status import device_status, site_mode
+from edge.daemon.supervisor import Supervisor
+from edge.field.field import Field, open_field
+from edge.site.site import Site
+from edge.store import latches, tables
+from edge.store.database import StoreError
+from edge.store.writer import Writer
+
+_LOCK_PATIENCE_S = 1.0
+_LAST_STATUS_S = 0.1
+
+log = logging.getLogger(__name__)
+
+
+def run_daemon(site_path: Path, site: Site) -> None:
+    """Returns after the safe curve that follows SIGTERM. It runs that curve on a failure too."""
+    handover = restart.Handover.received()
+    checker = Checker(site)
+    checker.resume_setpoints(handover.setpoints if handover else {})
+    with take_lock(site.state_dir, _LOCK_PATIENCE_S):
+        try:
+            held_setpoints = asyncio.run(_run(site_path, site, checker, handover))
+        except Exception:
+            log.error("The daemon cannot go on; running the safe curve.")
+            asyncio.run(make_safe(site, {}))
+            raise
+    if held_setpoints is not None:
+        restart.hand_over(site_path, site, held_setpoints)
+
+
+async def _run(
+    site_path: Path, site: Site, checker: Checker, handover: restart.Handover | None
+) -> Setpoints | None:
+    with closing(Writer(tables.open_store(site.state_dir))) as writer:
+        async with open_field(site) as field:
+            return await _Gateway(site_path, site, checker, field, writer).run(handover)
+
+
+class _Gateway:
+    def __init__(self, site_path: Path, site: Site, checker: Checker, field: Field, writer: Writer) -> None:
+        self._site_path, self._site, self._writer = site_path, site, writer
+        self._run, self._stopped = latches.begin_run(site.state_dir)
+        self._key = gateway_key(site.state_dir)
+        self._clock = Clock(site.clock.has_rtc)
+        self._recorder = Recorder(writer, self._clock)
+        self._loop = ControlLoop(site, checker, field)
+        self._loop.on_written = self._recorder.note_write
+        self._uplink = Supervisor(site)
+        self._reporter = Reporter(site.id, self._run, self._key, self._clock, self._uplink)
+        self._holdings = Holdings(site, checker, writer, self._recorder, self._clock)
+        self._exiting = self._restarting = False
+        self._latching = asyncio.Lock()
+
+        self._recorder.record("start", run=self._run, version=version("vpp-edge"), stopped=self._stopped)
+        with tables.reading_store(site.state_dir) as database:
+            self._holdings.restore(database)
+
+    async def run(self, handover: restart.Handover | None) -> Setpoints | None:
+        """Returns the setpoints to hold if it ends for a restart."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._begin_exit)
+        handlers: dict[str, admin.Handler] = {
+            "status": self._tell_status,
+            "stop": lambda: self._latch(True),
+            "release": lambda: self._latch(False),
+            "restart": self._begin_restart,
+        }
+        gc.collect()
+        gc.freeze()  # a full collection of all that Numba imported would take a cycle's time
+        await self._cycle()
+        async with admin.serve(self._site.state_dir, handlers), asyncio.TaskGroup() as tasks:
+            if handover:
+                tasks.create_task(handover.dismiss_guard())
+            desk = Desk(self._holdings, self._recorder, self._reporter)
+            uplink = tasks.create_task(self._uplink.run(desk, self._note_uplink_fault))
+            while not (self._exiting or self._restarting):
+                await self._cycle()
+            holding = await self._finish()
+            uplink.cancel()
+        return self._loop.setpoints if holding else None
+
+    async def _cycle(self) -> None:
+        await self._loop.read()
+        now_ms = self._clock.now_ms()
+        self._holdings.prepare_cycle(now_ms)
+        self._loop.decide(now_ms, self._stopped)
+        self._report()
+
+    def _report(self) -> None:
+        loop = self._loop
+        self._recorder.note_cycle(loop)
+        self._reporter.escalations(loop.outcomes)
+        modes = [
+            (outcome.mode, outcome.cause, outcome.plan and outcome.plan.digest)
+            for outcome in loop.outcomes.values()
+        ]
+        permits = [plan.permit.digest for plan in self._holdings.plans]
+        self._reporter.status((modes, permits, self._stopped, self._writer.problem), self._status)
+
+    async def _finish(self) -> bool:
+        """Returns whether the setpoints are to be held. A curve that is under way is never frozen."""
+        if not self._exiting and not self._stopped:
+            await self._loop.finish_writes()
+        holding = not self._exiting and not self._stopped
+        unconfirmed = [] if holding else await self._loop.wind_down(self._report)
+        if (now_ms := self._clock.now_ms()) is not None:
+            self._holdings.save_energy(now_ms)
+        self._recorder.flush()
+        self._recorder.record("exit" if self._exiting else "restart", unconfirmed=unconfirmed)
+        self._reporter.status(None, self._status, at_once=True)
+        await asyncio.sleep(_LAST_STATUS_S)
+        if holding and self._exiting:
+            return await self._finish()
+        return not self._exiting
+
+    def _begin_exit(self) -> None:
+        self._exiting = True
+
+    async def _begin_restart(self) -> Mapping[str, object]:
+        if problem := await restart.preflight(self._site_path, self._site):
+            return {"error": f"Not restarted. {problem}"}
+        self._restarting = True
+        return {"run": self._run}
+
+    async def _latch(self, stopped: bool) -> Mapping[str, object]:
+        """A stop holds at once, whatever the disk does. A release holds only once it is on disk."""
+        self._stopped = self._stopped or stopped
+        async with self._latching:
+            try:
+                await asyncio.to_thread(latches.latch_stop, self._site.state_dir, stopped)
+                self._stopped, problem = stopped, None
+            except StoreError as error:
+                problem = (
+                    f"{'Stopped, but only until the next start' if stopped else 'Not released'}. {error}"
+                )
+        self._recorder.record("stop" if stopped else "release", saved=problem is None)
+        return {"error": problem} if problem else {}
+
+    def _note_uplink_fault(self, detail: str) -> None:
+        self._recorder.record_thinned("uplink", "fault", detail=detail)
+
+    async def _tell_status(self) -> Mapping[str, object]:
+        local = {"site": self._site.id, "run": self._run, "pid": os.getpid(), "uplink_pid": self._uplink.pid}
+        return {**local, "gateway_key": bytes(self._key.verify_key), **self._status()}
+
+    def _status(self) -> dict[str, object]:
+        loop, uplink, plans = self._loop, self._uplink, self._holdings.plans
+        devices = {
+            name: device_status(driver, loop.outcomes.get(name))
+            for name, driver in loop.field.drivers.items()
+        }
+        return {
+            "mode": site_mode(loop, self._stopped or self._exiting),
+            "exiting": self._exiting,
+            "devices": {name: status for name, status in devices.items() if name in loop.outcomes},
+            "meters": {name: status for name, status in devices.items() if name not in loop.outcomes},
+            "permits": [plan.permit.digest for plan in plans],
+            "plans": [describe(plan) for plan in plans],
+            "unmet_limits": [finding.as_fields() for finding in loop.unmet_limits],
+            "clock_trusted": self._clock.now_ms() is not None,
+            "store_error": self._writer.problem,
+            "link": {
+                "connected": uplink.connected,
+                "error": uplink.problem,
+                "restarts": uplink.restarts,
+                "dropped": uplink.dropped,
+            },
+            "cycles": loop.step_us.count,
+            "late_cycles": loop.late_cycles,
+            "step_us": loop.step_us.summary(),
+            "poll_ms": loop.poll_ms.summary(),
+        }

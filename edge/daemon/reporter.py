@@ -1,0 +1,65 @@
+"""Signs and sends what goes up. The gateway's key stays in the control process."""
+
+import time
+from collections.abc import Callable, Mapping
+from itertools import count
+
+from nacl.signing import SigningKey
+
+from edge.control.image import Policy
+from edge.control.outcome import Outcome
+from edge.daemon.clock import Clock
+from edge.daemon.recorder import plan_fields
+from edge.daemon.supervisor import Supervisor
+from edge.protocol.codec import encode, pack
+from edge.protocol.refusals import TRY_AGAIN, Refusal
+from edge.protocol.signing import sign
+
+_STATUS_EVERY_S = 10.0
+_STATUS_AT_MOST_EVERY_S = 0.2
+
+
+class Reporter:
+    def __init__(self, site_id: str, run: int, key: SigningKey, clock: Clock, uplink: Supervisor) -> None:
+        self._site_id, self._run, self._key, self._clock, self._uplink = site_id, run, key, clock, uplink
+        self._seq = count(1)
+        self._reported: object = None
+        self._reported_s = -_STATUS_EVERY_S
+        self._escalated: dict[object, float] = {}
+
+    def receipt(self, subject: bytes, refusal: Refusal | None) -> None:
+        fields: dict[str, object] = {"subject": subject, "result": "accepted"}
+        if refusal:
+            fields |= {"result": "refused", "reason": refusal.reason.value, "detail": refusal.detail}
+        is_final = refusal is None or refusal.reason not in TRY_AGAIN
+        self._send("receipt", fields, subject if is_final else None)
+
+    def status(self, gist: object, status: Callable[[], Mapping[str, object]], at_once: bool = False) -> None:
+        """Sends it on connecting, when its gist has changed, and every ten seconds."""
+        gist, since_s = (gist, self._uplink.connections), time.monotonic() - self._reported_s
+        due_after_s = _STATUS_EVERY_S if gist == self._reported else _STATUS_AT_MOST_EVERY_S
+        if self._uplink.connected and (at_once or since_s >= due_after_s):
+            self._reported, self._reported_s = gist, time.monotonic()
+            self._send("status", status())
+
+    def escalations(self, outcomes: Mapping[str, Outcome]) -> None:
+        """Each is sent at once, and every ten seconds for as long as it stands."""
+        now_s = time.monotonic()
+        self._escalated = {
+            key: at_s for key, at_s in self._escalated.items() if now_s < at_s + _STATUS_EVERY_S
+        }
+        for name, outcome in outcomes.items():
+            verdict = outcome.verdict
+            stands = verdict is not None and verdict.action is Policy.ESCALATE and self._uplink.connected
+            if verdict and stands and (name, verdict.identity) not in self._escalated:
+                self._escalated[name, verdict.identity] = now_s
+                self._send("escalation", {"device": name, **verdict.as_fields(), **plan_fields(verdict.plan)})
+
+    def _send(self, name: str, fields: Mapping[str, object], answered: bytes | None = None) -> None:
+        head = {
+            "site": self._site_id,
+            "run": self._run,
+            "seq": next(self._seq),
+            "at_ms": self._clock.stamp_ms(),
+        }
+        self._uplink.publish(name, encode(sign(name, pack({**head, **fields}), self._key)), answered)

@@ -1,0 +1,22 @@
+"""Percentiles of recent durations, in fixed memory."""
+
+import numpy as np
+
+
+class Timings:
+    def __init__(self, capacity: int = 10_000) -> None:
+        self.count = 0
+        self._samples = np.empty(capacity)
+
+    def add(self, duration: float) -> None:
+        self._samples[self.count % len(self._samples)] = duration
+        self.count += 1
+
+    def summary(self) -> dict[str, float | None]:
+        """Each figure is a sample that was really seen: the nearest rank, rounded up."""
+        ordered = np.sort(self._samples[: self.count])
+        ranks = {"p50": 50, "p99": 99, "max": 100}
+        return {
+            name: round(float(ordered[-(-len(ordered) * percent // 100) - 1]), 2) if len(ordered) else None
+            for name, percent in ranks.items()
+        }
