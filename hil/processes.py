@@ -1,0 +1,130 @@
+"""The programs that a rig starts: a broker and the daemon. Each is ended by its own process id."""
+
+import ctypes
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+from edge.daemon import admin
+from edge.site.site import state_dir_of
+
+_PR_SET_PDEATHSIG = 1
+_FIRST_START_S = 300.0  # the kernel may have to be compiled, on a slow machine
+
+T = TypeVar("T")
+
+
+class RigError(Exception):
+    pass
+
+
+def wait_for(condition: Callable[[], T | None], what: str, timeout_s: float = 15) -> T:
+    deadline_s = time.monotonic() + timeout_s
+    while not (result := condition()):
+        if time.monotonic() > deadline_s:
+            raise RigError(f"Waited {timeout_s:g} s in vain for {what}.")
+        time.sleep(0.02)
+    return result
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+class _Program:
+    def __init__(self, command: Sequence[str], log_path: Path) -> None:
+        self.log_path = log_path
+        self.process: subprocess.Popen[bytes] | None = None
+        self._command = command
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def _launch(self, is_ready: Callable[[], object], what: str, timeout_s: float) -> None:
+        prctl = ctypes.CDLL(None).prctl
+        with self.log_path.open("ab") as log:
+            process = self.process = subprocess.Popen(
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),  # even if the rig is killed
+            )
+        wait_for(lambda: process.poll() is not None or is_ready(), what, timeout_s)
+        if process.poll() is not None:
+            last_words = self.log_path.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise RigError(f"{what.capitalize()} ended at once: {last_words}")
+
+
+class Broker(_Program):
+    """Mosquitto if it is on PATH, else the embedded stand-in. It keeps its port across restarts."""
+
+    def __init__(self, folder: Path, mosquitto_settings: str = "") -> None:
+        self.port = free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        if mosquitto := shutil.which("mosquitto"):
+            settings = folder / "mosquitto.conf"
+            # Started as root, it would otherwise change user, and so outlive a rig that is killed.
+            common = (
+                f"user root\nlistener {self.port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n"
+            )
+            settings.write_text(common + mosquitto_settings)
+            self.name, command = "Mosquitto", [mosquitto, "-c", str(settings)]
+        elif find_spec("amqtt"):
+            self.name, command = "amqtt", [sys.executable, "-P", "-m", "hil.embedded_broker", str(self.port)]
+        else:
+            raise RigError('There is no MQTT broker: put Mosquitto on PATH, or run: pip install "amqtt<0.13"')
+        super().__init__(command, folder / "broker.log")
+
+    def start(self) -> None:
+        self._launch(self._is_listening, "the broker", timeout_s=60)
+
+    def _is_listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Daemon(_Program):
+    def __init__(self, site_path: Path) -> None:
+        super().__init__(
+            [sys.executable, "-P", "-m", "edge", "run", str(site_path)], site_path.with_name("daemon.log")
+        )
+        self.state_dir = state_dir_of(site_path)
+
+    def start(self) -> None:
+        self._launch(self.status, "the daemon", _FIRST_START_S)
+
+    def kill(self) -> None:
+        """Also waits for its uplink, which ends by itself."""
+        uplink_pid = self.status().get("uplink_pid")
+        super().kill()
+        if uplink_pid:
+            wait_for(lambda: not is_running(uplink_pid), "the uplink to end")
+
+    def status(self) -> dict[str, Any]:
+        """Empty while it is not running."""
+        try:
+            return admin.ask(self.state_dir, "status")
+        except (admin.NotRunning, TimeoutError):
+            return {}
+
+    def wait_for_link(self) -> None:
+        wait_for(lambda: self.status().get("link", {}).get("connected"), "the daemon to reach the broker", 45)
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False

@@ -1,0 +1,33 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="Fail the run if any test is skipped.")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.config.getoption("--fail-on-skip"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def mosquitto():
+    """For tests that the embedded stand-in must not serve."""
+    return shutil.which("mosquitto") or pytest.skip("Mosquitto is not on PATH")
+
+
+@pytest.fixture(scope="session")
+def example_site():
+    """The folder of the example site that is kept beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "example"
+    return folder if folder.is_dir() else pytest.skip("../shared/example is not beside this checkout")
