@@ -4,6 +4,8 @@ A reading is judged against every setpoint of the last `settle_s`, and a belief 
 reading forces it to. So a device that is merely late teaches nothing, and the loop does not swing.
 """
 
+import math
+
 from edge.control.image import Belief, Device, Kind
 from edge.control.kernel import clip, kernel
 from edge.control.window import add_to_window
@@ -64,26 +66,20 @@ def update_belief(device: Device, now_s: float) -> None:
         _learn(device, now_s)
 
     # Some devices report later than they act, so a setpoint that has not shown yet may be in force.
-    noise_kw = _PROBE_OF_RATING * device.spec.rating_kw
-    if power_kw >= _expected(belief, belief.unseen_high_kw) - noise_kw:
-        belief.unseen_high_kw = setpoint_kw
-    if power_kw <= _expected(belief, belief.unseen_low_kw) + noise_kw:
-        belief.unseen_low_kw = setpoint_kw
-    belief.unseen_high_kw = clip(belief.unseen_high_kw, setpoint_kw, belief.setpoints.high)
     belief.unseen_low_kw = clip(belief.unseen_low_kw, belief.setpoints.low, setpoint_kw)
-    belief.low_kw = min(power_kw, _expected(belief, belief.unseen_low_kw))
-    belief.high_kw = max(power_kw, _expected(belief, belief.unseen_high_kw))
+    belief.unseen_high_kw = clip(belief.unseen_high_kw, setpoint_kw, belief.setpoints.high)
+    belief.low_kw = min(power_kw, attainable(belief, belief.unseen_low_kw) + belief.bias_kw)
+    belief.high_kw = max(power_kw, attainable(belief, belief.unseen_high_kw) + belief.bias_kw)
+    if power_kw <= belief.low_kw + belief.probe_kw:
+        belief.unseen_low_kw = math.inf
+    if power_kw >= belief.high_kw - belief.probe_kw:
+        belief.unseen_high_kw = -math.inf
 
     unused_probe_kw = belief.side * belief.probe_kw if belief.short else 0.0
     belief.over_kw = max(belief.bias_kw, 0.0) + max(-unused_probe_kw, 0.0)
     belief.under_kw = max(-belief.bias_kw, 0.0) + max(unused_probe_kw, 0.0)
     astray = abs(belief.bias_kw) > _ASTRAY_OF_RATING * device.spec.rating_kw
     device.output.following = not (astray or (belief.short and device.spec.kind == Kind.BATTERY))
-
-
-@kernel
-def _expected(belief: Belief, setpoint_kw: float) -> float:
-    return attainable(belief, setpoint_kw) + belief.bias_kw
 
 
 @kernel
