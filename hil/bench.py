@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from edge.control.compiled import compiled_find_nearest
 from edge.control.image import Rule
+from edge.control.site_tables import SiteTables
 from edge.daemon.timings import Timings
 from hil.processes import RigError
 from hil.reference import STEP_COUNT, Reference
@@ -23,21 +25,23 @@ _AGREEMENT_OF_RATING = 1e-6
 _BASE_LOAD_KW = (50, 150)
 
 
-def _microseconds(call: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+def _time(timings: Timings, call: Callable[..., Any], *arguments: Any) -> Any:
     started_ns = time.perf_counter_ns()
     result = call(*arguments)
-    return (time.perf_counter_ns() - started_ns) / 1000, result
+    timings.add((time.perf_counter_ns() - started_ns) / 1000)
+    return result
 
 
-class _Daqp:
-    """The same requests, boxes and limits, handed to daqp. Only its solving is timed."""
+class _Comparison:
+    """Hands a cycle's requests, boxes and limits to our correction alone and to daqp, and times the solving."""
 
-    def __init__(self, virtual: VirtualSite, cycles: int) -> None:
+    def __init__(self, tables: SiteTables, cycles: int) -> None:
         import daqp
 
-        self.cold_us, self.warm_us, self.difference = Timings(cycles), Timings(cycles), 0.0
-        self._solve, self._model = daqp.solve, daqp.Model()
-        self._tables = tables = virtual.checker.tables
+        self.timings = {name: Timings(cycles) for name in ("correction_us", "daqp_cold_us", "daqp_warm_us")}
+        self.difference = 0.0
+        self._find_nearest, self._solve, self._model = compiled_find_nearest(), daqp.solve, daqp.Model()
+        self._variables, self._nodes = tables.variables, tables.nodes
         self._weights = tables.variables["weight"].copy()
         self._costs = np.diag(1 / self._weights)
         columns = np.arange(len(self._weights))
@@ -46,36 +50,35 @@ class _Daqp:
         )
 
     def compare(self) -> None:
-        variables, nodes = self._tables.variables, self._tables.nodes
-        linear = -variables["want"] / self._weights
+        variables, nodes = self._variables, self._nodes
+        linear, ours = -variables["want"] / self._weights, variables["at"].copy()
         lower = np.concatenate([variables["path"][:, 2], nodes["low_kw"]])
         upper = np.concatenate([variables["path"][:, 3], nodes["high_kw"]])
-        cold_us, (answer, _, flag, _) = _microseconds(
-            self._solve, self._costs, linear, self._members, upper, lower
-        )
-        if not self.cold_us.count:
-            self._model.setup(self._costs, linear, self._members, upper, lower)
-        warm_us, _ = _microseconds(self._solve_warm, linear, upper, lower)
-        self.cold_us.add(cold_us)
-        self.warm_us.add(warm_us)
-        difference = float(np.max(np.abs(answer - variables["nearest"]) / self._weights))
+        problem = self._costs, linear, self._members, upper, lower
+        if not self.timings["daqp_warm_us"].count:
+            self._model.setup(*problem)
+        _time(self.timings["correction_us"], self._find_nearest, variables, nodes)
+        theirs, _, flag, _ = _time(self.timings["daqp_cold_us"], self._solve, *problem)
+        _time(self.timings["daqp_warm_us"], self._solve_warm, linear, upper, lower)
+        difference = float(np.max(np.abs(theirs - ours) / self._weights))
         self.difference = max(self.difference, difference)
         if flag < 0 or not difference <= _AGREEMENT_OF_RATING:
-            raise RigError(
-                f"daqp's answer (flag {flag}) differs from the checker's by {difference:.1e} of rating."
-            )
+            raise RigError(f"daqp's answer (flag {flag}) differs from ours by {difference:.1e} of rating.")
 
     def _solve_warm(self, linear: Any, upper: Any, lower: Any) -> Any:
         self._model.update(f=linear, bupper=upper, blower=lower)
         return self._model.solve()
 
 
-def _time_steps(breaks_limits: bool, cycles: int) -> tuple[Timings, _Daqp | None]:
+def _time_case(reference: Reference, breaks_limits: bool, cycles: int) -> dict[str, Any]:
     """The plan takes a new step, and the base load a new value, in every cycle."""
-    reference, timings, draw = Reference(), Timings(cycles), random.Random(0)
-    virtual = VirtualSite(reference.site(), reference.plant())
+    virtual, timings, draw = (
+        VirtualSite(reference.site(), reference.plant()),
+        Timings(cycles),
+        random.Random(0),
+    )
     checker = virtual.checker
-    peer = _Daqp(virtual, cycles) if breaks_limits and find_spec("daqp") else None
+    comparison = _Comparison(checker.tables, cycles) if breaks_limits and find_spec("daqp") else None
     start_ms, step_ms = virtual.now_ms, round(virtual.site.cycle_s * 1000)
     virtual.admit(reference.order(virtual.signers, breaks_limits, virtual.site.cycle_s, start_ms))
     for cycle in range(-_WARM_UP_CYCLES, cycles):
@@ -84,43 +87,31 @@ def _time_steps(breaks_limits: bool, cycles: int) -> tuple[Timings, _Daqp | None
         checker.freeze(
             virtual.measurements, virtual.plant.now_s, start_ms + cycle % STEP_COUNT * step_ms, False
         )
-        step_us, _ = _microseconds(checker.step, *checker.arguments)
+        _time(timings if cycle >= 0 else Timings(1), checker.step, *checker.arguments)
         virtual.write()
         if cycle < 0:
             continue
-        timings.add(step_us)
         rules = {outcome.verdict.rule for outcome in virtual.outcomes.values() if outcome.verdict}
         if rules != ({Rule.EXPORT_LIMIT} if breaks_limits else set()):
             raise RigError(f"Cycle {cycle} is not the case that is being timed: its verdicts are {rules}.")
-        if peer:
-            peer.compare()
-    return timings, peer
+        if comparison:
+            comparison.compare()
+    result: dict[str, Any] = {"correct_us" if breaks_limits else "pass_us": timings.summary()}
+    if comparison:
+        result |= {name: timings.summary() for name, timings in comparison.timings.items()}
+        result["daqp_difference"] = comparison.difference
+    return result
 
 
 def time_in_loop(cycles: int) -> dict[str, Any]:
-    passing, _ = _time_steps(False, cycles)
-    correcting, peer = _time_steps(True, cycles)
-    site, correct_us = Reference().site(), correcting.summary()
-    result: dict[str, Any] = {
+    """Bounds that bind are what slows daqp, so it is also met on a site whose ramps never do."""
+    reference = Reference()
+    size = {"devices": len(reference.kinds), "groups": len(reference.site()["groups"]), "cycles": cycles}
+    return {
         "machine": f"{platform.machine()}, Python {platform.python_version()}",
-        "reference": {
-            "devices": len(site["devices"]) - 1,
-            "groups": len(site["groups"]),
-            "cycles": cycles,
-            "pass_us": passing.summary(),
-            "correct_us": correct_us,
-        },
-        "daqp": None,
+        "reference": size | _time_case(reference, False, cycles) | _time_case(reference, True, cycles),
+        "without_ramps": _time_case(Reference(ramps_bind=False), True, cycles),
     }
-    if peer:
-        result["daqp"] = {"difference": peer.difference}
-        for name, timings in (("cold", peer.cold_us), ("warm", peer.warm_us)):
-            summary: Any = timings.summary()
-            result["daqp"] |= {
-                f"{name}_us": summary,
-                f"{name}_ratio": round(summary["p50"] / correct_us["p50"], 1),
-            }
-    return result
 
 
 def time_in_daemon(duration_s: float) -> dict[str, Any]:

@@ -28,7 +28,10 @@ _KINDS = ("battery", "pv", "battery", "battery", "pv", "battery", "load", "batte
 
 
 class Reference:
-    def __init__(self) -> None:
+    def __init__(self, ramps_bind: bool = True) -> None:
+        self._ramp_ratings_per_s = (
+            2 if ramps_bind else 20
+        )  # a fifth of the rating a cycle, or any move at all
         draw = random.Random(_SEED)
         self.kinds = {f"unit{index:02}": _KINDS[index % len(_KINDS)] for index in range(DEVICE_COUNT)}
         self.ratings_kw = {name: float(draw.randrange(50, 251, 10)) for name in self.kinds}
@@ -77,7 +80,7 @@ class Reference:
 
     def _device(self, name: str) -> dict[str, Any]:
         kind, rating_kw = self.kinds[name], self.ratings_kw[name]
-        device = {"kind": kind, "ramp_kw_per_s": 20 * rating_kw, "settle_s": 0.1}
+        device = {"kind": kind, "ramp_kw_per_s": self._ramp_ratings_per_s * rating_kw, "settle_s": 0.1}
         device |= {} if kind == "pv" else {"min_kw": -rating_kw}
         device |= {} if kind == "load" else {"max_kw": rating_kw}
         return device | ({"capacity_kwh": 1e4} if kind == "battery" else {})

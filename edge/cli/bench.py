@@ -1,4 +1,4 @@
-import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -6,11 +6,20 @@ import click
 from edge.cli.common import echo_json, echo_table, json_option
 
 _BUDGET_US = 100
+_CASES = {"reference": "Reference site, µs", "without_ramps": "Without ramps, µs"}
+_LABELS = {
+    "pass_us": "step(), passing",
+    "correct_us": "step(), correcting",
+    "step_us": "step(), correcting",
+    "correction_us": "the correction alone",
+    "daqp_cold_us": "daqp, from scratch",
+    "daqp_warm_us": "daqp, warm-started",
+}
 
 
 @click.command()
 @click.option(
-    "--cycles", default=20_000, type=click.IntRange(100, 1_000_000), show_default=True, help="Cycles to time."
+    "--cycles", default=5000, type=click.IntRange(100, 1_000_000), show_default=True, help="Cycles to time."
 )
 @click.option(
     "--daemon-s",
@@ -34,35 +43,36 @@ def bench(cycles: int, daemon_s: float, as_json: bool) -> None:
             result["daemon"] = time_in_daemon(daemon_s)
     except RigError as error:
         raise click.ClickException(str(error)) from error
-    ours = {
-        "step(), pass": result["reference"]["pass_us"],
-        "step(), correct": result["reference"]["correct_us"],
-    }
-    if daemon_s:
-        ours["step(), correct, in the daemon"] = result["daemon"]["step_us"]
-    result["ok"] = all(timing["p99"] < _BUDGET_US for timing in ours.values())
+    steps = [result["reference"]["pass_us"], *(result[case]["correct_us"] for case in _CASES)]
+    steps += [result["daemon"]["step_us"]] if daemon_s else []
+    result["ok"] = all(timing["p99"] < _BUDGET_US for timing in steps)
     if as_json:
         echo_json(result)
     else:
-        _echo(result, ours)
-    sys.exit(0 if result["ok"] else 1)
+        _echo(result)
+    if not result["ok"]:
+        raise click.ClickException(f"A p99 of step() is over the budget of {_BUDGET_US} µs.")
 
 
-def _echo(result: dict[str, Any], timings: dict[str, Any]) -> None:
-    peer = result["daqp"]
-    if peer:
-        timings = timings | {"daqp, from scratch": peer["cold_us"], "daqp, warm-started": peer["warm_us"]}
-    rows = [(name, *(f"{figure:.1f}" for figure in timing.values())) for name, timing in timings.items()]
-    click.echo(
-        f"{result['reference']['devices']} devices in {result['reference']['groups']} groups, on {result['machine']}\n"
-    )
-    echo_table([("µs", "p50", "p99", "max"), *rows])
-    if peer:
-        click.echo(
-            f"\nThe whole step is {peer['cold_ratio']} times as fast as daqp's correction alone from scratch, and "
-            f"{peer['warm_ratio']} times warm-started.\nTheir answers differ by {peer['difference']:.0e} of rating at most."
-        )
+def _echo(result: dict[str, Any]) -> None:
+    reference = result["reference"]
+    click.echo(f"{reference['devices']} devices in {reference['groups']} groups, on {result['machine']}")
+    for case, title in (*_CASES.items(), ("daemon", "In the daemon, µs")):
+        if case in result:
+            click.echo()
+            echo_table([(title, "p50", "p99", "max", ""), *_rows(result[case])])
+    if "daqp_difference" in reference:
+        difference = max(result[case]["daqp_difference"] for case in _CASES)
+        click.echo(f"\ndaqp's answers differ from ours by at most {difference:.0e} of rating.")
     else:
         click.echo("\ndaqp is not installed; the `bench` extra adds it as a peer.")
-    if not result["ok"]:
-        click.echo(f"A p99 is over the budget of {_BUDGET_US} µs.")
+
+
+def _rows(case: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    for key, label in _LABELS.items():
+        if timing := case.get(key):
+            note = ""
+            if key.startswith("daqp"):
+                alone, whole = (timing["p50"] / case[ours]["p50"] for ours in ("correction_us", "correct_us"))
+                note = f"{alone:.1f} times the correction, {whole:.1f} times the whole step"
+            yield label, *(f"{figure:.1f}" for figure in timing.values()), note

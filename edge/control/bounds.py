@@ -12,8 +12,7 @@ def bound_by_device(device: Device) -> None:
     spec, demand = device.spec, device.demand
     low_kw, high_kw = spec.min_kw, spec.max_kw
     if spec.kind == Kind.BATTERY:
-        # The power that would use up what is left within the look-ahead. It tapers to zero at the limit.
-        kw_per_pct = spec.kws_per_pct / spec.look_ahead_s if device.soc.at_s > -math.inf else 0.0
+        kw_per_pct = spec.kw_per_pct if device.soc.at_s > -math.inf else 0.0
         low_kw = clip((device.soc.value - spec.max_soc_pct) * kw_per_pct, low_kw, 0.0)
         high_kw = clip((device.soc.value - spec.min_soc_pct) * kw_per_pct, 0.0, high_kw)
     demand.hard_low_kw, demand.hard_high_kw = low_kw, high_kw

@@ -1,4 +1,4 @@
-"""Compiles `step()` with Numba, or loads it from Numba's cache."""
+"""Compiles the kernel with Numba, or loads it from Numba's cache."""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,29 +6,23 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from edge.control import image
 from edge.control.kernel import FUNCTIONS
-from edge.control.nearest import Variable
-from edge.control.records import new_table
+from edge.control.nearest import Variable, find_nearest
+from edge.control.records import Table, new_table
 from edge.control.step import step
 
 # Without Numba's runtime, code that allocates does not compile.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_LAYOUTS = (image.Cycle, image.Device, image.Node, Variable, image.Plan, image.Term, image.Day)
 
 
 @cache
 def compiled_step() -> Callable[..., None]:
     """Takes the arguments of `step`, and does not check their types."""
-    import numba
-    from numba.extending import register_jitable
-
-    for function in FUNCTIONS:
-        register_jitable(**_OPTIONS)(function)
-
     # Numba's cache watches only the entry's own file, but keys on what the entry closes over.
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    source_digest = sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    source_digest = _source_digest()
 
     def entry(
         cycles: Any, devices: Any, nodes: Any, variables: Any, plans: Any, terms: Any, days: Any, values: Any
@@ -36,6 +30,42 @@ def compiled_step() -> Callable[..., None]:
         _ = source_digest
         step(cycles, devices, nodes, variables, plans, terms, days, values)
 
-    signature = (*(numba.typeof(new_table(layout, 1)) for layout in _LAYOUTS), numba.float64[::1])
+    layouts = (image.Cycle, image.Device, image.Node, Variable, image.Plan, image.Term, image.Day)
+    return _compile(entry, *(new_table(layout, 1) for layout in layouts), np.empty(1))
+
+
+@cache
+def compiled_find_nearest() -> Callable[..., None]:
+    """The correction alone, to be timed beside other solvers."""
+    source_digest = _source_digest()
+
+    def entry(variables: Any, nodes: Any) -> None:
+        _ = source_digest
+        find_nearest(variables, nodes)
+
+    return _compile(entry, new_table(Variable, 1), new_table(image.Node, 1))
+
+
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _compile(entry: Callable[..., None], *examples: object) -> Callable[..., None]:
+    numba = _numba_with_kernel()
+    signature = tuple(map(numba.typeof, examples))
     compiled: Callable[..., None] = numba.njit(cache=True, **_OPTIONS)(entry).compile(signature)
     return compiled
+
+
+@cache
+def _numba_with_kernel() -> Any:
+    import numba
+    from numba.extending import register_jitable
+
+    for function in FUNCTIONS:
+        # Work on one device is inlined into the loop over all. Inlining the loops too only slows the build.
+        has_loop = not {Table[image.Device], Table[Variable]}.isdisjoint(function.__annotations__.values())
+        inline = "always" if function is step else "never"
+        register_jitable(forceinline=not has_loop, inline=inline, **_OPTIONS)(function)
+    return numba

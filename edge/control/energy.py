@@ -9,6 +9,7 @@ from edge.control.records import Table
 from edge.control.verdicts import rule_on
 
 _DAY_MS = 86_400_000
+_HOURS_PER_S = 1 / 3600
 
 
 @kernel
@@ -29,19 +30,19 @@ def has_energy_left(plan: Plan, term: Term, days: Table[Day], index: int, now_ms
 
 @kernel
 def book_energy(
-    cycle: Cycle, devices: Table[Device], plans: Table[Plan], terms: Table[Term], days: Table[Day]
+    cycle: Cycle, device: Device, index: int, plans: Table[Plan], terms: Table[Term], days: Table[Day]
 ) -> None:
-    for index, device in enumerate(devices):
-        if device.output.plan != NONE:
-            plan = plans[device.output.plan]
+    if device.output.plan != NONE:
+        plan, booked_s = plans[device.output.plan], cycle.elapsed_s
+        if device.unbooked_s:
             # A device runs on while the daemon is down, so the gap is booked at the power found after it.
-            gap_s = min(device.unbooked_s, (cycle.now_ms - plan.start_ms) / 1000)
-            energy_kwh = _spending_kw(device) * (cycle.elapsed_s + gap_s) / 3600
-            terms[plan.first_term + index].used_kwh += energy_kwh
-            if plan.first_day != NONE:
-                days[plan.first_day + index].used_kwh += energy_kwh
-        if device.output.plan != NONE or device.power.usable:
-            device.unbooked_s = 0.0
+            booked_s += min(device.unbooked_s, (cycle.now_ms - plan.start_ms) / 1000)
+        energy_kwh = _spending_kw(device) * booked_s * _HOURS_PER_S
+        terms[plan.first_term + index].used_kwh += energy_kwh
+        if plan.first_day != NONE:
+            days[plan.first_day + index].used_kwh += energy_kwh
+    if device.power.usable:
+        device.unbooked_s = 0.0
 
 
 @kernel

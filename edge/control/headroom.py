@@ -7,7 +7,7 @@ cap stands above its device's reach only as far as the limits could bear, should
 
 from edge.control.belief import counted
 from edge.control.correction import blame_node
-from edge.control.image import Device, Node
+from edge.control.image import Claims, Device, Node
 from edge.control.kernel import NONE, ROUNDING_KW, clip, kernel
 from edge.control.nearest import Variable
 from edge.control.records import Table
@@ -15,80 +15,104 @@ from edge.control.records import Table
 
 @kernel
 def hand_out_headroom(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
-    """Moves each variable from its nearest point to the setpoint for this cycle."""
-    for index, device in enumerate(devices):
-        demand, variable = device.demand, variables[index]
-        variable.found = variable.nearest = variable.at
-        if device.power.fresh:
-            variable.at = counted(device.belief, clip(device.output.p_kw, demand.least_kw, demand.most_kw))
-    _advance(devices, nodes, variables)
-
+    """Sets `found`: from the last setpoint toward the nearest point, and from there toward the full cap."""
+    _clear_claims(nodes)
     any_beyond_reach = False
     for index, device in enumerate(devices):
-        demand, variable = device.demand, variables[index]
-        if device.spec.level_count and abs(variable.at - variable.found) > ROUNDING_KW:
-            demand.base_kw = clip(device.output.p_kw, demand.least_kw, demand.most_kw)  # no half stages
-        variable.found = variable.at
-        if _may_exceed_reach(device, variable):
-            variable.found, any_beyond_reach = demand.base_kw, True
-    if any_beyond_reach:
-        _advance(devices, nodes, variables)
+        variable = variables[index]
+        start_kw = counted(device.belief, _standing_kw(device)) if device.power.fresh else variable.at
+        _claim(device, variable, nodes[device.spec.node], start_kw, variable.at)
+        any_beyond_reach |= counted(device.belief, device.demand.base_kw) != device.demand.base_kw
+    _settle_claims(devices, nodes, variables)
+    if not any_beyond_reach:
+        return
 
+    _clear_claims(nodes)
     for index, device in enumerate(devices):
-        demand, variable = device.demand, variables[index]
-        whole = device.spec.level_count > 0 or not device.power.fresh
-        variable.at = demand.base_kw if whole else clip(variable.at, demand.least_kw, demand.most_kw)
+        variable, base_kw = variables[index], device.demand.base_kw
+        at_reach = abs(variable.found - counted(device.belief, base_kw)) <= ROUNDING_KW
+        goal_kw = (
+            base_kw if at_reach and device.power.fresh and not device.spec.level_count else variable.found
+        )
+        _claim(device, variable, nodes[device.spec.node], variable.found, goal_kw)
+    _settle_claims(devices, nodes, variables)
 
 
 @kernel
-def _may_exceed_reach(device: Device, variable: Variable) -> bool:
-    base_kw = device.demand.base_kw
-    at_reach = abs(variable.at - counted(device.belief, base_kw)) <= ROUNDING_KW
-    return at_reach and variable.at != base_kw and device.power.fresh and not device.spec.level_count
+def setpoint_kw(device: Device, variable: Variable) -> float:
+    demand = device.demand
+    if not device.power.fresh:
+        return demand.base_kw
+    if device.spec.level_count:  # a stage is taken whole, or waited for
+        return demand.base_kw if abs(variable.found - variable.at) <= ROUNDING_KW else _standing_kw(device)
+    return clip(variable.found, demand.least_kw, demand.most_kw)
 
 
 @kernel
-def _advance(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
-    """Moves `at` toward `found`, as far as there is room beside what each device may still be giving."""
+def _standing_kw(device: Device) -> float:
+    return clip(device.output.p_kw, device.demand.least_kw, device.demand.most_kw)
+
+
+@kernel
+def _clear_claims(nodes: Table[Node]) -> None:
+    for node in nodes:
+        node.rise.taken_kw = node.rise.wanted_kw = node.fall.taken_kw = node.fall.wanted_kw = 0.0
+
+
+@kernel
+def _claim(device: Device, variable: Variable, node: Node, start_kw: float, goal_kw: float) -> None:
+    """A device keeps the room that it may still be using, and asks for what its goal needs beyond that."""
+    belief = device.belief
+    top_kw = max(min(start_kw, goal_kw), belief.high_kw - belief.over_kw)
+    bottom_kw = min(max(start_kw, goal_kw), belief.low_kw + belief.under_kw)
+    variable.found, variable.high, variable.low = (
+        goal_kw,
+        max(goal_kw - top_kw, 0.0),
+        max(bottom_kw - goal_kw, 0.0),
+    )
+    node.rise.taken_kw += top_kw
+    node.rise.wanted_kw += variable.high
+    node.fall.taken_kw -= bottom_kw
+    node.fall.wanted_kw += variable.low
+
+
+@kernel
+def _settle_claims(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
     for side in (1.0, -1.0):
-        for node in nodes:
-            node.room_kw = node.wanted_kw = 0.0
-        for index, device in enumerate(devices):
-            belief, variable, node = device.belief, variables[index], nodes[device.spec.node]
-            goal = side * variable.found
-            present = belief.high_kw - belief.over_kw if side > 0 else -belief.low_kw - belief.under_kw
-            taken = max(min(side * variable.at, goal), present)
-            variable.high = max(goal - taken, 0.0)
-            node.room_kw -= taken
-            node.wanted_kw += variable.high
         if not _grant(nodes, side):
             continue
         for index, device in enumerate(devices):
-            variable, node = variables[index], nodes[device.spec.node]
-            withheld_kw = (1 - node.granted) * variable.high
+            variable, claims = variables[index], _claims(nodes[device.spec.node], side)
+            withheld_kw = (1 - claims.granted) * (variable.high if side > 0 else variable.low)
             variable.found -= side * withheld_kw
-            if withheld_kw > ROUNDING_KW and variable.moved_by == NONE:
-                tightest = nodes[node.tightest]
-                sum_kw = side * (tightest.wanted_kw - tightest.room_kw)
-                blame_node(device, nodes, node.tightest, side, sum_kw)
-    for variable in variables:
-        variable.at = variable.found
+            if variable.moved_by == NONE and withheld_kw > ROUNDING_KW:
+                tightest = _claims(nodes[claims.tightest], side)
+                blame_node(
+                    device, nodes, claims.tightest, side, side * (tightest.taken_kw + tightest.wanted_kw)
+                )
+
+
+@kernel
+def _claims(node: Node, side: float) -> Claims:
+    return node.rise if side > 0 else node.fall
 
 
 @kernel
 def _grant(nodes: Table[Node], side: float) -> bool:
-    """Sets the share of the wanted moves that each node and those around it grant. False if all grant all."""
+    """Sets the share of its claims that each node gets. Returns whether any gets less than all."""
     any_withheld = False
     for index, node in enumerate(nodes):
-        room_kw = max(node.room_kw + (node.high_kw if side > 0 else -node.low_kw), 0.0)
-        node.granted, node.tightest = 1.0, index
-        if node.wanted_kw > room_kw + ROUNDING_KW / 2:
-            node.granted, any_withheld = room_kw / node.wanted_kw, True
+        claims = _claims(node, side)
+        room_kw = max((node.high_kw if side > 0 else -node.low_kw) - claims.taken_kw, 0.0)
+        claims.granted, claims.tightest = 1.0, index
+        if claims.wanted_kw > room_kw + ROUNDING_KW / 2:
+            claims.granted, any_withheld = room_kw / claims.wanted_kw, True
         if node.parent != NONE:
-            nodes[node.parent].room_kw += node.room_kw
-            nodes[node.parent].wanted_kw += node.granted * node.wanted_kw
+            outer = _claims(nodes[node.parent], side)
+            outer.taken_kw += claims.taken_kw
+            outer.wanted_kw += claims.granted * claims.wanted_kw
     for index in range(len(nodes) - 2, -1, -1):
-        node, parent = nodes[index], nodes[nodes[index].parent]
-        if parent.granted < 1:
-            node.granted, node.tightest = node.granted * parent.granted, parent.tightest
+        claims, outer = _claims(nodes[index], side), _claims(nodes[nodes[index].parent], side)
+        if outer.granted < 1:
+            claims.granted, claims.tightest = claims.granted * outer.granted, outer.tightest
     return any_withheld

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated
 
-from edge.control.records import Floats, Record
+from edge.control.records import Floats, Record, Small
 from edge.control.window import Window
 from edge.site.device import MAX_CURVE_POINTS, MAX_STAGES
 
@@ -58,10 +58,10 @@ class Rule(IntEnum):
 
 
 class Verdict(Record):
-    rule: int
-    policy: int  # what was done about it
-    plan: int
-    node: int  # where the limit applies; NONE for the device itself
+    rule: Small
+    policy: Small  # what was done about it
+    plan: Small
+    node: Small  # where the limit applies; NONE for the device itself
     limit: float
     value: float
 
@@ -89,8 +89,8 @@ class Signal(Record):
 class Spec(Record):
     """A device's lines in the site file."""
 
-    kind: int
-    node: int  # its innermost group, or the connection point
+    kind: Small
+    node: Small  # its innermost group, or the connection point
     min_kw: float
     max_kw: float
     rating_kw: float
@@ -105,9 +105,9 @@ class Spec(Record):
     min_soc_pct: float
     max_soc_pct: float
     kws_per_pct: float
-    look_ahead_s: float
-    level_count: int
-    curve_length: int
+    kw_per_pct: float  # the power that would use up one per cent within the look-ahead
+    level_count: Small
+    curve_length: Small
     has_default: bool
     sheddable: bool
 
@@ -145,7 +145,7 @@ class Demand(Record):
     base_kw: float  # the answer if no site limit binds
     least_kw: float  # the furthest that a site limit may move it
     most_kw: float
-    policy: int
+    policy: Small
     commands_p: bool
     commands_q: bool
     pooled: bool  # it serves a `grid` series
@@ -163,9 +163,9 @@ class Curve(Record):
 class Output(Record):
     p_kw: float  # NaN until the first cycle, unless a restart handed it over
     q_kvar: float
-    mode: int
-    cause: int
-    plan: int
+    mode: Small
+    cause: Small
+    plan: Small
     following: bool
     verdict: Verdict
     fallback: Verdict  # why a higher plan was passed over
@@ -182,27 +182,34 @@ class Device(Record):
     changed_s: float
     unbooked_s: float  # time since energy was last saved, before a restart
     belief: Belief
-    levels_kw: Annotated[Floats, MAX_STAGES + 2]
-    curve_times_s: Annotated[Floats, MAX_CURVE_POINTS]
-    curve_shares: Annotated[Floats, MAX_CURVE_POINTS]
+    levels_kw: Annotated[Floats, (float, MAX_STAGES + 2)]
+    curve_times_s: Annotated[Floats, (float, MAX_CURVE_POINTS)]
+    curve_shares: Annotated[Floats, (float, MAX_CURVE_POINTS)]
+
+
+class Claims(Record):
+    """The moves that a node's devices want to make in one direction."""
+
+    taken_kw: float
+    wanted_kw: float
+    granted: float  # as a share
+    tightest: Small  # the node that set that share
 
 
 class Node(Record):
     """A group, or the connection point, which comes last. Inner nodes come before outer ones."""
 
-    first: int  # its devices are one run of the device table
-    end: int
-    parent: int
+    first: Small  # its devices are one run of the device table
+    end: Small
+    parent: Small
     min_kw: float
     max_kw: float
     low_kw: float  # the same limits as bounds on the sum of its devices' variables
     high_kw: float
     asked_kw: float
     excess_kw: float  # by how much nothing that the checker may do meets the limit
-    room_kw: float
-    wanted_kw: float
-    granted: float
-    tightest: int
+    rise: Claims
+    fall: Claims
 
 
 class Cycle(Record):
@@ -233,16 +240,16 @@ class Plan(Record):
     from_ms: int
     expires_at_ms: int
     hold_until_ms: int
-    policy: int
+    policy: Small
     first_value: int
-    column_count: int
-    first_term: int
-    first_day: int  # NONE without an envelope
+    column_count: Small
+    first_term: Small
+    first_day: Small  # NONE without an envelope
     total_kw: float
-    total_holder: int  # the first plan under the same envelope, if that has a total_kw
-    grid_column: int
-    grid_min_column: int
-    grid_max_column: int
+    total_holder: Small  # the first plan under the same envelope, if that has a total_kw
+    grid_column: Small
+    grid_min_column: Small
+    grid_max_column: Small
     grid_min_kw: float
     grid_max_kw: float
 
@@ -255,8 +262,8 @@ class Plan(Record):
 class Term(Record):
     """What one plan and its permit say of one device."""
 
-    p_column: int
-    q_column: int
+    p_column: Small
+    q_column: Small
     min_kw: float  # NaN if it may not be commanded
     max_kw: float
     min_kvar: float

@@ -31,10 +31,9 @@ class Variable(Record):
     straight_until: float  # beyond this size, the kVA circle trades active against reactive power
     found: float
     at: float
-    nearest: float  # the solution, where `at` goes on to become the setpoint
     floor: float
     ceiling: float
-    path: Annotated[Floats, _STOPS]
+    path: Annotated[Floats, (float, _STOPS)]
     moved_by: int
     radius: float
     q_want: float
@@ -75,51 +74,57 @@ def _pull_to(variable: Variable, value: float) -> float:
 
 
 @kernel
-def spread(variables: Table[Variable], total: float, low_sum: float, high_sum: float) -> None:
-    """Sets `found` to the nearest point within `low` and `high` that sums to the total, or comes closest."""
-    if not low_sum < total < high_sum:
-        for variable in variables:
-            variable.found = variable.low if total <= low_sum else variable.high
-        return
-    too_little, too_much, weights = math.inf, -math.inf, 0.0
-    for variable in variables:
-        if variable.low < variable.high:
-            too_little = min(too_little, _pull_to(variable, variable.low))
-            too_much = max(too_much, _pull_to(variable, variable.high))
-            weights += variable.weight
+def spread(variables: Table[Variable], total: float, pull: float, precision: float) -> None:
+    """Sets `found` to the nearest point that sums to the total, which `low` and `high` must allow.
 
-    # Newton's method lands on the answer as soon as it is on the right straight piece.
-    pull = too_little + (too_much - too_little) * (total - low_sum) / (high_sum - low_sum)
+    Newton's method, from the given pull, lands on the answer as soon as it is on the right straight piece.
+    """
+    too_little, too_much = -math.inf, math.inf
     for attempt in range(_MAX_ROUNDS):
         excess, slope = -total, 0.0
         for variable in variables:
             free, gain = bend(variable, variable.want + variable.weight * pull)
-            variable.found = clip(free, variable.low, variable.high)
-            excess += variable.found
-            slope += gain * variable.weight if variable.found == free else 0.0
-        if abs(excess) <= _PRECISION * weights:
+            found = variable.found = clip(free, variable.low, variable.high)
+            excess += found
+            slope += gain * variable.weight * (found == free)
+        if abs(excess) <= precision:
             return
         too_little, too_much = (too_little, pull) if excess > 0 else (pull, too_much)
         pull = pull - excess / slope if slope > 0 else math.nan
         if not too_little < pull < too_much or (attempt >= _NEWTON_ROUNDS and attempt % 2 == 0):
-            pull = (too_little + too_much) / 2
+            least, most = _range_of_pull(variables)
+            pull = (max(too_little, least) + min(too_much, most)) / 2
+
+
+@kernel
+def _range_of_pull(variables: Table[Variable]) -> tuple[float, float]:
+    least, most = math.inf, -math.inf
+    for variable in variables:
+        if variable.low < variable.high:
+            least = min(least, _pull_to(variable, variable.low))
+            most = max(most, _pull_to(variable, variable.high))
+    return least, most
 
 
 @kernel
 def _cut(members: Table[Variable], total: float, side: float, node: int) -> None:
     """Ends each member's path, on one side, where together they reach the total."""
-    leg, low_sum, high_sum = _INNER_LEG, 0.0, 0.0
+    leg = _INNER_LEG
     for _ in range(_INNER_LEG + 1):
-        low_sum = high_sum = 0.0
+        low_sum = high_sum = wants = weights = 0.0
         for variable in members:
-            variable.low = clip(variable.path[leg], variable.floor, variable.ceiling)
-            variable.high = clip(variable.path[leg + 1], variable.floor, variable.ceiling)
-            low_sum += variable.low
-            high_sum += variable.high
+            low = variable.low = clip(variable.path[leg], variable.floor, variable.ceiling)
+            high = variable.high = clip(variable.path[leg + 1], variable.floor, variable.ceiling)
+            low_sum, high_sum = low_sum + low, high_sum + high
+            wants, weights = wants + variable.want, weights + variable.weight
         if low_sum <= total <= high_sum:
             break
         leg += 1 if total > high_sum else -1
-    spread(members, total, low_sum, high_sum)
+    if low_sum < total < high_sum:
+        spread(members, total, (total - wants) / weights, _PRECISION * weights)
+    else:
+        for variable in members:
+            variable.found = variable.low if total <= low_sum else variable.high
     for variable in members:
         if side > 0:
             variable.ceiling = variable.found

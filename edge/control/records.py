@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Small = Annotated[int, np.int32]  # the step waits for each cache line that a record takes
 
 
 class Record:
-    """A layout, never instantiated. `Annotated[Floats, 4]` is a field of four floats."""
+    """A layout, never instantiated. `Annotated[Floats, (float, 4)]` is a field of four floats."""
 
 
 R = TypeVar("R", bound=Record)
@@ -44,7 +45,7 @@ def _dtype_of(layout: type[Record]) -> np.dtype[Any]:
     fields: list[Any] = []
     for name, hint in get_type_hints(layout, include_extras=True).items():
         if get_origin(hint) is Annotated:
-            fields.append((name, np.float64, get_args(hint)[1:]))
+            fields.append((name, get_args(hint)[1]))
         else:
             fields.append((name, _dtype_of(hint) if issubclass(hint, Record) else hint))
     return np.dtype(fields, align=True)

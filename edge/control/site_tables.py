@@ -75,6 +75,8 @@ def _fill_cycle(cycle: image.Cycle, site: Site) -> None:
 def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -> None:
     largest_kvar = max(-device.min_kvar, device.max_kvar)
     delay_s = device.settle_s + device.stale_after_s + _POLL_CYCLES * cycle_s
+    look_ahead_s = max(_LOOK_AHEAD_DELAYS * delay_s, device.rating_kw / device.ramp_kw_per_s)
+    kws_per_pct = device.capacity_kwh * 3600 / 100
     fill(
         row.spec,
         kind=image.Kind[device.kind.upper()],
@@ -92,8 +94,8 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
         unplanned_kw=device.unplanned_kw,
         min_soc_pct=device.min_soc_pct,
         max_soc_pct=device.max_soc_pct,
-        kws_per_pct=device.capacity_kwh * 3600 / 100,
-        look_ahead_s=max(_LOOK_AHEAD_DELAYS * delay_s, device.rating_kw / device.ramp_kw_per_s),
+        kws_per_pct=kws_per_pct,
+        kw_per_pct=kws_per_pct / look_ahead_s,
         level_count=len(device.levels_kw),
         curve_length=len(device.safe_curve),
         has_default=device.default_kw is not None,

@@ -5,7 +5,7 @@ import math
 from edge.control.bounds import bound_by_device, bound_by_permit
 from edge.control.correction import correct, reactive_kvar
 from edge.control.energy import book_energy
-from edge.control.headroom import hand_out_headroom
+from edge.control.headroom import hand_out_headroom, setpoint_kw
 from edge.control.image import Cycle, Day, Device, Node, Plan, Policy, Term
 from edge.control.kernel import NONE, kernel
 from edge.control.ladder import choose, follow_curve, look_up_steps
@@ -54,7 +54,7 @@ def step(
     hand_out_headroom(devices, nodes, variables)
     for index, device in enumerate(devices):
         _put_out(device, variables[index], cycle.now_s)
-    book_energy(cycle, devices, plans, terms, days)
+        book_energy(cycle, device, index, plans, terms, days)
 
 
 @kernel
@@ -83,7 +83,8 @@ def _take_requests(
 
 @kernel
 def _put_out(device: Device, variable: Variable, now_s: float) -> None:
-    if variable.at != device.output.p_kw:
-        device.output.p_kw, device.changed_s = variable.at, now_s
+    p_kw = setpoint_kw(device, variable)
+    if p_kw != device.output.p_kw:
+        device.output.p_kw, device.changed_s = p_kw, now_s
     if device.spec.max_kva < math.inf:
-        device.output.q_kvar = reactive_kvar(variable, variable.at)
+        device.output.q_kvar = reactive_kvar(variable, p_kw)

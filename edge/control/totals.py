@@ -33,7 +33,7 @@ def hold_total(devices: Table[Device], plans: Table[Plan], holder: int, variable
         moves_kw += variable.want
         ratings_kw += device.spec.rating_kw if shares else 0.0
     if moves_kw > total_kw:
-        spread(variables, total_kw, 0.0, moves_kw)
+        spread(variables, total_kw, (total_kw - moves_kw) / ratings_kw, ROUNDING_KW / 2)
 
     for index, device in enumerate(devices):
         if shares_total(device, plans, holder):

@@ -6,6 +6,7 @@ from edge.control.kernel import kernel
 from edge.control.records import Floats, Record
 
 _SLOTS = 5
+_SLOT_OF_SPAN = 1 / (_SLOTS - 1)
 
 
 class Window(Record):
@@ -16,34 +17,33 @@ class Window(Record):
     high: float
     slot: int
     slot_ends_s: float
-    lows: Annotated[Floats, _SLOTS]
-    highs: Annotated[Floats, _SLOTS]
+    lows: Annotated[Floats, (float, _SLOTS)]
+    highs: Annotated[Floats, (float, _SLOTS)]
 
 
 @kernel
 def reset_window(window: Window, low: float, high: float, now_s: float) -> None:
     window.low, window.high = low, high
-    window.slot_ends_s = now_s + window.span_s / (_SLOTS - 1)
+    window.slot_ends_s = now_s + _SLOT_OF_SPAN * window.span_s
     for slot in range(_SLOTS):
         window.lows[slot], window.highs[slot] = low, high
 
 
 @kernel
 def add_to_window(window: Window, low: float, high: float, now_s: float) -> None:
-    if low == window.low and high == window.high and low == high:
-        window.slot_ends_s = now_s + window.span_s / (_SLOTS - 1)  # every slot holds this one value
-        return
-    if now_s - window.slot_ends_s >= window.span_s:
+    lows, highs, slot, ends_s = window.lows, window.highs, window.slot, window.slot_ends_s
+    if now_s - ends_s >= window.span_s:
         reset_window(window, low, high, now_s)
         return
-    for _ in range(_SLOTS):
-        if now_s < window.slot_ends_s:
-            break
-        window.slot = window.slot + 1 if window.slot + 1 < _SLOTS else 0
-        window.slot_ends_s += window.span_s / (_SLOTS - 1)
-        window.lows[window.slot], window.highs[window.slot] = low, high
-    window.lows[window.slot] = min(window.lows[window.slot], low)
-    window.highs[window.slot] = max(window.highs[window.slot], high)
-    for slot in range(_SLOTS):
-        low, high = min(low, window.lows[slot]), max(high, window.highs[slot])
-    window.low, window.high = low, high
+    all_low, all_high = low, high
+    if now_s < ends_s:
+        lows[slot], highs[slot] = min(lows[slot], low), max(highs[slot], high)
+        all_low, all_high = min(window.low, low), max(window.high, high)
+    else:
+        while now_s >= ends_s:  # fewer times than there are slots
+            slot = slot + 1 if slot + 1 < _SLOTS else 0
+            ends_s += _SLOT_OF_SPAN * window.span_s
+            lows[slot], highs[slot] = low, high
+        for other in range(_SLOTS):
+            all_low, all_high = min(all_low, lows[other]), max(all_high, highs[other])
+    window.low, window.high, window.slot, window.slot_ends_s = all_low, all_high, slot, ends_s

@@ -57,7 +57,9 @@ class Problem:
             values[name] = {"p_kw": [float(self.requests[index])], **(series or {}).get(name, {})}
         site = Trial(self.grid, self.groups, self.base_load_kw, **devices)
         site.plan(values, limits)
-        site.run(8)
+        for _ in range(100):
+            if len(set(site.run(2, lambda: tuple(site.power().values())))) == 1:
+                break
         return site
 
     def written(self, site):
