@@ -5,19 +5,19 @@ export PATH := $(PATH):/usr/sbin
 
 .PHONY: demo test lint bench constraints
 
-demo: .venv/installed
+demo: .venv/with-demo
 	$(BIN)/edge demo
 
-test: .venv/installed
+test: .venv/with-dev
 	$(BIN)/pytest $(PYTEST_ARGS)
 
-lint: .venv/installed
+lint: .venv/with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/with-dev
 	$(BIN)/edge bench --daemon-s 60
 
 # Pins the newest versions that pyproject.toml allows.
@@ -26,7 +26,7 @@ constraints:
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/with-%: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@

@@ -33,7 +33,7 @@ def _time(timings: Timings, call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class _Comparison:
-    """Hands a cycle's requests, boxes and limits to our correction alone and to daqp, and times the solving."""
+    """Gives a cycle's requests, boxes and limits to our correction and to daqp, and times the solving."""
 
     def __init__(self, tables: SiteTables, cycles: int) -> None:
         import daqp

@@ -17,8 +17,8 @@ from hil.rig import Rig, open_rig
 _EXPORT_LIMIT_KW = 120
 _CORRECTED_KW = 70
 _NEAR_KW = 3.5  # the checker keeps a small margin for the sun to rise into
-_STEADY_S = 0.5
-_INVERTER = {"ramp_kw_per_s": 200, "settle_s": 0.3, "safe_curve": [[0, 1.0], [1.5, 0.0]]}
+_STEADY_S = 0.4
+_INVERTER = {"ramp_kw_per_s": 200, "settle_s": 0.3, "safe_curve": [[0, 1.0], [1, 0.0]]}
 _SITE = {
     "id": "demo",
     "grid": {"meter": "meter", "max_export_kw": _EXPORT_LIMIT_KW, "max_import_kw": 200},
@@ -115,7 +115,7 @@ class _Story:
 
     def _hold_without_link(self) -> None:
         """The broker dies. The last permit lapses, and its signed allowance keeps the plan going."""
-        self._send(self._order(self._export_plan, run_s=2), expected=None)
+        self._send(self._order(self._export_plan, run_s=1.5), expected=None)
         self._rig.broker.kill()
         self._settle("HOLD", grid_kw=_EXPORT_LIMIT_KW, battery_kw=_CORRECTED_KW)
 
@@ -140,7 +140,7 @@ class _Story:
         if len(curve_kw) < 3 or curve_kw != sorted(curve_kw, reverse=True):
             raise RigError(f"The battery did not follow its safe curve: it was sent {curve_kw}.")
         self._say(
-            f"   The battery's safe curve: {', '.join(f'{kw:.0f}' for kw in curve_kw)}, 0 kW. The PV runs free."
+            f"   The battery's safe curve: {', '.join(f'{kw:.0f}' for kw in curve_kw)}, 0 kW."
         )
 
     def _approved(self, target: str, p_kw: float) -> tuple[bytes, bytes]:

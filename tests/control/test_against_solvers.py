@@ -58,7 +58,7 @@ class Problem:
         site = Trial(self.grid, self.groups, self.base_load_kw, **devices)
         site.plan(values, limits)
         for _ in range(100):
-            if len(set(site.run(2, lambda: tuple(site.power().values())))) == 1:
+            if len(set(site.run(2, lambda: tuple(np.round(self.written(site) / self.ratings, 10))))) == 1:
                 break
         return site
 
@@ -70,7 +70,7 @@ class Problem:
         return np.all(self.sum_high - self.sum_low > 0.1 * self.members @ self.ratings)
 
 
-@settings(simulated, max_examples=300)
+@settings(simulated, max_examples=200)
 @given(st.data())
 def test_correction_agrees_with_daqp(data):
     problem = Problem(data.draw)

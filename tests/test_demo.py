@@ -1,0 +1,88 @@
+"""`edge demo` and `edge bench` as a user runs them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from uuid import uuid4
+
+from hil import demo
+from hil.plant import Battery
+
+ACTS = [
+    "plan_tracked",
+    "forgery_refused",
+    "export_corrected",
+    "link_cut_hold",
+    "killed_resumed",
+    "revoked_safe",
+]
+
+
+def run_leaving_nothing(command, folder, **environment):
+    """Returns what it printed as JSON. Whatever it starts inherits a mark, by which stragglers are found."""
+    mark = uuid4().hex
+    environment = os.environ | environment | {"DEMO_TEST_MARK": mark, "TMPDIR": str(folder)}
+    before = set(folder.iterdir())
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    assert [
+        path for path in Path("/proc").glob("[0-9]*/environ") if mark.encode() in read_or_nothing(path)
+    ] == []
+    assert set(folder.iterdir()) == before
+    return json.loads(result.stdout)
+
+
+def read_or_nothing(path):
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def test_the_demo_tells_its_whole_story_on_mosquitto(mosquitto, tmp_path):
+    result = run_leaving_nothing([sys.executable, "-m", "edge", "demo", "--fast", "--json"], tmp_path)
+    assert (result["broker"], result["acts"]) == ("Mosquitto", [{"name": name, "ok": True} for name in ACTS])
+    assert result["step_us"]["p50"] > 0
+
+
+def test_an_installed_wheel_runs_the_demo_on_the_embedded_broker(pytestconfig, tmp_path):
+    target = tmp_path / "installed"
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        *offline,
+        "--target",
+        target,
+        pytestconfig.rootpath,
+    ]
+    subprocess.run(install, check=True)
+    environment = {"PYTHONPATH": str(target), "PATH": str(target / "bin")}
+    result = run_leaving_nothing(["edge", "demo", "--fast", "--json"], tmp_path, **environment)
+    assert (result["broker"], result["ok"]) == ("amqtt", True)
+    assert list(target.glob("edge/control/__pycache__/*.nbi")), "the checkout ran in the wheel's place"
+    run_leaving_nothing(["edge", "init", target / "site", "--json"], tmp_path, **environment)
+
+
+def test_the_demo_fails_when_an_act_does_not_happen_at_the_devices(mosquitto, monkeypatch):
+    monkeypatch.setattr(demo, "Battery", lambda **physics: Battery(limit_kw=0, **physics))
+    result = demo.run_demo(say=print, pause_s=0)
+    assert not result["ok"]
+    assert [(act["name"], act["ok"]) for act in result["acts"]] == [("plan_tracked", False)]
+
+
+def test_the_benchmark_times_the_cases_it_names_and_agrees_with_daqp(mosquitto):
+    command = [sys.executable, "-m", "edge", "bench", "--json", "--cycles", "200", "--daemon-s", "2"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    result = json.loads(finished.stdout)
+    assert finished.returncode == (0 if result["ok"] else 1)  # how fast it was is no test's business
+    reference = result["reference"]
+    assert (reference["devices"], reference["groups"]) == (64, 8)
+    assert max(reference["daqp_difference"], result["without_ramps"]["daqp_difference"]) < 1e-6
+    for timing in (reference["pass_us"], reference["correct_us"], result["daemon"]["step_us"]):
+        assert 0 < timing["p50"] <= timing["p99"] <= timing["max"]
