@@ -1,5 +1,6 @@
 """Compiles the kernel with Numba, or loads it from Numba's cache."""
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
@@ -52,9 +53,13 @@ def _source_digest() -> str:
 
 
 def _compile(entry: Callable[..., None], *examples: object) -> Callable[..., None]:
-    numba = _numba_with_kernel()
-    signature = tuple(map(numba.typeof, examples))
-    compiled: Callable[..., None] = numba.njit(cache=True, **_OPTIONS)(entry).compile(signature)
+    gc.disable()  # the compiler makes millions of objects, and frees few
+    try:
+        numba = _numba_with_kernel()
+        signature = tuple(map(numba.typeof, examples))
+        compiled: Callable[..., None] = numba.njit(cache=True, **_OPTIONS)(entry).compile(signature)
+    finally:
+        gc.enable()
     return compiled
 
 

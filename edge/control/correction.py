@@ -20,10 +20,24 @@ def correct(cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables:
         _lay_path(device, variables[index], ramp_s, cycle.now_s)
     find_nearest_levels(devices, nodes, variables)
     for index, device in enumerate(devices):
-        variable = variables[index]
-        if variable.moved_by != NONE:
-            side = 1.0 if variable.at < counted(device.belief, device.demand.base_kw) else -1.0
-            blame_node(device, nodes, variable.moved_by, side, nodes[variable.moved_by].asked_kw)
+        if variables[index].moved_by != NONE:
+            _blame_mover(device, variables[index], nodes, variables)
+
+
+@kernel
+def _blame_mover(device: Device, variable: Variable, nodes: Table[Node], variables: Table[Variable]) -> float:
+    """Returns the side of the limit that moved the device."""
+    node = nodes[variable.moved_by]
+    side = 1.0 if variable.at < counted(device.belief, device.demand.base_kw) else -1.0
+    if math.isnan(node.asked_kw):
+        # What was asked for, not the stride that the ramps allow toward it; unless the ramps are at fault.
+        asked_kw = ramped_kw = 0.0
+        for member in variables[node.first : node.end]:
+            asked_kw += clip(member.want, member.path[1], member.path[4])
+            ramped_kw += clip(member.want, member.path[2], member.path[3])
+        node.asked_kw = side * max(side * asked_kw, side * ramped_kw)
+    blame_node(device, nodes, variable.moved_by, side, node.asked_kw)
+    return side
 
 
 @kernel
@@ -135,6 +149,8 @@ def reactive_kvar(variable: Variable, p_kw: float) -> float:
 @kernel
 def find_nearest_levels(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
     """The nearest point, with staged loads rounded outward one at a time, so that few are interrupted."""
+    for node in nodes:
+        node.asked_kw = math.nan  # summed only if a verdict needs it
     for _ in range(len(devices) + 1):
         find_nearest(variables, nodes)
         chosen, largest_kw = NONE, ROUNDING_KW
@@ -146,8 +162,7 @@ def find_nearest_levels(devices: Table[Device], nodes: Table[Node], variables: T
         if chosen == NONE:
             return
         device, variable = devices[chosen], variables[chosen]
-        side = 1.0 if variable.at < counted(device.belief, device.demand.base_kw) else -1.0
-        blame_node(device, nodes, variable.moved_by, side, nodes[variable.moved_by].asked_kw)
+        side = _blame_mover(device, variable, nodes, variables)
         level_kw = (
             level_at_or_below(device, variable.at) if side > 0 else level_at_or_above(device, variable.at)
         )

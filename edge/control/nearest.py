@@ -163,16 +163,14 @@ def _note_excess(variables: Table[Variable], nodes: Table[Node]) -> bool:
 
 @kernel
 def find_nearest(variables: Table[Variable], nodes: Table[Node]) -> None:
-    """Sets `at` and `moved_by` of each variable, and `asked_kw` and `excess_kw` of each node."""
+    """Sets `at` and `moved_by` of each variable, and `excess_kw` of each node."""
     _start(variables)
-    for node in nodes:
-        node.asked_kw = sum_at(variables[node.first : node.end])
 
     # Mostly it is enough to cut where a limit is broken on the way out.
     any_cut = False
     for index, node in enumerate(nodes):
         members = variables[node.first : node.end]
-        total, node.excess_kw = sum_at(members) if any_cut else node.asked_kw, 0.0
+        total, node.excess_kw = sum_at(members), 0.0
         if not node.low_kw <= total <= node.high_kw:
             _cut(
                 members, clip(total, node.low_kw, node.high_kw), 1.0 if total > node.high_kw else -1.0, index

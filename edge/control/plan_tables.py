@@ -86,7 +86,6 @@ class PlanTables:
             row.total_kw = envelope.total_kw
             row.total_holder = [other.grant.digest for other in self.held].index(plan.grant.digest)
 
-        # What the permit gives no range for has no column, and so no value.
         row.grid_column = row.grid_min_column = row.grid_max_column = NONE
         if grid_range_kw := permit.effect_limits.get(GRID, _UNNAMED).range_kw:
             row.grid_min_kw, row.grid_max_kw = grid_range_kw
@@ -94,21 +93,21 @@ class PlanTables:
             row.grid_min_column = columns.get((GRID, "min_kw"), NONE)
             row.grid_max_column = columns.get((GRID, "max_kw"), NONE)
 
-        for index, name in enumerate(self._names):
-            limit, granted = (
-                permit.effect_limits.get(name, _UNNAMED),
-                plan.grant.body.limits.get(name, _UNNAMED),
+        terms = self.terms[rank * len(self._names) : (rank + 1) * len(self._names)]
+        terms[["p_column", "min_kw", "max_kw", "q_column", "min_kvar", "max_kvar", "cap_kwh"]][:] = [
+            (
+                *_commanded(columns.get((name, "p_kw")), limit.range_kw),
+                *_commanded(columns.get((name, "q_kvar")), limit.range_kvar),
+                _first_cap(limit, plan.grant.body.limits.get(name, _UNNAMED)),
             )
-            term = self.terms[rank * len(self._names) + index]
-            min_kw, max_kw = limit.range_kw or (math.nan, math.nan)
-            min_kvar, max_kvar = limit.range_kvar or (math.nan, math.nan)
-            fill(term, min_kw=min_kw, max_kw=max_kw, min_kvar=min_kvar, max_kvar=max_kvar)
-            fill(
-                term,
-                p_column=columns.get((name, "p_kw"), NONE) if limit.range_kw else NONE,
-                q_column=columns.get((name, "q_kvar"), NONE) if limit.range_kvar else NONE,
-                cap_kwh=_first_cap(limit, granted),
-            )
+            for name in self._names
+            for limit in [permit.effect_limits.get(name, _UNNAMED)]
+        ]
+
+
+def _commanded(column: int | None, bounds: tuple[float, float] | None) -> tuple[int, float, float]:
+    """What the permit gives no range for has no column, and so no value."""
+    return (NONE, math.nan, math.nan) if bounds is None else (NONE if column is None else column, *bounds)
 
 
 def _first_cap(*limits: Limit) -> float:
