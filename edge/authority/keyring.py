@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from edge.protocol.codec import decode, digest
+from edge.protocol.codec import decode, digest, site_named_by
 from edge.protocol.messages import Approval, Body, Envelope, Grant, Order, Permit, Revocation, Signed
 from edge.protocol.refusals import Reason, Refusal
 from edge.protocol.signing import verified_keys, wire_type
@@ -45,8 +45,12 @@ class Keyring:
         grant: Verified[Grant] | None = None
         if order.grant is not None:
             grant = self._verify(order.grant, (Approval, Envelope), ("approver",))
-        if proposal is not None and digest(proposal) != permit.body.proposal_digest:
-            raise Refusal(Reason.DIGEST_MISMATCH, "The permit is for another proposal.")
+        if proposal is not None:
+            # The site is checked before the digests, but bytes that may be a stranger's are not decoded yet.
+            if (site_id := site_named_by(proposal)) not in (None, self._site_id):
+                raise Refusal(Reason.WRONG_SITE, f"The proposal is for the site {site_id!r}.")
+            if digest(proposal) != permit.body.proposal_digest:
+                raise Refusal(Reason.DIGEST_MISMATCH, "The permit is for another proposal.")
         if grant is not None and grant.digest != permit.body.grant_digest:
             raise Refusal(Reason.DIGEST_MISMATCH, "The permit is for another grant.")
         return VerifiedOrder(permit, grant, proposal)
