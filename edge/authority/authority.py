@@ -97,7 +97,8 @@ class Authority:
 
         rank, seen = HighestPermit.of(plan).rank, self._highest.get(plan.digest)
         if now_ms >= plan.permit.body.expires_at_ms:
-            if seen is None or rank > seen.rank:
+            may_end_another = plan.permit.body.issued_at_ms >= self._forgettable_before_ms(now_ms)
+            if may_end_another and (seen is None or rank > seen.rank):
                 return Ruling(plan, late=True)
             raise expired()
         if seen is not None and rank < seen.rank:
@@ -112,12 +113,12 @@ class Authority:
         """Returns whether the plan is now held: a revocation may have overtaken it on its way to disk."""
         plan = ruling.plan
         highest = self._highest[plan.digest] = HighestPermit.of(plan)
+        if plan.envelope and not ruling.late:
+            self._envelope_digests[plan.envelope.id] = plan.grant.digest
         if ruling.late or self._revocations.ends(highest.origin):
             self._held.pop(plan.digest, None)
             return False
         self._held[plan.digest] = plan
-        if plan.envelope:
-            self._envelope_digests[plan.envelope.id] = plan.grant.digest
         return True
 
     def has_revoked(self, ban: Ban) -> bool:
@@ -135,12 +136,16 @@ class Authority:
         return self._drop(plan for plan in self.plans if plan.is_over(now_ms))
 
     def forget_old_permits(self, now_ms: int) -> int | None:
-        """After max_hold_s every lower permit has lapsed too. Returns the cutoff, if any was before it."""
-        cutoff_ms = now_ms - math.ceil(self._site.trust.max_hold_s * 1000)
+        """Returns the cutoff, if any was issued before it."""
+        cutoff_ms = self._forgettable_before_ms(now_ms)
         old = [digest for digest, highest in self._highest.items() if highest.rank[0] < cutoff_ms]
         for digest in old:
             del self._highest[digest]
         return cutoff_ms if old else None
+
+    def _forgettable_before_ms(self, now_ms: int) -> int:
+        """After max_hold_s a permit has lapsed, and so has every lower one."""
+        return now_ms - math.ceil(self._site.trust.max_hold_s * 1000)
 
     def _drop(self, plans: Iterable[Plan]) -> list[Plan]:
         return [self._held.pop(plan.digest) for plan in plans]
@@ -151,7 +156,9 @@ class Authority:
         schedule = held.schedule if (held := self._held.get(permit.proposal_digest)) else None
         if schedule is None and order.proposal_bytes is not None:
             schedule = Schedule(order.proposal_bytes)
-        held_grants = (plan.grant for plan in self._held.values() if plan.grant.digest == permit.grant_digest)
+        # Copies of one envelope may differ in their signers, so a plan keeps the copy that it came with.
+        holders = [*filter(None, [held]), *self._held.values()]
+        held_grants = (plan.grant for plan in holders if plan.grant.digest == permit.grant_digest)
         grant = order.grant or next(held_grants, None)
         if schedule is not None and grant is not None:
             return Plan(schedule, grant, order.permit)
