@@ -12,7 +12,7 @@ from edge.store.journal import Entry
 from edge.store.tables import Statement
 
 _RETRY_S = 1.0
-_MAX_WAITING_RECORDS = 10_000
+_MAX_WAITING_JOBS = 10_000
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,15 @@ class Writer:
 
     @property
     def is_behind(self) -> bool:
-        return self.problem is not None or len(self._jobs) >= _MAX_WAITING_RECORDS
+        return self.problem is not None or len(self._jobs) >= _MAX_WAITING_JOBS
 
     def attempt(self, statements: Sequence[Statement], *entries: Entry) -> Future[bool]:
         """Tries once. The result says whether it is on disk; if not, it never will be."""
-        return self._submit(_Job(statements, entries, insist=False))
+        job = _Job(statements, entries, insist=False)
+        if len(self._jobs) >= _MAX_WAITING_JOBS:
+            job.done.set_result(False)
+            return job.done
+        return self._submit(job)
 
     def insist(self, statements: Sequence[Statement], *entries: Entry) -> Future[bool]:
         """Keeps trying, ahead of every later job. The result says whether the first try worked."""
@@ -54,7 +58,7 @@ class Writer:
     def record(self, entry: Entry) -> None:
         """A journal entry alone. If the disk is too far behind, it is counted in place of being kept."""
         with self._changed:
-            if len(self._jobs) >= _MAX_WAITING_RECORDS:
+            if len(self._jobs) >= _MAX_WAITING_JOBS:
                 self._lost_records += 1
                 return
             entries = [entry]
@@ -99,7 +103,7 @@ class Writer:
                     for sql, parameters in job.statements:
                         self._database.execute(sql, parameters)
                 journal.append(self._database, (entry for job in batch for entry in job.entries))
-        except sqlite3.Error as error:
+        except Exception as error:  # were this thread to end, every later job would wait for ever
             if self.problem is None:
                 log.error("The store cannot be written: %s", error)
             self.problem = str(error)
