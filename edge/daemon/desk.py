@@ -1,7 +1,7 @@
 """Answers each message that the uplink brings, and journals the refusals."""
 
 import asyncio
-from concurrent.futures import Future
+from collections.abc import Awaitable
 
 from edge.daemon.holdings import Holdings
 from edge.daemon.recorder import Recorder
@@ -11,6 +11,8 @@ from edge.protocol.refusals import Reason, Refusal
 from edge.uplink.allowance import Recent
 
 _REMEMBERED_REFUSALS = 1024
+# What old orders are told. A broker can hoard more of them than the uplink can know as repeats.
+_STALE = {Reason.EXPIRED, Reason.SUPERSEDED, Reason.REVOKED, Reason.UNKNOWN_PROPOSAL}
 
 
 class Desk:
@@ -41,9 +43,9 @@ class Desk:
     def take_screened(self, subject: bytes, refusal: Refusal) -> None:
         self._refuse(subject, refusal, is_noise=True)
 
-    async def _confirm(self, subject: bytes, saved: Future[bool]) -> None:
+    async def _confirm(self, subject: bytes, saved: Awaitable[None]) -> None:
         try:
-            await self._holdings.confirm(saved)
+            await saved
         except Refusal as refusal:
             self._reporter.receipt(subject, refusal)
         else:
@@ -55,6 +57,8 @@ class Desk:
             fields = {"subject": subject, "reason": refusal.reason, "detail": refusal.detail}
             if is_noise:
                 self._recorder.record_thinned("noise", "refusal", **fields)
+            elif refusal.reason in _STALE:
+                self._recorder.record_thinned("stale", "refusal", **fields)
             else:
                 self._recorder.record("refusal", **fields)
         self._reporter.receipt(subject, refusal)

@@ -2,14 +2,16 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Awaitable
 from concurrent.futures import Future
+from contextlib import suppress
 
 from edge.authority.authority import Authority, Ruling, expired, revoked
 from edge.authority.plan import Plan
 from edge.authority.revocations import Ban
 from edge.control.checker import Checker
-from edge.control.plan_tables import Account, Usage
 from edge.daemon.clock import Clock
+from edge.daemon.energy_book import EnergyBook
 from edge.daemon.recorder import Recorder, plan_fields
 from edge.protocol.codec import digest
 from edge.protocol.refusals import Reason, Refusal
@@ -18,7 +20,8 @@ from edge.store import tables
 from edge.store.writer import Writer
 
 _DISK_PATIENCE_S = 3.0
-_SAVE_ENERGY_MS = 10_000
+_FORGET_EVERY_MS = 10_000
+_MAX_QUOTED_CHARS = 200  # a signed id or reason can run to megabytes, which would choke the status
 
 
 class Holdings:
@@ -28,8 +31,9 @@ class Holdings:
         self._authority = Authority(site)
         self._checker, self._writer, self._recorder, self._clock = checker, writer, recorder, clock
         self._changed = True
-        self._saved_ledger: dict[Account, Usage] = {}
-        self._save_due_ms = 0
+        self._energy = EnergyBook(checker, writer)
+        self._forget_due_ms = 0
+        self._unconfirmed: set[Ban | bytes] = set()  # bans and late orders: in force, perhaps not on disk
 
     @property
     def plans(self) -> list[Plan]:
@@ -37,9 +41,7 @@ class Holdings:
 
     def restore(self, database: sqlite3.Connection) -> None:
         memory = tables.load_memory(database)
-        self._saved_ledger, saved_at_ms = tables.load_ledger(database)
-        unbooked_ms = 0 if saved_at_ms is None else max(self._clock.stamp_ms() - saved_at_ms, 0)
-        self._checker.resume_energy(self._saved_ledger, unbooked_ms / 1000)
+        self._energy.restore(database, self._clock.stamp_ms())
         for permit_digest, refusal in self._authority.restore(memory).items():
             self._writer.insist(tables.drop_permit(permit_digest))
             self._recorder.record(
@@ -50,34 +52,33 @@ class Holdings:
         if now_ms is not None:
             for plan in self._authority.drop_finished(now_ms):
                 self._note_ended(plan, "finished" if now_ms >= plan.proposal.payload.end_ms else "lapsed")
-            if now_ms >= self._save_due_ms:
-                self._save_due_ms = now_ms + _SAVE_ENERGY_MS
-                self.save_energy(now_ms)
+            if now_ms >= self._forget_due_ms:
+                self._forget_due_ms = now_ms + _FORGET_EVERY_MS
                 if (cutoff_ms := self._authority.forget_old_permits(now_ms)) is not None:
                     self._writer.insist(tables.forget_permits(cutoff_ms))
         if self._changed:
             self._changed = False
             self._checker.hold(self.plans)
+            self._energy.watch(self.plans)
+        if now_ms is not None:
+            self._energy.save_if_due(now_ms)
 
     def save_energy(self, now_ms: int) -> None:
-        ledger = self._checker.ledger(now_ms)
-        changed = {
-            account: usage for account, usage in ledger.items() if self._saved_ledger.get(account) != usage
-        }
-        # A plan that has used nothing yet is saved too: the time of the save marks where booking resumes.
-        if (changed or self.plans) and not self._writer.is_behind:
-            self._writer.insist(tables.save_ledger(changed, now_ms))
-            self._saved_ledger = ledger
+        self._energy.save(now_ms)
 
     async def admit(self, payload: bytes) -> None:
         """Returns once the order is on disk and in force. Raises a Refusal. One order at a time."""
+        subject = digest(payload)
+        await self._confirm(subject)
         ruling = self._authority.judge(payload, self._clock.now_ms())
         if ruling is None:
             return
         if ruling.late:
-            await self._end_lower_permit(ruling)
+            self._unconfirmed.add(subject)
+            await self._confirm(subject, self._end_lower_permit(ruling))
+            raise expired()
         plan = ruling.plan
-        entry = self._recorder.entry("admission", subject=digest(payload), **describe(plan))
+        entry = self._recorder.entry("admission", subject=subject, **describe(plan))
         statements = tables.save_ruling(ruling)
         if not self.plans:
             statements += tables.save_ledger({}, entry.at_ms)
@@ -89,38 +90,41 @@ class Holdings:
             self._note_ended(plan, "revoked")
             raise revoked()
 
-    def revoke(self, payload: bytes) -> Future[bool]:
-        """Takes effect now. Pass the result to `confirm`. Raises a Refusal."""
+    def revoke(self, payload: bytes) -> Awaitable[None]:
+        """Takes effect now, or raises a Refusal. The result raises one too, unless it is soon on disk."""
         revocation = self._authority.keyring.verify_revocation(payload)
         ban = Ban.of(revocation.body)
         if self._authority.has_revoked(ban):
-            return self._writer.attempt(())  # this succeeds only behind the first one's write
+            return self._confirm(ban)
         fields = revocation.body.model_dump(exclude={"site"}, exclude_none=True)
+        fields["reason"] = revocation.body.reason[:_MAX_QUOTED_CHARS]
         entry = self._recorder.entry(
             "revocation", subject=digest(payload), signers=sorted(revocation.signers), **fields
         )
         saved = self._writer.insist(tables.save_ban(ban), entry)
+        self._unconfirmed.add(ban)
         for plan in self._authority.revoke(ban):
             self._note_ended(plan, "revoked")
-        return saved
+        return self._confirm(ban, saved)
 
-    async def confirm(self, saved: Future[bool]) -> None:
-        """Raises a Refusal unless the write is on disk soon."""
-        try:
-            if await asyncio.wait_for(asyncio.wrap_future(saved), _DISK_PATIENCE_S):
-                return
-        except TimeoutError:
-            pass
-        raise self._store_failed()
-
-    async def _end_lower_permit(self, ruling: Ruling) -> None:
+    def _end_lower_permit(self, ruling: Ruling) -> Future[bool]:
         ended = [plan for plan in self.plans if plan.digest == ruling.plan.digest]
         self._authority.apply(ruling)
         saved = self._writer.insist(tables.save_ruling(ruling))
         for plan in ended:
             self._note_ended(plan, "superseded")
-        await self.confirm(saved)
-        raise expired()
+        return saved
+
+    async def _confirm(self, ending: Ban | bytes, first_try: Future[bool] | None = None) -> None:
+        """A final answer stops the sender, so none is given while a restart could undo the ending."""
+        if ending not in self._unconfirmed:
+            return
+        saved = first_try or self._writer.attempt(())  # this succeeds only behind the first try's write
+        with suppress(TimeoutError):
+            if await asyncio.wait_for(asyncio.wrap_future(saved), _DISK_PATIENCE_S):
+                self._unconfirmed.discard(ending)
+                return
+        raise self._store_failed()
 
     def _note_ended(self, plan: Plan, cause: str) -> None:
         self._changed = True
@@ -136,10 +140,10 @@ class Holdings:
 def describe(plan: Plan) -> dict[str, object]:
     permit = plan.permit.body
     return {
-        "proposal_id": plan.proposal.id,
+        "proposal_id": plan.proposal.id[:_MAX_QUOTED_CHARS],
         **plan_fields(plan),
         "grant_digest": plan.grant.digest,
-        "originator": plan.proposal.originator.agent,
+        "originator": plan.proposal.originator.agent[:_MAX_QUOTED_CHARS],
         "approvers": sorted(plan.grant.signers),
         "permitted_by": sorted(plan.permit.signers),
         "expires_at_ms": permit.expires_at_ms,
