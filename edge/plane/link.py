@@ -29,6 +29,7 @@ class Link:
             raise ValueError("Give a TLS context with an mqtts:// URL, and none with mqtt://.")
         self._site = site
         self._gateway_key = bytes.fromhex(gateway_key_hex)
+        self._latest_run_and_seq = (0, 0)
         self._receipts: queue.Queue[Receipt] = queue.Queue(_MAX_WAITING_RECEIPTS)
         self._mqtt = MqttConnection(address, tls, "", [topics.up(site, "receipt")], self._take_receipt)
 
@@ -73,5 +74,7 @@ class Link:
             verified_keys(signed, {self._gateway_key})
             if signed.type == wire_type(Receipt.NAME):
                 receipt = decode(Receipt, signed.body)
-                if receipt.site == self._site:
+                is_replay = (receipt.run, receipt.seq) <= self._latest_run_and_seq
+                if receipt.site == self._site and not is_replay:
+                    self._latest_run_and_seq = receipt.run, receipt.seq
                     self._receipts.put_nowait(receipt)

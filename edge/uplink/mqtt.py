@@ -2,6 +2,7 @@
 
 import logging
 import random
+import socket
 import ssl
 import threading
 import time
@@ -15,6 +16,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from edge.site.section import Address
 
 _KEEPALIVE_S = 15
+_SUBSCRIBE_PATIENCE_S = 20.0
 _FIRST_RETRY_S = 0.5
 _LONGEST_RETRY_S = 30.0
 _STEADY_AFTER_S = 10.0
@@ -26,6 +28,11 @@ log = logging.getLogger(__name__)
 def retry_delay_s(failures: int) -> float:
     """Doubles with each failure. The jitter keeps a fleet from coming back all at once."""
     return min(_FIRST_RETRY_S * 2.0 ** min(failures, 16), _LONGEST_RETRY_S) * random.uniform(0.5, 1.0)
+
+
+def _send_without_delay(_client: Any, _data: Any, connection: Any) -> None:
+    """Otherwise a receipt waits some 40 ms for the broker's TCP to acknowledge the PUBACK before it."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 class MqttConnection:
@@ -111,6 +118,7 @@ class MqttConnection:
                 self.subscribed.set()
                 self._on_change()
 
+        client.on_socket_open = _send_without_delay
         client.on_connect, client.on_subscribe = connected, subscribed
         client.on_disconnect = lambda *_: end("the connection was closed")
         client.on_message = lambda _client, _data, message: self._on_message(
@@ -124,8 +132,10 @@ class MqttConnection:
         client.loop_start()
         # An exception ends paho's thread with no callback, and leaves the client claiming a connection.
         network = client._thread
+        subscribe_by_s = time.monotonic() + _SUBSCRIBE_PATIENCE_S
         while not ended.wait(0.5) and not self._stopping.is_set() and network and network.is_alive():
-            pass
+            if not self.subscribed.is_set() and time.monotonic() > subscribe_by_s:
+                end("the broker did not confirm the subscriptions")
         client.disconnect()
         client.loop_stop()
         return causes[0] if causes else "the network thread ended"
