@@ -1,6 +1,5 @@
 """One `[devices.<id>]` table."""
 
-import math
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -12,6 +11,7 @@ from edge.site.section import Address, Contradiction, NotNegative, Positive, Sec
 MAX_CURVE_POINTS = 16
 MAX_STAGES = 8
 _DEFAULT_RAMP_S = 10.0
+_LARGEST_KW = 1e7
 
 _LINK_KEYS = {"kind", "profile", "url", "unit", "timeout_s", "stale_after_s", "settle_s"}
 _POWER_KEYS = _LINK_KEYS | {"min_kw", "max_kw", "default_kw", "safe_kw", "safe_curve", "ramp_kw_per_s"}
@@ -29,12 +29,12 @@ _NEEDED_BY_KIND = {
     "load": ("min_kw",),
 }
 
-Power = Annotated[float, Field(ge=-1e7, le=1e7)]
+Power = Annotated[float, Field(ge=-_LARGEST_KW, le=_LARGEST_KW)]
 Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 def _default_kw(value: Any) -> Any:
-    if value == "free" or (type(value) in (int, float) and math.isfinite(value)):
+    if value == "free" or (type(value) in (int, float) and abs(value) <= _LARGEST_KW):
         return value
     raise ValueError('is not understood; make it a number, without quotes, or "free"')
 
@@ -94,6 +94,12 @@ class Device(Section):
     def levels_kw(self) -> list[float]:
         """The only setpoints that a staged load takes, ascending. Empty for any other device."""
         return sorted({self.min_kw, *self.stages_kw, self.max_kw}) if self.stages_kw else []
+
+    @property
+    def written_addresses(self) -> list[int]:
+        controls = self.profile.controls
+        used = (controls.p_kw, controls.q_kvar if self.min_kvar < self.max_kvar else None)
+        return [address for control in used if control for address in control.addresses]
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -170,3 +176,7 @@ class Device(Section):
                 if getattr(self, key) and not control.holds(getattr(self, key)):
                     mend = f"correct it, or the type or scale of [controls.{quantity}]"
                     raise Contradiction(key, f"does not fit the profile's {control.type} register; {mend}")
+        control = self.profile.controls.p_kw
+        if self.kind != "meter" and control and control.type != "f32" and abs(control.scale) > self.rating_kw:
+            mend = "make the scale of [controls.p_kw] the kW in one raw unit, such as 0.001 for watts"
+            raise Contradiction("profile", f"sets power in steps larger than the rating; {mend}")

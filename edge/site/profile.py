@@ -27,7 +27,7 @@ class Register(Section):
         if self.scale == 0:
             raise Contradiction("scale", "is 0, which hides every value; give the worth of one raw unit")
         if self.addresses.stop > 0x10000:
-            raise Contradiction("address", f"leaves no room for a {self.type} below 65536; lower it")
+            raise Contradiction("address", f"leaves no room for its {self.type} below 65536; lower it")
         return self
 
     @property
@@ -53,6 +53,17 @@ class Register(Section):
 class Point(Register):
     table: Literal["holding", "input"] = "holding"
     no_value: list[int] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _marks_fit(self) -> Self:
+        patterns = 1 << 16 * len(self.addresses)
+        if "no_value" not in self.model_fields_set and self.type != "f32":
+            # Most devices mark a missing value so, and it must never pass for a huge reading.
+            self.no_value = [patterns - 1 if self.type.startswith("u") else patterns // 2]
+        for mark in self.no_value:
+            if not self.raw_range[0] <= mark < patterns:
+                raise Contradiction("no_value", f"has {mark}, which no {self.type} holds; correct it or type")
+        return self
 
 
 class Controls(Section):

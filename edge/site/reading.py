@@ -1,6 +1,7 @@
 """Reads a TOML file into a typed value, or says in one sentence what to mend."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -13,15 +14,23 @@ from pydantic_core import ErrorDetails
 from edge.site.section import Contradiction, Section
 
 _MAX_FILE_BYTES = 1024 * 1024
+_MAX_SHOWN_CHARS = 60
 _WANTED = {
     "bool_type": "true or false, without quotes",
-    "dict_type": "a table",
+    "dict_type": "a table, under a heading in single square brackets",
     "finite_number": "a finite number",
     "float_type": "a number, without quotes or a unit",
     "int_type": "a whole number, without quotes",
     "list_type": "a list in square brackets",
-    "model_type": "a table",
+    "greater_than": "more than {gt:g}",
+    "greater_than_equal": "at least {ge:g}",
+    "less_than_equal": "at most {le:g}",
+    "literal_error": "{expected}",
+    "model_type": "a table, under a heading in single square brackets",
+    "string_too_short": "at least one character long",
     "string_type": "text in quotes",
+    "too_long": "hold at most {max_length} entries",
+    "too_short": "hold at least one entry",
 }
 
 S = TypeVar("S", bound=Section)
@@ -35,13 +44,14 @@ def read_toml(shape: type[S], path: Path) -> S:
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
             raise BadFile(f"{path}: is larger than 1 MiB; check that this is the right file.")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
     except OSError as error:
         raise BadFile(f"{path}: cannot be read ({error.strerror}); give the path of a TOML file.") from error
     except UnicodeDecodeError as error:
         raise BadFile(f"{path}: is not UTF-8 text; save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise BadFile(f"{path}: is not valid TOML: {error}; mend that line.") from error
+        raise BadFile(f"{path}: is not valid TOML: {error}; mend {_line_named(error, text)}.") from error
     try:
         return shape.model_validate(table, context={"folder": path.absolute().parent})
     except ValidationError as error:
@@ -57,6 +67,20 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     return f"write {close[0]}" if close else f"use one of {', '.join(names)}"
 
 
+def _line_named(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """The parser gives only a position, and the line itself shows the key."""
+    position = re.search(r"at line (\d+)", str(error))
+    if position is None:
+        return "the quote or bracket that is left open"
+    lines = text.split("\n")
+    return f"the line {_shown(lines[int(position[1]) - 1].strip())}"
+
+
+def _shown(value: object) -> str:
+    text = repr(value) if isinstance(value, str) else json.dumps(value, default=str)
+    return text if len(text) <= _MAX_SHOWN_CHARS else f"{text[:_MAX_SHOWN_CHARS]}…"
+
+
 def _explain(shape: type[Section], fault: ErrorDetails) -> str:
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
     cause = fault.get("ctx", {}).get("error")
@@ -69,11 +93,9 @@ def _explain(shape: type[Section], fault: ErrorDetails) -> str:
     if fault["type"] == "extra_forbidden":
         *table, typed = fault["loc"]
         return f"{key} is not a known key; {suggestion(str(typed), _section_at(shape, table).model_fields)}"
-    found = json.dumps(fault["input"], default=str, ensure_ascii=False)[:80]
-    wanted = _WANTED.get(fault["type"]) or fault["msg"].removeprefix("Input should be ")
-    if wanted == fault["msg"]:
-        return f"{key} is {found}; {wanted[0].lower()}{wanted[1:]}"
-    return f"{key} is {found}; make it {wanted}"
+    if wanted := _WANTED.get(fault["type"]):
+        return f"{key} is {_shown(fault['input'])}; make it {wanted.format_map(fault.get('ctx', {}))}"
+    return f"{key} is {_shown(fault['input'])}; correct it ({fault['msg']})"
 
 
 def _section_at(section: type[Section], location: list[int | str]) -> type[Section]:

@@ -68,7 +68,8 @@ class Site(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_ids()
-        self._check_links()
+        self._check_stale_times()
+        self._check_registers()
         self._check_groups()
         if self.grid:
             self._check_meter(self.grid)
@@ -90,18 +91,26 @@ class Site(Section):
         for name in sorted(self.groups.keys() & self.devices.keys()):
             raise Contradiction(f"groups.{name}", "is also the id of a device; choose another id")
 
-    def _check_links(self) -> None:
-        writers: dict[object, str] = {}
+    def _check_stale_times(self) -> None:
+        """Devices that share a url share a connection, so each waits out the others' lost replies too."""
+        by_timeout = sorted(self.devices.values(), key=lambda device: device.timeout_s)
+        longest_timeout_s = {device.url: device.timeout_s for device in by_timeout}
         for name, device in self.devices.items():
-            one_lost_reply_s = device.timeout_s + 2 * self.cycle_s
+            one_lost_reply_s = longest_timeout_s[device.url] + 2 * self.cycle_s
             device.stale_after_s = device.stale_after_s or max(1.5, 2 * one_lost_reply_s)
             if device.stale_after_s < one_lost_reply_s - 1e-9:
-                mend = f"make it at least {one_lost_reply_s:g}, which is timeout_s and two cycles"
+                mend = (
+                    f"make it at least {one_lost_reply_s:g}: two cycles and the longest timeout_s on its url"
+                )
                 raise Contradiction(f"devices.{name}.stale_after_s", f"cannot outlast one lost reply; {mend}")
-            control = device.profile.controls.p_kw if device.kind != "meter" else None
-            if control and writers.setdefault((device.url, device.unit, control.address), name) != name:
-                mend = "correct its url or unit"
-                raise Contradiction(f"devices.{name}", f"would write another device's register; {mend}")
+
+    def _check_registers(self) -> None:
+        writers: dict[object, str] = {}
+        for name, device in self.controlled.items():
+            for address in device.written_addresses:
+                if (other := writers.setdefault((device.url, device.unit, address), name)) != name:
+                    complaint = f"would write register {address} of devices.{other}"
+                    raise Contradiction(f"devices.{name}", f"{complaint}; correct its url or unit")
 
     def _check_meter(self, grid: Grid) -> None:
         meters = self.devices.keys() - self.controlled.keys()
