@@ -26,6 +26,7 @@ class Driver:
         self.read_at_s = -math.inf
         self.read_error: str | None = None
         self.write_error: str | None = None
+        self.rests_until_s = -math.inf
         self._device = device
         self._blocks = plan_reads(device.profile.points)
         self._owed: Command | None = None
@@ -33,7 +34,8 @@ class Driver:
         self._written_kvar = 0.0
         self._written_at_s = -math.inf
         self._silences = 0
-        self._rests_until_s = -math.inf
+        self._failed_requests = 0
+        self._reads_first = False
 
     @property
     def is_silent(self) -> bool:
@@ -44,41 +46,51 @@ class Driver:
         return self._owed is not None
 
     def status(self) -> dict[str, object]:
-        """A device that has stopped answering has no values, only an age."""
         age_s = time.monotonic() - self.read_at_s
         return {
-            "reading": self.values if not self._silences else dict.fromkeys(self.values),
+            "reading": self.values,
             "age_s": round(age_s, 2) if math.isfinite(age_s) else None,
             "read_error": self.read_error,
             "write_error": self.write_error,
+            "failed_requests": self._failed_requests,
         }
 
     def command(self, command: Command) -> None:
         """Replaces any setpoint that has not gone out yet."""
         self._owed = command
 
-    async def read(self, link: ModbusLink) -> None:
-        if time.monotonic() < self._rests_until_s:
-            return
+    async def visit(self, link: ModbusLink, with_read: bool) -> None:
+        """Writes what is owed, and reads. It ends at the first silence, so it costs one timeout at most."""
+        steps = [self._write, self._read] if with_read else [self._write]
+        for step in reversed(steps) if self._reads_first else steps:
+            try:
+                await step(link)
+            except NoAnswer:
+                # The other goes first next time: a device that ignores reads may still take its safe value.
+                self._reads_first = step == self._write
+                self._rest()
+                return
+        self._silences, self._reads_first = 0, False
+
+    async def _read(self, link: ModbusLink) -> None:
+        device = self._device
         values: dict[str, float | None] = dict.fromkeys(self.values)
         error_text = None
         for block in self._blocks:
             try:
-                words = await link.read(
-                    self._device.unit, self._device.timeout_s, block.table, block.addresses
-                )
+                words = await link.read(device.unit, device.timeout_s, block.table, block.addresses)
                 values |= block.decode(words)
-            except NoAnswer as error:
-                self.read_error = str(error)
-                self._rest()
-                return
             except DeviceError as error:
+                self._failed_requests += 1
                 error_text = str(error)
-        self.values, self.read_at_s, self.read_error, self._silences = values, time.monotonic(), error_text, 0
+                if isinstance(error, NoAnswer):
+                    self.values, self.read_error = dict.fromkeys(values), error_text
+                    raise
+        self.values, self.read_at_s, self.read_error = values, time.monotonic(), error_text
 
-    async def write(self, link: ModbusLink) -> None:
+    async def _write(self, link: ModbusLink) -> None:
         command, now_s = self._owed, time.monotonic()
-        if command is None or now_s < self._rests_until_s:
+        if command is None:
             return
         writes = self._words_for(command)
         changed = writes != self._written
@@ -87,9 +99,10 @@ class Driver:
                 for address, words in writes.items():
                     await link.write(self._device.unit, self._device.timeout_s, address, words)
             except DeviceError as error:
+                self._failed_requests += 1
                 self.write_error = str(error)
                 if isinstance(error, NoAnswer):
-                    self._rest()
+                    raise
                 return
             self._written, self._written_at_s, self.write_error = writes, now_s, None
             self._written_kvar = command.q_kvar
@@ -112,7 +125,6 @@ class Driver:
 
     def _rest(self) -> None:
         """A dead device is tried less and less often, as each try holds up its neighbours for a timeout."""
-        if self._silences:
-            rest_s = min(_FIRST_REST_S * 2 ** min(self._silences, 8), _LONGEST_REST_S)
-            self._rests_until_s = time.monotonic() + rest_s
+        rest_s = min(_FIRST_REST_S * 2 ** min(self._silences, 8), _LONGEST_REST_S) if self._silences else 0
+        self.rests_until_s = time.monotonic() + rest_s
         self._silences += 1

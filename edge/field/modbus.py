@@ -4,13 +4,18 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from pymodbus.client import AsyncModbusTcpClient
+from pymodbus.constants import ExcCodes
 from pymodbus.exceptions import ModbusException
-from pymodbus.pdu import ModbusPDU
+from pymodbus.framer import FramerSocket
+from pymodbus.pdu import DecodePDU, ModbusPDU
 
 from edge.site.section import Address
 
 # pymodbus logs each failure, with a dump of the traffic. They are reported once, by device, instead.
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
+
+# What a TCP-to-serial gateway says, after a timeout of its own, for a device that is not there.
+_GATEWAY_FAILURES = (ExcCodes.GATEWAY_PATH_UNAVIABLE, ExcCodes.GATEWAY_NO_RESPONSE)
 
 
 class DeviceError(Exception):
@@ -18,13 +23,24 @@ class DeviceError(Exception):
 
 
 class NoAnswer(DeviceError):
-    pass
+    """The device itself was not heard, and waiting for it may have taken a whole timeout."""
+
+
+class _ForgivingFramer(FramerSocket):
+    """Drops a frame that does not decode. Left to pymodbus, each would put a traceback in the log."""
+
+    def handleFrame(self, data: bytes, exp_devid: int, exp_tid: int) -> tuple[int, ModbusPDU | None]:  # noqa: N802
+        try:
+            return super().handleFrame(data, exp_devid, exp_tid)
+        except ModbusException:
+            return len(data), None
 
 
 class ModbusLink:
     def __init__(self, address: Address) -> None:
         # With retries, pymodbus would send an unanswered write again unseen.
         self._client = AsyncModbusTcpClient(address.host, port=address.port, retries=0, reconnect_delay=0)
+        self._client.ctx.framer = _ForgivingFramer(DecodePDU(is_server=False))
         self._address = address
 
     def close(self) -> None:
@@ -65,7 +81,9 @@ class ModbusLink:
             reply = await request()
         except (ModbusException, OSError, UnicodeError) as error:
             self.close()  # a dropped connection shows only as silence
-            raise NoAnswer(f"{what} had no answer within {timeout_s:g} s") from error
+            raise NoAnswer(f"{what} had no valid answer within {timeout_s:g} s") from error
+        if reply.isError() and reply.exception_code in _GATEWAY_FAILURES:
+            raise NoAnswer(f"{what} did not reach the unit: Modbus exception {reply.exception_code}")
         if reply.isError():
             raise DeviceError(f"{what} was refused with Modbus exception {reply.exception_code}")
         return reply
