@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from edge.cli.common import BadInput
+from edge.cli.common import BadInput, inert
 from edge.daemon.admin import NotRunning
 from edge.daemon.state_dir import InUse
 from edge.site.reading import BadFile
@@ -37,7 +37,7 @@ class _Edge(click.Group):
         try:
             return super().invoke(ctx)
         except BadFile as error:
-            raise BadInput(str(error)) from error
+            raise BadInput(inert(str(error))) from error
         except BrokenPipeError:
             raise
         except (InUse, NotRunning, StoreError, OSError) as error:

@@ -19,6 +19,11 @@ def echo_json(value: object) -> None:
     click.echo(to_json(value))
 
 
+def inert(text: str) -> str:
+    """Spells out whatever a terminal might act on."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def echo_table(rows: Iterable[Sequence[str]]) -> None:
     table = list(rows)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

@@ -1,9 +1,10 @@
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
-from edge.cli.common import echo_json, json_option, site_argument
+from edge.cli.common import echo_json, inert, json_option, site_argument
 from edge.site.site import state_dir_of
 from edge.store import journal as chain
 from edge.store.tables import reading_store
@@ -47,10 +48,14 @@ def show(site_path: Path, last: int | None, as_json: bool) -> None:
             click.echo("]")
             return
         for record in records:
-            at = datetime.fromtimestamp(record.pop("at_ms") / 1000, UTC).isoformat(timespec="milliseconds")
-            head = f"{record.pop('seq'):>5} {at} {record.pop('kind'):<10}"
-            shown = {
-                key: value[:_SHORT_DIGEST_CHARS] if key in _DIGEST_KEYS else value
-                for key, value in record.items()
-            }
-            click.echo(" ".join([head, *(f"{key}={value!r}" for key, value in shown.items())]))
+            click.echo(inert(_line(record)))
+
+
+def _line(record: dict[str, Any]) -> str:
+    at = datetime.fromtimestamp(record.pop("at_ms") / 1000, UTC).isoformat(timespec="milliseconds")
+    head = f"{record.pop('seq'):>5} {at} {record.pop('kind'):<11}"
+    shown = {
+        key: str(value)[:_SHORT_DIGEST_CHARS] if key in _DIGEST_KEYS else value
+        for key, value in record.items()
+    }
+    return " ".join([head, *(f"{key}={value!r}" for key, value in shown.items())])

@@ -7,6 +7,7 @@ import click
 from edge.cli.common import echo_json, fail_on_error, json_option, site_argument
 from edge.daemon import admin
 from edge.site.site import load_site
+from edge.uplink.tls import check_tls_files
 
 _PREFLIGHT_PATIENCE_S = 630.0
 _HANDOVER_PATIENCE_S = 10.0
@@ -21,11 +22,12 @@ def restart(site_path: Path, as_json: bool) -> None:
     If the new daemon has not taken over within restart_hold_s, the devices follow their safe curves.
     """
     site = load_site(site_path)
+    check_tls_files(site.mqtt)
     before = admin.ask(site.state_dir, "restart", _PREFLIGHT_PATIENCE_S)
     fail_on_error(before)
     deadline_s = time.monotonic() + site.longest_curve_s + site.restart_hold_s + _HANDOVER_PATIENCE_S
     while time.monotonic() < deadline_s:
-        with suppress(admin.NotRunning):
+        with suppress(admin.NotRunning, TimeoutError):
             if (after := admin.ask(site.state_dir, "status"))["run"] > before["run"]:
                 break
         time.sleep(0.1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from edge.cli.common import echo_json, echo_table, format_reading, json_option, site_argument
+from edge.cli.common import echo_json, echo_table, format_reading, inert, json_option, site_argument
 from edge.daemon import admin
 from edge.site.site import state_dir_of
 
@@ -20,7 +20,7 @@ def status(site_path: Path, as_json: bool) -> None:
         return
     link, step_us = reply["link"], reply["step_us"]
     click.echo(f"Site {reply['site']}: {reply['mode']}")
-    click.echo("Link: up" if link["connected"] else f"Link: down ({link['error'] or 'connecting'})")
+    click.echo("Link: up" if link["connected"] else f"Link: down ({inert(link['error'] or 'connecting')})")
     if not reply["clock_trusted"]:
         click.echo("Clock: untrusted, until NTP sets it")
     if reply["store_error"]:

@@ -68,4 +68,9 @@ def ask(state_dir: Path, command: str, timeout_s: float = 10) -> dict[str, Any]:
                 reply: dict[str, Any] = json.load(stream)
     except (FileNotFoundError, NotADirectoryError, ConnectionError, json.JSONDecodeError):
         raise NotRunning(f"No daemon is running on {state_dir}; start one with `edge run`.") from None
+    except TimeoutError:
+        mend = "if it stays so, kill it and start it again"
+        raise TimeoutError(f"The daemon on {state_dir} did not answer in {timeout_s:g} s; {mend}.") from None
+    except PermissionError:
+        raise PermissionError(f"{state_dir}: belongs to another user; run this as the daemon's.") from None
     return reply

@@ -1,6 +1,7 @@
 """Read, freeze, `step()`, write. It needs no store and no uplink, so a site can be made safe without them."""
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,8 @@ Setpoints = Mapping[str, Sequence[float]]
 
 _POLL_SHARE_OF_CYCLE = 0.5
 _LAST_WRITE_PATIENCE_S = 3.0
+
+log = logging.getLogger(__name__)
 
 
 class ControlLoop:
@@ -39,6 +42,7 @@ class ControlLoop:
         cycle_s = self._site.cycle_s
         if self._due_s is None:
             await self.field.poll(patience_s=None)
+            await self.field.poll(patience_s=None)  # readings may have gone stale behind a dead device
             self._due_s = time.monotonic()
             return
         self._due_s += cycle_s
@@ -79,7 +83,10 @@ class ControlLoop:
             if is_last or all(
                 self.setpoints[name] == (device.safe_kw, 0) for name, device in devices.items()
             ):
-                return await self.finish_writes()
+                break
+        if unconfirmed := await self.finish_writes():
+            log.warning("No confirmation of the safe value came from %s.", ", ".join(unconfirmed))
+        return unconfirmed
 
     async def finish_writes(self) -> list[str]:
         """Returns the devices that are still owed one."""

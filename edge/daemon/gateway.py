@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import os
-import signal
 from collections.abc import Mapping
 from contextlib import closing
 from importlib.metadata import version
@@ -15,6 +14,7 @@ from edge.daemon import admin, restart
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop, Setpoints, make_safe
 from edge.daemon.desk import Desk
+from edge.daemon.exit_request import ExitRequest
 from edge.daemon.holdings import Holdings, describe
 from edge.daemon.recorder import Recorder
 from edge.daemon.reporter import Reporter
@@ -27,7 +27,7 @@ from edge.store import latches, tables
 from edge.store.database import StoreError
 from edge.store.writer import Writer
 
-_LOCK_PATIENCE_S = 1.0
+_LOCK_PATIENCE_S = 2.0  # `edge stop` holds the lock for a moment when it finds no daemon
 _LAST_STATUS_S = 0.1
 
 log = logging.getLogger(__name__)
@@ -36,30 +36,38 @@ log = logging.getLogger(__name__)
 def run_daemon(site_path: Path, site: Site) -> None:
     """Returns after the safe curve that follows SIGTERM. It runs that curve on a failure too."""
     handover = restart.Handover.received()
+    log.info("Loading the checker. After an install or an upgrade it is compiled first, which takes a while.")
     checker = Checker(site)
     checker.resume_setpoints(handover.setpoints if handover else {})
+
+    async def serve(exit_request: ExitRequest) -> Setpoints | None:
+        with closing(Writer(tables.open_store(site.state_dir))) as writer:
+            async with open_field(site) as field:
+                return await _Gateway(site_path, site, checker, field, writer, exit_request).run(handover)
+
     with take_lock(site.state_dir, _LOCK_PATIENCE_S):
+        exit_request = ExitRequest()
         try:
-            held_setpoints = asyncio.run(_run(site_path, site, checker, handover))
+            held_setpoints = asyncio.run(serve(exit_request))
         except Exception:
             log.error("The daemon cannot go on; running the safe curve.")
             asyncio.run(make_safe(site, {}))
             raise
     if held_setpoints is not None:
-        restart.hand_over(site_path, site, held_setpoints)
-
-
-async def _run(
-    site_path: Path, site: Site, checker: Checker, handover: restart.Handover | None
-) -> Setpoints | None:
-    with closing(Writer(tables.open_store(site.state_dir))) as writer:
-        async with open_field(site) as field:
-            return await _Gateway(site_path, site, checker, field, writer).run(handover)
+        restart.hand_over(site_path, site, held_setpoints, exit_request)
 
 
 class _Gateway:
-    def __init__(self, site_path: Path, site: Site, checker: Checker, field: Field, writer: Writer) -> None:
-        self._site_path, self._site, self._writer = site_path, site, writer
+    def __init__(
+        self,
+        site_path: Path,
+        site: Site,
+        checker: Checker,
+        field: Field,
+        writer: Writer,
+        exit_request: ExitRequest,
+    ) -> None:
+        self._site_path, self._site, self._writer, self._exit_request = site_path, site, writer, exit_request
         self._run, self._stopped = latches.begin_run(site.state_dir)
         self._key = gateway_key(site.state_dir)
         self._clock = Clock(site.clock.has_rtc)
@@ -69,7 +77,7 @@ class _Gateway:
         self._uplink = Supervisor(site)
         self._reporter = Reporter(site.id, self._run, self._key, self._clock, self._uplink)
         self._holdings = Holdings(site, checker, writer, self._recorder, self._clock)
-        self._exiting = self._restarting = False
+        self._restarting = False
         self._latching = asyncio.Lock()
 
         self._recorder.record("start", run=self._run, version=version("vpp-edge"), stopped=self._stopped)
@@ -78,8 +86,6 @@ class _Gateway:
 
     async def run(self, handover: restart.Handover | None) -> Setpoints | None:
         """Returns the setpoints to hold if it ends for a restart."""
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, self._begin_exit)
         handlers: dict[str, admin.Handler] = {
             "status": self._tell_status,
             "stop": lambda: self._latch(True),
@@ -103,6 +109,8 @@ class _Gateway:
     async def _cycle(self) -> None:
         await self._loop.read()
         now_ms = self._clock.now_ms()
+        if step_ms := self._clock.take_step_ms():
+            self._recorder.record_thinned("clock", "clock_step", step_ms=step_ms)
         self._holdings.prepare_cycle(now_ms)
         self._loop.decide(now_ms, self._stopped)
         self._report()
@@ -119,7 +127,7 @@ class _Gateway:
         self._reporter.status((modes, permits, self._stopped, self._writer.problem), self._status)
 
     async def _finish(self) -> bool:
-        """Returns whether the setpoints are to be held. A curve that is under way is never frozen."""
+        """Returns whether the setpoints are to be held. The curve of a stop is never frozen."""
         if not self._exiting and not self._stopped:
             await self._loop.finish_writes()
         holding = not self._exiting and not self._stopped
@@ -130,12 +138,13 @@ class _Gateway:
         self._recorder.record("exit" if self._exiting else "restart", unconfirmed=unconfirmed)
         self._reporter.status(None, self._status, at_once=True)
         await asyncio.sleep(_LAST_STATUS_S)
-        if holding and self._exiting:
+        if holding and (self._exiting or self._stopped):
             return await self._finish()
         return not self._exiting
 
-    def _begin_exit(self) -> None:
-        self._exiting = True
+    @property
+    def _exiting(self) -> bool:
+        return self._exit_request.is_made
 
     async def _begin_restart(self) -> Mapping[str, object]:
         if problem := await restart.preflight(self._site_path, self._site):
@@ -147,6 +156,9 @@ class _Gateway:
         """A stop holds at once, whatever the disk does. A release holds only once it is on disk."""
         self._stopped = self._stopped or stopped
         async with self._latching:
+            self._stopped = (
+                self._stopped or stopped
+            )  # a release that was ahead in the queue has just undone it
             try:
                 await asyncio.to_thread(latches.latch_stop, self._site.state_dir, stopped)
                 self._stopped, problem = stopped, None

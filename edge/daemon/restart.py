@@ -18,9 +18,11 @@ from typing import NamedTuple, NoReturn
 
 from edge.control.compiled import compiled_step
 from edge.daemon.control_loop import Setpoints, make_safe
+from edge.daemon.exit_request import SIGNALS, ExitRequest
 from edge.daemon.state_dir import InUse, take_lock
 from edge.site.reading import BadFile
 from edge.site.site import Site, load_site
+from edge.uplink.tls import check_tls_files
 
 _VARIABLE = "EDGE_HANDOVER"
 _PREFLIGHT_S = 600.0
@@ -71,7 +73,7 @@ async def preflight(site_path: Path, site: Site) -> str | None:
     return (last_line or "The installed code did not load.") if process.returncode else None
 
 
-def hand_over(site_path: Path, site: Site, setpoints: Setpoints) -> NoReturn:
+def hand_over(site_path: Path, site: Site, setpoints: Setpoints, exit_request: ExitRequest) -> NoReturn:
     """Call it with no other thread running, and the state folder unlocked."""
     read_fd, write_fd = os.pipe()
     daemon_pid, guard_pid = os.getpid(), os.fork()
@@ -81,13 +83,14 @@ def hand_over(site_path: Path, site: Site, setpoints: Setpoints) -> NoReturn:
             _stand_guard(site, setpoints, read_fd, daemon_pid)
         finally:
             os._exit(0)
+    exit_request.stop_deferring()  # the guard now answers for the safe curve
     os.set_inheritable(write_fd, True)
     environment = os.environ | {_VARIABLE: json.dumps(Handover(setpoints, guard_pid, write_fd))}
     os.execve(sys.executable, [sys.executable, "-P", "-m", "edge", "run", str(site_path)], environment)
 
 
 def _stand_guard(site: Site, setpoints: Setpoints, read_fd: int, daemon_pid: int) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # what ends the successor must not end its guard
     if select.select([read_fd], [], [], site.restart_hold_s)[0]:
         if os.read(read_fd, 1):
@@ -101,11 +104,12 @@ def _stand_guard(site: Site, setpoints: Setpoints, read_fd: int, daemon_pid: int
 
 def _check_successor(site_path: Path, footing: list[str]) -> None:
     try:
-        kept = _footing(load_site(site_path))
+        site = load_site(site_path)
+        check_tls_files(site.mqtt)
     except BadFile as error:
         sys.exit(str(error))
     for lost in footing:
-        if lost not in kept:
+        if lost not in _footing(site):
             sys.exit(
                 f"{site_path}: no longer has {lost}; for that change, end the daemon and start it again."
             )

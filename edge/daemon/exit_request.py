@@ -1,0 +1,26 @@
+"""The signals that end the daemon, noted so that the safe curve can run first."""
+
+import signal
+
+SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class ExitRequest:
+    """It outlives any one event loop, so a signal is not lost while one is being closed for a restart."""
+
+    def __init__(self) -> None:
+        self.is_made = False
+        under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        self._caught = [number for number in SIGNALS if not (under_nohup and number == signal.SIGHUP)]
+        for number in self._caught:
+            signal.signal(number, self._note)
+
+    def stop_deferring(self) -> None:
+        """From here on a signal ends the process at once, and so does one that has come already."""
+        for number in self._caught:
+            signal.signal(number, signal.SIG_DFL)
+        if self.is_made:
+            signal.raise_signal(signal.SIGTERM)
+
+    def _note(self, *_: object) -> None:
+        self.is_made = True
