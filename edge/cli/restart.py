@@ -25,7 +25,7 @@ def restart(site_path: Path, as_json: bool) -> None:
     check_tls_files(site.mqtt)
     before = admin.ask(site.state_dir, "restart", _PREFLIGHT_PATIENCE_S)
     fail_on_error(before)
-    deadline_s = time.monotonic() + site.longest_curve_s + site.restart_hold_s + _HANDOVER_PATIENCE_S
+    deadline_s = time.monotonic() + before["within_s"] + _HANDOVER_PATIENCE_S
     while time.monotonic() < deadline_s:
         with suppress(admin.NotRunning, TimeoutError):
             if (after := admin.ask(site.state_dir, "status"))["run"] > before["run"]:

@@ -150,7 +150,7 @@ class _Gateway:
         if problem := await restart.preflight(self._site_path, self._site):
             return {"error": f"Not restarted. {problem}"}
         self._restarting = True
-        return {"run": self._run}
+        return {"run": self._run, "within_s": self._site.longest_curve_s + self._site.restart_hold_s}
 
     async def _latch(self, stopped: bool) -> Mapping[str, object]:
         """A stop holds at once, whatever the disk does. A release holds only once it is on disk."""
