@@ -1,0 +1,42 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from edge.site import connection, device, profile, site
+from edge.site.section import Section
+from tests.operating.support import edge_json
+
+MANUAL = Path(__file__).parents[2] / "docs" / "site-file.md"
+TABLES = {
+    "Top level": [site.Site],
+    "[clock]": [site.Clock],
+    "[console]": [site.Console],
+    "[mqtt]": [connection.Mqtt],
+    "[trust]": [connection.Trust, connection.TrustedKey],
+    "[grid]": [site.Grid],
+    "[groups.ID]": [site.Group],
+    "[devices.ID]": [device.Device],
+    "Profiles": [profile.Profile, profile.Point, profile.Controls],
+}
+
+
+@pytest.mark.parametrize(("heading", "shapes"), TABLES.items(), ids=TABLES)
+def test_every_key_has_a_row_under_its_heading(heading, shapes):
+    section = MANUAL.read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    first_cells = " ".join(re.findall(r"^\|(.*?)\|", section, re.MULTILINE))
+    keys = {key for shape in shapes for key in shape.model_fields}
+    assert keys - set(re.findall(r"`(\w+)`", first_cells)) == set()
+
+
+def test_no_table_is_left_out_of_that_check():
+    listed = [shape for shapes in TABLES.values() for shape in shapes]
+    for shape in Section.__subclasses__():
+        assert shape.__name__.startswith("_") or any(issubclass(known, shape) for known in listed)
+
+
+def test_the_example_on_the_page_is_valid(tmp_path):
+    site_text, profile_text = re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    (tmp_path / "site.toml").write_text(site_text)
+    (tmp_path / "battery.toml").write_text(profile_text)
+    assert edge_json("check", tmp_path)["devices"] == ["meter", "battery"]
