@@ -67,6 +67,14 @@ class Checker:
         self._ledger = {account: usage for account, usage in accounts.items() if usage.until_ms > now_ms}
         return dict(self._ledger)
 
+    @property
+    def holds_plans(self) -> bool:
+        return bool(self._plans.held)
+
+    def whole_percents_spent(self) -> int:
+        """Summed over every cap: a cheap sign, each cycle, that the ledger is worth saving."""
+        return self._plans.whole_percents_spent()
+
     def freeze(
         self, measurements: Mapping[str, Measurement], now_s: float, now_ms: int | None, stopped: bool
     ) -> None:

@@ -71,6 +71,5 @@ def _numba_with_kernel() -> Any:
     for function in FUNCTIONS:
         # Work on one device is inlined into the loop over all. Inlining the loops too only slows the build.
         has_loop = not {Table[image.Device], Table[Variable]}.isdisjoint(function.__annotations__.values())
-        inline = "always" if function is step else "never"
-        register_jitable(forceinline=not has_loop, inline=inline, **_OPTIONS)(function)
+        register_jitable(forceinline=not has_loop, **_OPTIONS)(function)
     return numba

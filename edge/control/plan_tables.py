@@ -38,6 +38,8 @@ class PlanTables:
         self.days = new_table(image.Day, len(envelopes) * len(names))
         self.values = np.concatenate([np.empty(0), *(plan.schedule.values.ravel() for plan in held)])
 
+        self._caps = [(table["used_kwh"], table["cap_kwh"]) for table in (self.terms, self.days)]
+
         first_value = 0
         for rank, plan in enumerate(held):
             self._fill_plan(rank, plan, first_value)
@@ -56,6 +58,13 @@ class PlanTables:
         counts += map(Usage, self.days["used_kwh"].tolist(), self.days["until_ms"].tolist())
         accounts = self._term_accounts() + self._day_accounts()
         return {account: usage for account, usage in zip(accounts, counts, strict=True) if usage.used_kwh}
+
+    def whole_percents_spent(self) -> int:
+        spent = (
+            np.minimum(used_kwh, cap_kwh)[cap_kwh > 0] / cap_kwh[cap_kwh > 0]
+            for used_kwh, cap_kwh in self._caps
+        )
+        return sum(int(np.floor(100 * shares).sum()) for shares in spent)
 
     def _term_accounts(self) -> list[Account]:
         return [Account(plan.digest, name) for plan in self.held for name in self._names]

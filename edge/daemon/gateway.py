@@ -154,11 +154,9 @@ class _Gateway:
 
     async def _latch(self, stopped: bool) -> Mapping[str, object]:
         """A stop holds at once, whatever the disk does. A release holds only once it is on disk."""
-        self._stopped = self._stopped or stopped
+        self._stopped |= stopped
         async with self._latching:
-            self._stopped = (
-                self._stopped or stopped
-            )  # a release that was ahead in the queue has just undone it
+            self._stopped |= stopped  # again, as a release ahead in the queue may have undone it
             try:
                 await asyncio.to_thread(latches.latch_stop, self._site.state_dir, stopped)
                 self._stopped, problem = stopped, None

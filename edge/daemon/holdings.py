@@ -59,7 +59,6 @@ class Holdings:
         if self._changed:
             self._changed = False
             self._checker.hold(self.plans)
-            self._energy.watch(self.plans)
         if now_ms is not None:
             self._energy.save_if_due(now_ms)
 
