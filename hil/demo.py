@@ -17,10 +17,11 @@ from hil.rig import Rig, open_rig
 _EXPORT_LIMIT_KW = 120
 _CORRECTED_KW = 70
 _NEAR_KW = 3.5  # the checker keeps a small margin for the sun to rise into
-_STEADY_S = 0.4
-_INVERTER = {"ramp_kw_per_s": 200, "settle_s": 0.3, "safe_curve": [[0, 1.0], [1, 0.0]]}
+_STEADY_S = 0.3
+_INVERTER = {"ramp_kw_per_s": 200, "settle_s": 0.2, "safe_curve": [[0, 1.0], [0.5, 0.0]]}
 _SITE = {
     "id": "demo",
+    "cycle_s": 0.05,
     "grid": {"meter": "meter", "max_export_kw": _EXPORT_LIMIT_KW, "max_import_kw": 200},
     "devices": {
         "meter": {"kind": "meter", "settle_s": 0.2},
@@ -34,8 +35,8 @@ _LIMITS = {"battery": Limit(min_kw=-100, max_kw=100), "grid": Limit(min_kw=-200,
 
 def run_demo(say: Callable[[str], None], pause_s: float) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="edge-demo-") as folder:
-        battery = Battery(dead_s=0.05, lag_s=0.05)
-        pv = Pv(sun_kw=100, setpoint_kw=150, dead_s=0.05, lag_s=0.05)
+        battery = Battery(dead_s=0.05, lag_s=0.02)
+        pv = Pv(sun_kw=100, setpoint_kw=150, dead_s=0.05, lag_s=0.02)
         load = Load(demand_kw=20, setpoint_kw=-40)
         plant = Plant({"battery": battery, "pv": pv, "load": load}, base_load_kw=30, meter_delay_s=0.1)
         with open_rig(Path(folder), _SITE, plant) as rig:
@@ -115,7 +116,7 @@ class _Story:
 
     def _hold_without_link(self) -> None:
         """The broker dies. The last permit lapses, and its signed allowance keeps the plan going."""
-        self._send(self._order(self._export_plan, run_s=1.5), expected=None)
+        self._send(self._order(self._export_plan, run_s=1), expected=None)
         self._rig.broker.kill()
         self._settle("HOLD", grid_kw=_EXPORT_LIMIT_KW, battery_kw=_CORRECTED_KW)
 
@@ -136,12 +137,10 @@ class _Story:
             revocation = plane.revoke("demo", self._rig.signers.permit, reason="end of demo", everything=True)
             self._expect(link.send_revocation(revocation), expected=None)
         self._settle("DEFAULT", grid_kw=50, battery_kw=0)
-        curve_kw = [kw for kw in self._battery.writes_kw.copy() if 0 < kw < _CORRECTED_KW - _NEAR_KW]
+        curve_kw = [kw for kw in self._battery.writes_kw.copy() if _NEAR_KW < kw < _CORRECTED_KW - _NEAR_KW]
         if len(curve_kw) < 3 or curve_kw != sorted(curve_kw, reverse=True):
             raise RigError(f"The battery did not follow its safe curve: it was sent {curve_kw}.")
-        self._say(
-            f"   The battery's safe curve: {', '.join(f'{kw:.0f}' for kw in curve_kw)}, 0 kW."
-        )
+        self._say(f"   The battery's safe curve: {', '.join(f'{kw:.0f}' for kw in curve_kw)}, 0 kW.")
 
     def _approved(self, target: str, p_kw: float) -> tuple[bytes, bytes]:
         timescale: Timescale = "DAY_AHEAD" if target == "grid" else "REALTIME"  # the shorter one governs
