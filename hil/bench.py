@@ -92,7 +92,7 @@ def _time_case(reference: Reference, breaks_limits: bool, cycles: int) -> dict[s
         if cycle < 0:
             continue
         rules = {outcome.verdict.rule for outcome in virtual.outcomes.values() if outcome.verdict}
-        if rules != ({Rule.EXPORT_LIMIT} if breaks_limits else set()):
+        if Rule.EXPORT_LIMIT not in rules if breaks_limits else rules:
             raise RigError(f"Cycle {cycle} is not the case that is being timed: its verdicts are {rules}.")
         if comparison:
             comparison.compare()

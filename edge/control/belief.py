@@ -11,11 +11,10 @@ from edge.control.kernel import clip, kernel
 from edge.control.window import add_to_window
 
 _PROBE_OF_POWER = 0.01
-_PROBE_OF_RATING = 0.0025
 # A battery that misses by less than this has a gain error to make up for, not a limit of its own.
 _BATTERY_SLACK_OF_POWER = 0.15
-_BATTERY_SLACK_OF_RATING = 0.02
 _ASTRAY_OF_RATING = 0.1
+_NOISE_OF_RATING = 0.005
 _GROWTH_FACTOR = 4.0
 
 
@@ -37,11 +36,10 @@ def counted(belief: Belief, setpoint_kw: float) -> float:
 
 
 @kernel
-def slack_kw(device: Device, given_kw: float) -> float:
+def _slack_kw(device: Device, given_kw: float) -> float:
     """By how much a device may miss its setpoint and still be following it."""
-    if device.spec.kind == Kind.BATTERY:
-        return _BATTERY_SLACK_OF_POWER * abs(given_kw) + _BATTERY_SLACK_OF_RATING * device.spec.rating_kw
-    return _PROBE_OF_POWER * abs(given_kw) + _PROBE_OF_RATING * device.spec.rating_kw
+    share = _BATTERY_SLACK_OF_POWER if device.spec.kind == Kind.BATTERY else _PROBE_OF_POWER
+    return share * abs(given_kw) + device.spec.least_slack_kw
 
 
 @kernel
@@ -51,9 +49,9 @@ def start_belief(device: Device, now_s: float) -> None:
     belief.side = -1.0 if device.spec.kind == Kind.LOAD else 1.0
     belief.reach_kw = 2 * device.spec.rating_kw
     if device.spec.kind != Kind.BATTERY:
-        belief.reach_kw = max(belief.side * power_kw, 0.0) + slack_kw(device, power_kw)
+        belief.reach_kw = max(belief.side * power_kw, 0.0) + _slack_kw(device, power_kw)
     belief.bias_kw = 0.0
-    belief.growth_kw = slack_kw(device, power_kw)
+    belief.growth_kw = _slack_kw(device, power_kw)
     belief.grows_at_s = now_s + belief.setpoints.span_s
     belief.unseen_low_kw = belief.unseen_high_kw = device.output.p_kw
 
@@ -70,9 +68,10 @@ def update_belief(device: Device, now_s: float) -> None:
     belief.unseen_high_kw = clip(belief.unseen_high_kw, setpoint_kw, belief.setpoints.high)
     belief.low_kw = min(power_kw, attainable(belief, belief.unseen_low_kw) + belief.bias_kw)
     belief.high_kw = max(power_kw, attainable(belief, belief.unseen_high_kw) + belief.bias_kw)
-    if power_kw <= belief.low_kw + belief.probe_kw:
+    noise_kw = _NOISE_OF_RATING * device.spec.rating_kw
+    if power_kw <= belief.low_kw + noise_kw:
         belief.unseen_low_kw = math.inf
-    if power_kw >= belief.high_kw - belief.probe_kw:
+    if power_kw >= belief.high_kw - noise_kw:
         belief.unseen_high_kw = -math.inf
 
     unused_probe_kw = belief.side * belief.probe_kw if belief.short else 0.0
@@ -86,8 +85,8 @@ def update_belief(device: Device, now_s: float) -> None:
 def _learn(device: Device, now_s: float) -> None:
     belief, power_kw, rating_kw = device.belief, device.power.value, device.spec.rating_kw
     low_kw, high_kw = belief.setpoints.low, belief.setpoints.high
-    slack = slack_kw(device, power_kw)
-    belief.probe_kw = _PROBE_OF_POWER * abs(power_kw) + _PROBE_OF_RATING * rating_kw
+    slack = _slack_kw(device, power_kw)
+    belief.probe_kw = _PROBE_OF_POWER * abs(power_kw) + device.spec.least_probe_kw
 
     least_asked_kw = clip(0.0, low_kw, high_kw)
     side = 1.0 if least_asked_kw > 0 else -1.0

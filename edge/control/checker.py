@@ -51,6 +51,11 @@ class Checker:
             if name in setpoints:
                 device.output.p_kw, device.output.q_kvar = setpoints[name]
 
+    def resume_plans(self, plans: Sequence[Plan]) -> None:
+        """Before the first cycle: the last run's plans, lapsed or not, which may have left loads shed."""
+        named = {name for plan in plans for name in plan.permit.body.effect_limits}
+        self.tables.devices["may_be_shed"][[name in named for name in self.tables.device_names]] = True
+
     def hold(self, plans: Sequence[Plan]) -> None:
         """Takes the plans that have authority, the one that would govern first."""
         self._ledger |= self._plans.usage()

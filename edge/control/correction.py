@@ -7,7 +7,7 @@ from edge.control.image import Cycle, Device, Kind, Mode, Node, Policy
 from edge.control.kernel import NONE, ROUNDING_KW, between, clip, kernel, other_leg
 from edge.control.nearest import Variable, bend, find_nearest, pin, set_path
 from edge.control.records import Table
-from edge.control.stages import level_at_or_above, level_at_or_below, levels_in_reach
+from edge.control.stages import level_at_or_above, level_at_or_below, levels_in_reach, must_dwell
 from edge.control.verdicts import rule_on_node
 
 _LONGEST_RAMP_CYCLES = 2.0  # a late cycle does not earn a jump
@@ -18,7 +18,7 @@ def correct(cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables:
     ramp_s = min(cycle.elapsed_s, _LONGEST_RAMP_CYCLES * cycle.period_s)
     for index, device in enumerate(devices):
         _lay_path(device, variables[index], ramp_s, cycle.now_s)
-    find_nearest_levels(devices, nodes, variables)
+    find_nearest_levels(devices, nodes, variables, cycle.now_s)
     for index, device in enumerate(devices):
         if variables[index].moved_by != NONE:
             _blame_mover(device, variables[index], nodes, variables)
@@ -36,15 +36,9 @@ def _blame_mover(device: Device, variable: Variable, nodes: Table[Node], variabl
             asked_kw += clip(member.want, member.path[1], member.path[4])
             ramped_kw += clip(member.want, member.path[2], member.path[3])
         node.asked_kw = side * max(side * asked_kw, side * ramped_kw)
-    blame_node(device, nodes, variable.moved_by, side, node.asked_kw)
+    if device.output.verdict.policy == Policy.CORRECT:  # a rejection keeps the verdict that led to it
+        rule_on_node(device.output.verdict, node, variable.moved_by, side, node.asked_kw)
     return side
-
-
-@kernel
-def blame_node(device: Device, nodes: Table[Node], index: int, side: float, sum_kw: float) -> None:
-    """A rejection keeps the verdict that led to it."""
-    if device.output.verdict.policy == Policy.CORRECT:
-        rule_on_node(device.output.verdict, nodes[index], index, side, sum_kw)
 
 
 @kernel
@@ -88,6 +82,7 @@ def _lay_path(device: Device, variable: Variable, ramp_s: float, now_s: float) -
     if not demand.commands_p:
         low, high = least, most
     demand.least_kw, demand.most_kw = least, most
+    demand.sheds_to_kw = most if device.power.fresh else -math.inf
     ramp_low, ramp_high = clip(ramp_low, low, high), clip(ramp_high, low, high)
 
     if not device.power.fresh:
@@ -147,24 +142,45 @@ def reactive_kvar(variable: Variable, p_kw: float) -> float:
 
 
 @kernel
-def find_nearest_levels(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
+def find_nearest_levels(
+    devices: Table[Device], nodes: Table[Node], variables: Table[Variable], now_s: float
+) -> None:
     """The nearest point, with staged loads rounded outward one at a time, so that few are interrupted."""
     for node in nodes:
         node.asked_kw = math.nan  # summed only if a verdict needs it
-    for _ in range(len(devices) + 1):
+    for _ in range(2 * len(devices) + 1):
         find_nearest(variables, nodes)
-        chosen, largest_kw = NONE, ROUNDING_KW
+        chosen, largest_kw, any_staged = NONE, ROUNDING_KW, False
         for index, device in enumerate(devices):
+            any_staged |= device.spec.level_count > 0
             if device.spec.level_count and variables[index].moved_by != NONE:
                 shift_kw = abs(variables[index].at - counted(device.belief, device.demand.base_kw))
                 if shift_kw > largest_kw:
                     chosen, largest_kw = index, shift_kw
-        if chosen == NONE:
+        if chosen != NONE:
+            device, variable = devices[chosen], variables[chosen]
+            if _blame_mover(device, variable, nodes, variables) > 0:
+                _fix_level(device, variable, level_at_or_below(device, variable.at))
+            else:
+                _fix_level(device, variable, level_at_or_above(device, variable.at))
+                device.staging.forced = True
+        elif not (any_staged and _hold_back_releases(devices, variables, now_s)):
             return
-        device, variable = devices[chosen], variables[chosen]
-        side = _blame_mover(device, variable, nodes, variables)
-        level_kw = (
-            level_at_or_below(device, variable.at) if side > 0 else level_at_or_above(device, variable.at)
-        )
-        device.demand.base_kw = device.demand.least_kw = device.demand.most_kw = level_kw
-        pin(variable, counted(device.belief, level_kw))
+
+
+@kernel
+def _hold_back_releases(devices: Table[Device], variables: Table[Variable], now_s: float) -> bool:
+    any_held = False
+    for index, device in enumerate(devices):
+        demand, last_kw = device.demand, device.output.p_kw
+        is_release = device.spec.level_count > 0 and demand.base_kw < last_kw <= demand.sheds_to_kw
+        if is_release and must_dwell(device, now_s):
+            _fix_level(device, variables[index], last_kw)
+            device.staging.forced = any_held = True
+    return any_held
+
+
+@kernel
+def _fix_level(device: Device, variable: Variable, level_kw: float) -> None:
+    device.demand.base_kw = device.demand.least_kw = device.demand.most_kw = level_kw
+    pin(variable, counted(device.belief, level_kw))

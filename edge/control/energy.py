@@ -2,7 +2,6 @@
 
 import math
 
-from edge.control.belief import slack_kw
 from edge.control.image import Cycle, Day, Device, Kind, Plan, Policy, Rule, Term
 from edge.control.kernel import NONE, clip, kernel
 from edge.control.records import Table
@@ -10,6 +9,8 @@ from edge.control.verdicts import rule_on
 
 _DAY_MS = 86_400_000
 _HOURS_PER_S = 1 / 3600
+_SHADE_OF_CAP = 0.8
+_SHADE_OF_RATING = 0.02
 
 
 @kernel
@@ -56,6 +57,8 @@ def _spending_kw(device: Device) -> float:
     cap_kw = abs(clip(demand.p_kw, demand.low_kw, demand.high_kw))
     available_kw = min(abs(device.reading.available_kw), rating_kw)
     if math.isnan(device.reading.available_kw):
-        # A device held at its cap hides what it could do. Assuming the most never overspends.
-        available_kw = rating_kw if given_kw + slack_kw(device, given_kw) >= cap_kw else 0.0
+        # A capped device hides what it could do, and a load may be off just because of its cap.
+        # Only PV that is far below its cap is known to lose nothing.
+        in_shade = given_kw < _SHADE_OF_CAP * cap_kw - _SHADE_OF_RATING * rating_kw
+        available_kw = 0.0 if in_shade and device.spec.kind == Kind.PV else rating_kw
     return max(available_kw - max(given_kw, cap_kw), 0.0)

@@ -6,11 +6,11 @@ cap stands above its device's reach only as far as the limits could bear, should
 """
 
 from edge.control.belief import counted
-from edge.control.correction import blame_node
-from edge.control.image import Claims, Device, Node
+from edge.control.image import Claims, Device, Node, Rule
 from edge.control.kernel import NONE, ROUNDING_KW, clip, kernel
 from edge.control.nearest import Variable
 from edge.control.records import Table
+from edge.control.verdicts import rule_on_node
 
 
 @kernel
@@ -85,11 +85,12 @@ def _settle_claims(devices: Table[Device], nodes: Table[Node], variables: Table[
             variable, claims = variables[index], _claims(nodes[device.spec.node], side)
             withheld_kw = (1 - claims.granted) * (variable.high if side > 0 else variable.low)
             variable.found -= side * withheld_kw
-            if variable.moved_by == NONE and withheld_kw > ROUNDING_KW:
+            verdict = device.output.verdict
+            if verdict.rule == Rule.NONE and withheld_kw > ROUNDING_KW:
                 tightest = _claims(nodes[claims.tightest], side)
-                blame_node(
-                    device, nodes, claims.tightest, side, side * (tightest.taken_kw + tightest.wanted_kw)
-                )
+                sum_kw = side * (tightest.taken_kw + tightest.wanted_kw)
+                rule_on_node(verdict, nodes[claims.tightest], claims.tightest, side, sum_kw)
+                verdict.rule = Rule.EXPORT_HEADROOM if side > 0 else Rule.IMPORT_HEADROOM
 
 
 @kernel

@@ -55,6 +55,8 @@ class Rule(IntEnum):
     PERMIT_GRID_KW = 9
     ENERGY_CAP = 10
     ENVELOPE_TOTAL = 11
+    EXPORT_HEADROOM = 12
+    IMPORT_HEADROOM = 13
 
 
 class Verdict(Record):
@@ -94,6 +96,8 @@ class Spec(Record):
     min_kw: float
     max_kw: float
     rating_kw: float
+    least_slack_kw: float  # what it may miss its setpoint by, and be probed by, at zero power
+    least_probe_kw: float
     min_kvar: float
     max_kvar: float
     max_kva: float  # infinite for a device with no reactive power
@@ -145,6 +149,7 @@ class Demand(Record):
     base_kw: float  # the answer if no site limit binds
     least_kw: float  # the furthest that a site limit may move it
     most_kw: float
+    sheds_to_kw: float  # the highest stage that the present solve may hold it at
     policy: Small
     commands_p: bool
     commands_q: bool
@@ -158,6 +163,17 @@ class Curve(Record):
     entry_kw: float
     entry_kvar: float
     end_kw: float
+
+
+class Staging(Record):
+    """Keeps a staged load from being let go and shed again, over and over."""
+
+    curbed: bool  # a limit or a `grid` series holds it above its demand
+    forced: bool  # in this cycle
+    has_room: bool  # for a release, in this cycle
+    room_since_s: float
+    released_s: float
+    dwell_s: float  # how long the room must last
 
 
 class Output(Record):
@@ -180,8 +196,10 @@ class Device(Record):
     output: Output
     curve: Curve
     changed_s: float
+    may_be_shed: bool  # a load that an earlier run may have left curtailed
     unbooked_s: float  # time since energy was last saved, before a restart
     belief: Belief
+    staging: Staging
     levels_kw: Annotated[Floats, (float, MAX_STAGES + 2)]
     curve_times_s: Annotated[Floats, (float, MAX_CURVE_POINTS)]
     curve_shares: Annotated[Floats, (float, MAX_CURVE_POINTS)]

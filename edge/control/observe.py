@@ -78,9 +78,10 @@ def _observe_device(device: Device, cycle: Cycle) -> bool:
 
 @kernel
 def _take_over(device: Device) -> None:
-    """The first setpoint ramps from what the device is doing."""
+    """The first setpoint ramps from what the device is doing. For a load that would be shedding it."""
     spec = device.spec
-    found_kw = clip(device.power.value, spec.min_kw, spec.max_kw) if device.power.fresh else spec.safe_kw
+    ramps = device.power.fresh and (spec.kind != Kind.LOAD or device.may_be_shed)
+    found_kw = clip(device.power.value, spec.min_kw, spec.max_kw) if ramps else spec.safe_kw
     device.output.p_kw = level_at_or_below(device, found_kw)
 
 

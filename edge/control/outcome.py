@@ -17,6 +17,8 @@ _SUBJECTS = {
     Rule.PERMIT_GRID_KW: ("the permit's limit", "kW"),
     Rule.ENERGY_CAP: ("the energy cap", "kWh"),
     Rule.ENVELOPE_TOTAL: ("the envelope's total", "kW"),
+    Rule.EXPORT_HEADROOM: ("the export limit", "kW at worst"),
+    Rule.IMPORT_HEADROOM: ("the import limit", "kW at worst"),
 }
 
 
@@ -32,7 +34,9 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         subject, unit = _SUBJECTS[self.rule]
-        return f"{self.element}: {self.value:.6g} {unit} against {subject}, {self.limit:.6g} {unit}"
+        return (
+            f"{self.element}: {self.value:.6g} {unit} against {subject}, {self.limit:.6g} {unit.split()[0]}"
+        )
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ there: were it a violation, no plan under `reject` could ever change its value.
 import math
 
 from edge.control.belief import attainable
-from edge.control.image import Device, Kind, Node, Plan, Policy, Rule, Term
+from edge.control.image import Cycle, Device, Kind, Node, Plan, Policy, Rule, Term
 from edge.control.kernel import NONE, ROUNDING_KW, clip, kernel
 from edge.control.records import Table
 from edge.control.totals import move_kw, shares_total
@@ -32,7 +32,7 @@ def judge_band(device: Device, plan: Plan, grid: Node, grid_index: int) -> None:
 
 
 @kernel
-def judge_together(devices: Table[Device], nodes: Table[Node], plans: Table[Plan]) -> None:
+def judge_together(cycle: Cycle, devices: Table[Device], nodes: Table[Node], plans: Table[Plan]) -> None:
     """Blames a broken limit on the requests that push against it. `correct` needs no blame."""
     for index, node in enumerate(nodes):
         members = devices[node.first : node.end]
@@ -40,11 +40,16 @@ def judge_together(devices: Table[Device], nodes: Table[Node], plans: Table[Plan
             sum_kw = 0.0
             for device in members:
                 sum_kw += _settled_kw(device, side)
-            if side * sum_kw > (node.high_kw if side > 0 else -node.low_kw) + ROUNDING_KW:
-                for device in members:
-                    idle_kw = device.spec.free_kw if device.spec.kind == Kind.LOAD else 0.0
-                    if _answerable(device) and side * (device.demand.p_kw - idle_kw) > 0:
-                        rule_on_node(device.output.verdict, node, index, side, sum_kw)
+            excess_kw = side * sum_kw - (node.high_kw if side > 0 else -node.low_kw)
+            if excess_kw <= ROUNDING_KW:
+                continue
+            in_doubt = node.parent == NONE and excess_kw <= _doubt_kw(cycle, side)
+            for device in members:
+                idle_kw = device.spec.free_kw if device.spec.kind == Kind.LOAD else 0.0
+                if _answerable(device) and side * (device.demand.p_kw - idle_kw) > 0:
+                    rule_on_node(device.output.verdict, node, index, side, sum_kw)
+                    if in_doubt and device.demand.policy == Policy.FALLBACK:
+                        device.demand.policy = Policy.REJECT  # hold still until the readings agree
 
     for holder, plan in enumerate(plans):
         if plan.total_holder == holder:
@@ -59,12 +64,22 @@ def judge_together(devices: Table[Device], nodes: Table[Node], plans: Table[Plan
 
 
 @kernel
+def _doubt_kw(cycle: Cycle, side: float) -> float:
+    """How much of the base may be no more than a difference in timing between meter and devices."""
+    sums = cycle.device_sums
+    return side * (cycle.base_kw - cycle.meter.value + (sums.high if side > 0 else sums.low))
+
+
+@kernel
 def _settled_kw(device: Device, side: float) -> float:
-    demand = device.demand
+    demand, power_kw = device.demand, device.power.value
     if not device.power.fresh:
-        return device.power.value
+        return power_kw
     asked_kw = -side * math.inf if demand.pooled else demand.p_kw  # a pooled device gives way
-    return attainable(device.belief, clip(asked_kw, demand.low_kw, demand.high_kw))
+    settled_kw = attainable(device.belief, clip(asked_kw, demand.low_kw, demand.high_kw))
+    if device.spec.kind != Kind.BATTERY and not demand.commands_p and side == device.belief.side:
+        return side * min(side * settled_kw, side * (power_kw - device.belief.bias_kw))  # what it has shown
+    return settled_kw
 
 
 @kernel

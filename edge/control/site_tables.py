@@ -14,6 +14,9 @@ _PLAUSIBLE_SITE_SIZES = 10.0
 _POLL_CYCLES = 2  # one for a setpoint to go out, one for its effect to be read
 # Power that tapers with the energy left, but acts late, overshoots unless the taper is e times the delay.
 _LOOK_AHEAD_DELAYS = 3.0
+# Slack and probe, as shares of the rating. A battery's probe must clear the dead band around zero.
+_BATTERY_MARGINS = (0.02, 0.05)
+_CAP_MARGINS = (0.0025, 0.0025)
 
 
 class SiteTables:
@@ -73,6 +76,9 @@ def _fill_cycle(cycle: image.Cycle, site: Site) -> None:
 
 
 def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -> None:
+    slack_share, probe_share = _BATTERY_MARGINS if device.kind == "battery" else _CAP_MARGINS
+    registers = (device.profile.points["p_kw"], device.profile.controls.p_kw)
+    step_kw = sum(abs(register.scale) for register in registers if register and register.type != "f32")
     largest_kvar = max(-device.min_kvar, device.max_kvar)
     delay_s = device.settle_s + device.stale_after_s + _POLL_CYCLES * cycle_s
     look_ahead_s = max(_LOOK_AHEAD_DELAYS * delay_s, device.rating_kw / device.ramp_kw_per_s)
@@ -84,6 +90,8 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
         min_kw=device.min_kw,
         max_kw=device.max_kw,
         rating_kw=device.rating_kw,
+        least_slack_kw=max(slack_share * device.rating_kw, step_kw),
+        least_probe_kw=max(probe_share * device.rating_kw, step_kw),
         min_kvar=device.min_kvar,
         max_kvar=device.max_kvar,
         max_kva=(device.max_kva or max(device.rating_kw, largest_kvar)) if largest_kvar else math.inf,
@@ -110,4 +118,5 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
     span_s = device.settle_s + _POLL_CYCLES * cycle_s
     fill(row.belief.setpoints, span_s=span_s, low=device.min_kw, high=device.max_kw)
     fill(row.output, p_kw=math.nan, plan=NONE, mode=image.Mode.SAFE, following=True)
-    row.reading.at_s = row.changed_s = -math.inf
+    row.reading.at_s = row.changed_s = row.staging.released_s = -math.inf
+    row.may_be_shed = device.shed_for_site_limits or device.unplanned_kw != device.free_kw

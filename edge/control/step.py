@@ -13,6 +13,7 @@ from edge.control.nearest import Variable
 from edge.control.observe import observe
 from edge.control.policy import fall_back, judge_band, judge_together, reject_if_asked
 from edge.control.records import Floats, Table
+from edge.control.stages import note_stage
 from edge.control.totals import hold_total
 from edge.control.tracking import track
 
@@ -37,7 +38,7 @@ def step(
     for _ in range(len(plans) * len(devices) + 1):  # each further round follows a plan that fell
         if not _take_requests(cycle, devices, nodes, plans, terms, days, values):
             break
-        judge_together(devices, nodes, plans)
+        judge_together(cycle, devices, nodes, plans)
         if not fall_back(devices, plans, terms, cycle.now_ms):
             break
     for device in devices:
@@ -84,6 +85,8 @@ def _take_requests(
 @kernel
 def _put_out(device: Device, variable: Variable, now_s: float) -> None:
     p_kw = setpoint_kw(device, variable)
+    if device.spec.level_count:
+        note_stage(device, p_kw, now_s)
     if p_kw != device.output.p_kw:
         device.output.p_kw, device.changed_s = p_kw, now_s
     if device.spec.max_kva < math.inf:

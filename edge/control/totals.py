@@ -2,7 +2,8 @@
 
 import math
 
-from edge.control.image import Device, Plan, Rule
+from edge.control.belief import counted
+from edge.control.image import Device, Kind, Plan, Rule
 from edge.control.kernel import NONE, ROUNDING_KW, clip, kernel
 from edge.control.nearest import Variable, spread
 from edge.control.records import Table
@@ -17,8 +18,13 @@ def shares_total(device: Device, plans: Table[Plan], holder: int) -> bool:
 
 @kernel
 def move_kw(device: Device) -> float:
-    demand = device.demand
-    return abs(clip(demand.p_kw, demand.low_kw, demand.high_kw) - device.spec.unplanned_kw)
+    """Tracking sets a cap beyond the device's reach for no need of its own, so that part claims nothing."""
+    demand, belief, origin_kw = device.demand, device.belief, device.spec.unplanned_kw
+    asked_kw = clip(demand.p_kw, demand.low_kw, demand.high_kw)
+    if demand.pooled and device.spec.kind != Kind.BATTERY and belief.side * asked_kw >= belief.reach_kw:
+        asked_kw = belief.side * max(belief.side * counted(belief, asked_kw), belief.side * origin_kw)
+        asked_kw = clip(asked_kw, demand.low_kw, demand.high_kw)
+    return abs(asked_kw - origin_kw)
 
 
 @kernel

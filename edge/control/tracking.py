@@ -37,7 +37,7 @@ def track(
     site_low_kw, site_high_kw = grid.low_kw, grid.high_kw
     grid.low_kw = clip(_permitted(plan, plan.band_low_kw) - offset_kw, site_low_kw, site_high_kw)
     grid.high_kw = clip(_permitted(plan, plan.band_high_kw) - offset_kw, site_low_kw, site_high_kw)
-    find_nearest_levels(devices, nodes, variables)
+    find_nearest_levels(devices, nodes, variables, cycle.now_s)
     for index, device in enumerate(devices):
         if _serves(device, rank):
             device.demand.p_kw = variables[index].at
@@ -46,8 +46,8 @@ def track(
                 if device.output.verdict.node == len(nodes) - 1:
                     clear_verdict(device.output.verdict)  # the band stood in for the site's limit
     total_kw = sum_at(variables)
-    _lift_caps(devices, variables, rank, 1.0, grid.high_kw - total_kw)
-    _lift_caps(devices, variables, rank, -1.0, total_kw - grid.low_kw)
+    _lift_caps(devices, variables, rank, 1.0, grid.high_kw - total_kw, grid.low_kw - total_kw)
+    _lift_caps(devices, variables, rank, -1.0, total_kw - grid.low_kw, total_kw - grid.high_kw)
     grid.low_kw, grid.high_kw = site_low_kw, site_high_kw
 
 
@@ -64,7 +64,7 @@ def _permitted(plan: Plan, edge_kw: float) -> float:
 @kernel
 def _lay_path(device: Device, variable: Variable, serves: bool) -> None:
     demand, belief = device.demand, device.belief
-    variable.straight_until = math.inf
+    variable.straight_until, demand.sheds_to_kw = math.inf, -math.inf
     if not demand.pooled:
         variable.want = device.power.value - belief.bias_kw
         pin(variable, variable.want)
@@ -78,15 +78,17 @@ def _lay_path(device: Device, variable: Variable, serves: bool) -> None:
     elif device.spec.kind == Kind.BATTERY:
         set_path(variable, (low, low, low, high, high, high))
     else:
+        demand.sheds_to_kw = demand.high_kw
         set_path(variable, (low, low, rest, rest, high, high))
 
 
 @kernel
 def _lift_caps(
-    devices: Table[Device], variables: Table[Variable], rank: int, side: float, room_kw: float
+    devices: Table[Device], variables: Table[Variable], rank: int, side: float, room_kw: float, lack_kw: float
 ) -> None:
-    """A device at its reach is asked for more: a little always, and all that batteries could take."""
-    wanted_kw = 0.0
+    """A device at its reach is asked for more: PV and loads for all that batteries could take up again,
+    a battery for what the series still lacks, and each for its probe at least."""
+    caps_kw = batteries_kw = 0.0
     for index, device in enumerate(devices):
         variable = variables[index]
         variable.high = 0.0
@@ -97,10 +99,12 @@ def _lift_caps(
             variable.high = max(side * (end_kw - variable.at), 0.0)
         if device.spec.kind == Kind.BATTERY:
             room_kw += max(variable.at - variable.floor if side > 0 else variable.ceiling - variable.at, 0.0)
+            batteries_kw += variable.high
+            lack_kw += min(side * device.power.value, 0.0)  # one that goes the wrong way is not chased
         else:
-            wanted_kw += variable.high
-    share = clip(room_kw / wanted_kw, 0.0, 1.0) if wanted_kw > 0 else 0.0
+            caps_kw += variable.high
     for index, device in enumerate(devices):
-        beyond_kw = variables[index].high
-        lift_kw = 0.0 if device.spec.kind == Kind.BATTERY else share * beyond_kw
-        device.demand.p_kw += side * min(max(lift_kw, device.belief.probe_kw), beyond_kw)
+        demand, beyond_kw = device.demand, variables[index].high
+        if beyond_kw > 0:
+            share = lack_kw / batteries_kw if device.spec.kind == Kind.BATTERY else room_kw / caps_kw
+            demand.p_kw += side * min(max(share * beyond_kw, device.belief.probe_kw), beyond_kw)

@@ -47,6 +47,7 @@ class Holdings:
             self._recorder.record(
                 "ended", permit_digest=permit_digest, cause=refusal.reason, detail=refusal.detail
             )
+        self._checker.resume_plans(self.plans)
 
     def prepare_cycle(self, now_ms: int | None) -> None:
         if now_ms is not None:

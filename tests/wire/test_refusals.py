@@ -74,9 +74,9 @@ def ntp_flag(tmp_path, monkeypatch):
     """For the programs that a test starts, the kernel's clock is synchronised while this file exists."""
     flag = tmp_path / "synchronised"
     patch = f"""
-        import os
+        import functools, os
         from edge.daemon import clock
-        clock.kernel_clock_is_synchronised = lambda: os.path.exists({str(flag)!r})
+        clock.Clock = functools.partial(clock.Clock, is_synchronised=lambda: os.path.exists({str(flag)!r}))
     """
     (tmp_path / "sitecustomize.py").write_text(dedent(patch))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
