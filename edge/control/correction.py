@@ -20,8 +20,13 @@ def correct(cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables:
         _lay_path(device, variables[index], ramp_s, cycle.now_s)
     find_nearest_levels(devices, nodes, variables, cycle.now_s)
     for index, device in enumerate(devices):
-        if variables[index].moved_by != NONE:
-            _blame_mover(device, variables[index], nodes, variables)
+        demand, variable = device.demand, variables[index]
+        if variable.moved_by == NONE:
+            continue
+        if _blame_mover(device, variable, nodes, variables) > 0:
+            demand.ramp_low_kw = min(demand.ramp_low_kw, variable.at)
+        else:
+            demand.ramp_high_kw = max(demand.ramp_high_kw, variable.at)
 
 
 @kernel
@@ -67,12 +72,18 @@ def _lay_path(device: Device, variable: Variable, ramp_s: float, now_s: float) -
         variable.want = level_at_or_above(device, demand.p_kw)
         if not stopping:
             ramp_low, ramp_high = levels_in_reach(device, now_s)
-    low, high = demand.low_kw, demand.high_kw
+    low, high, wanted = demand.low_kw, demand.high_kw, bend(variable, variable.want)[0]
     ramp_low, ramp_high = clip(ramp_low, low, high), clip(ramp_high, low, high)
-    base = demand.base_kw = clip(bend(variable, variable.want)[0], ramp_low, ramp_high)
+    demand.ramp_low_kw, demand.ramp_high_kw = ramp_low, ramp_high
+    this_cycle_kw = clip(wanted, ramp_low, ramp_high)
+    if not math.isnan(device.aim_kw):
+        # The aim ramps on while the setpoint waits for room, or room would be made one stride at a time.
+        ramp_low = clip(device.aim_kw - stride, low, ramp_low)
+        ramp_high = clip(device.aim_kw + stride, ramp_high, high)
+    base = demand.base_kw = clip(wanted, ramp_low, ramp_high)
 
     if not demand.commands_p:
-        low = high = base
+        low, high = min(base, this_cycle_kw), max(base, this_cycle_kw)
     elif demand.policy != Policy.CORRECT and not demand.pooled:
         ramp_low = ramp_high = base  # moved only once the others have no room left
     if spec.level_count:

@@ -114,6 +114,7 @@ class Spec(Record):
     curve_length: Small
     has_default: bool
     sheddable: bool
+    nimble: bool  # much quicker than the slowest device on the site
 
 
 class Belief(Record):
@@ -147,6 +148,8 @@ class Demand(Record):
     low_kvar: float
     high_kvar: float
     base_kw: float  # the answer if no site limit binds
+    ramp_low_kw: float  # where the setpoint may go in this cycle
+    ramp_high_kw: float
     least_kw: float  # the furthest that a site limit may move it
     most_kw: float
     sheds_to_kw: float  # the highest stage that the present solve may hold it at
@@ -195,6 +198,7 @@ class Device(Record):
     demand: Demand
     output: Output
     curve: Curve
+    aim_kw: float  # the last nearest point, which the setpoint may still be waiting to reach
     changed_s: float
     may_be_shed: bool  # a load that an earlier run may have left curtailed
     unbooked_s: float  # time since energy was last saved, before a restart

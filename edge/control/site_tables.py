@@ -14,6 +14,7 @@ _PLAUSIBLE_SITE_SIZES = 10.0
 _POLL_CYCLES = 2  # one for a setpoint to go out, one for its effect to be read
 # Power that tapers with the energy left, but acts late, overshoots unless the taper is e times the delay.
 _LOOK_AHEAD_DELAYS = 3.0
+_NIMBLE_FACTOR = 3.0
 # Slack and probe, as shares of the rating. A battery's probe must clear the dead band around zero.
 _BATTERY_MARGINS = (0.02, 0.05)
 _CAP_MARGINS = (0.0025, 0.0025)
@@ -32,6 +33,8 @@ class SiteTables:
         outermost = [name for name in (*site.groups, *site.controlled) if name not in nested]
         self._add_node(site, GRID, site.grid or PowerLimits(), outermost)
         self.variables["weight"][:] = self.devices["spec"]["rating_kw"]
+        spans_s = self.devices["belief"]["setpoints"]["span_s"]
+        self.devices["spec"]["nimble"][:] = _NIMBLE_FACTOR * spans_s <= spans_s.max(initial=0)
         _fill_cycle(self.cycles[0], site)
 
     def _add_node(self, site: Site, name: str, limits: PowerLimits, members: list[str]) -> int:
@@ -119,4 +122,5 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
     fill(row.belief.setpoints, span_s=span_s, low=device.min_kw, high=device.max_kw)
     fill(row.output, p_kw=math.nan, plan=NONE, mode=image.Mode.SAFE, following=True)
     row.reading.at_s = row.changed_s = row.staging.released_s = -math.inf
+    row.aim_kw = math.nan
     row.may_be_shed = device.shed_for_site_limits or device.unplanned_kw != device.free_kw

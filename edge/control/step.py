@@ -5,7 +5,7 @@ import math
 from edge.control.bounds import bound_by_device, bound_by_permit
 from edge.control.correction import correct, reactive_kvar
 from edge.control.energy import book_energy
-from edge.control.headroom import hand_out_headroom, setpoint_kw
+from edge.control.headroom import hand_out_headroom, take_setpoint
 from edge.control.image import Cycle, Day, Device, Node, Plan, Policy, Term
 from edge.control.kernel import NONE, kernel
 from edge.control.ladder import choose, follow_curve, look_up_steps
@@ -84,7 +84,7 @@ def _take_requests(
 
 @kernel
 def _put_out(device: Device, variable: Variable, now_s: float) -> None:
-    p_kw = setpoint_kw(device, variable)
+    p_kw = take_setpoint(device, variable)
     if device.spec.level_count:
         note_stage(device, p_kw, now_s)
     if p_kw != device.output.p_kw:

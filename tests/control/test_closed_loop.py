@@ -114,7 +114,7 @@ def test_a_battery_that_derates_is_reported_and_its_share_passed_on():
     assert site.run(10) == approx([80] * 100, abs=0.01)
     assert (site.power(), site.outcomes["a"].following) == (approx({"a": 10, "b": 70}), False)
     site.units["a"].limit_kw = 100
-    assert max(site.run(10)) < 86
+    assert max(site.run(10)) < 90
     assert (site.power(), site.outcomes["a"].following) == (approx({"a": 40, "b": 40}), True)
 
 
@@ -207,3 +207,75 @@ def test_a_device_that_comes_back_changed_opens_no_false_room():
     site.units["a"].online = True
     assert max(site.run(10)) <= 100 + 1e-6
     assert site.power() == approx({"a": 90, "sun": 10})
+
+
+@pytest.mark.parametrize("battery_kw", [0, -100])
+def test_quick_pv_clears_a_limit_without_waiting_for_a_slow_battery(battery_kw):
+    slow = battery(settle_s=30), Battery(dead_s=30, capacity_kwh=1e4)
+    sun = pv(settle_s=1), Pv(sun_kw=150, setpoint_kw=150, dead_s=1)
+    site = Trial({"max_export_kw": 50}, base_load_kw=100, slow=slow, sun=sun)
+    site.run(60)
+    site.plan({"slow": [battery_kw]})
+    site.run(1)
+    site.plant.base_load_kw = 20
+    assert max(site.run(100)[13:]) < 50.01
+    assert site.power() == approx({"slow": -100, "sun": 150} if battery_kw else {"slow": -32, "sun": 102})
+
+
+def test_slow_pv_makes_room_for_a_whole_ramp_and_not_for_one_stride_at_a_time():
+    sun = pv(settle_s=30, ramp_kw_per_s=15), Pv(sun_kw=150, setpoint_kw=100, dead_s=30)
+    site = Trial({"max_export_kw": 100}, a=(battery(ramp_kw_per_s=10), Battery(capacity_kwh=1e4)), sun=sun)
+    site.run(300)
+    site.plan({"a": [100]})
+    seen = site.run(40, lambda: (site.plant.grid_kw, site.units["a"].p_kw))
+    assert max(grid_kw for grid_kw, _ in seen) <= 100 + 1e-6
+    assert max(after - before for (_, before), (_, after) in pairwise(seen)) <= 1 + 1e-6
+    assert site.power() == approx({"a": 40, "sun": 60})
+
+
+class DeadBand(Battery):
+    def _possible_kw(self, wanted_kw):
+        return wanted_kw if abs(wanted_kw) >= 3 else 0
+
+
+@pytest.mark.parametrize(("target", "final_kw"), [("grid", 80), ("a", 32)])
+def test_a_battery_is_not_left_stuck_in_its_dead_band(target, final_kw):
+    sun = pv(), Pv(sun_kw=150 if target == "a" else 0)
+    site = Trial({"max_export_kw": 100}, a=(battery(), DeadBand(capacity_kwh=1e4)), sun=sun)
+    site.plan(
+        {target: [2.5, 80 if target == "grid" else 86 + 2 / 3]}, {"grid": GRID, "a": kw(2.5, 100)}, step_s=30
+    )
+    site.run(59)
+    assert site.power()["a"] == approx(final_kw)
+
+
+def count_changes(series):
+    return sum(before != after for before, after in pairwise(series))
+
+
+@pytest.mark.parametrize("by_plan", [True, False])
+def test_noise_at_the_edge_of_a_stage_does_not_cycle_the_load(by_plan):
+    heat = load(stages_kw=[-60, -30], ramp_kw_per_s=5, shed_for_site_limits=not by_plan)
+    site = Trial(
+        None if by_plan else {"max_import_kw": 200}, heat=(heat, Load(demand_kw=80, setpoint_kw=-80))
+    )
+    if by_plan:
+        site.plan({"grid": {"min_kw": [-200]}}, {"grid": GRID, "heat": kw(-80, -10)})
+    draw, seen = random.Random(1), []
+    for _ in range(3000):
+        site.plant.base_load_kw = 140 + draw.uniform(-0.3, 0.3)
+        seen += site.setpoints("heat", 0.1)
+    assert set(seen[100:]) == {-30}
+    site.plant.base_load_kw = 100
+    assert site.setpoints("heat", 20)[-1] == -80
+
+
+def test_a_stage_that_the_sun_cannot_carry_is_tried_ever_less_often():
+    sun = pv(settle_s=3, ramp_kw_per_s=10), Pv(sun_kw=80, dead_s=3)
+    heat = load(settle_s=1, ramp_kw_per_s=2, stages_kw=[-60, -30]), Load(demand_kw=70, setpoint_kw=-80)
+    site = Trial(base_load_kw=60, cycle_s=0.5, sun=sun, heat=heat)
+    site.plan({"grid": [-20]}, {"grid": GRID, "sun": kw(0, 150), "heat": kw(-80, -10)})
+    site.run(1800)
+    assert count_changes(site.setpoints("heat", 3600)) <= 4
+    site.units["sun"].sun_kw = 150
+    assert site.setpoints("heat", 3700)[-1] == -80

@@ -123,3 +123,16 @@ def test_an_implausible_reading_is_a_lost_one(p_kw, soc_pct):
 def test_a_device_found_running_at_the_start_is_brought_down_its_curve():
     site = Trial(a=(battery(), Battery(setpoint_kw=60)))
     assert site.setpoints("a", 0.3) == approx([60, 54, 48])
+
+
+def test_a_start_does_not_cap_a_load_that_nothing_could_have_shed():
+    site = Trial(heat=(load(ramp_kw_per_s=1), Load(demand_kw=5)))
+    assert set(site.setpoints("heat", 1)) == {-80}
+
+
+def test_a_load_that_an_earlier_run_may_have_shed_is_released_on_its_ramp():
+    site = Trial(heat=(load(ramp_kw_per_s=10), Load(demand_kw=70, setpoint_kw=-20)))
+    site.plan({"heat": [-20]}, run_s=1, hold_s=0)
+    site.plant.advance(5)
+    site.checker.resume_plans(site.authority.plans)
+    assert site.setpoints("heat", 0.3) == approx([-20, -21, -22])

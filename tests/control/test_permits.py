@@ -139,3 +139,39 @@ def test_an_envelopes_total_binds_tracking_whatever_the_permit_says(limit):
     envelope = site.envelope({"a": kw(-100, 100), "grid": kw(0, 100)}, total_kw=60)
     site.plan({"grid": [90]}, {"a": limit, "grid": kw(0, 100)}, envelope=envelope)
     assert site.run(2)[-1] == approx(60)
+
+
+@pytest.mark.parametrize(
+    ("device", "cap_kw"),
+    [((pv(100), Pv(sun_kw=100, gain=0.9)), 64), ((load(100), Load(demand_kw=100, gain=0)), -64)],
+)
+def test_a_device_that_stays_under_its_cap_still_spends_its_energy(device, cap_kw):
+    site = Trial(a=device)
+    site.plan({"a": [cap_kw]}, {"a": kw(-100, 100, energy_kwh=0.1)})
+    assert site.run(15, lambda: site.mode("a")).count("PLAN") == approx(100, abs=3)
+
+
+def test_idle_pv_in_a_pool_uses_none_of_an_envelopes_total():
+    site = Trial(base_load_kw=40, a=(battery(), Battery()), sun=(pv(), Pv(sun_kw=0)))
+    limits = {"grid": kw(0, 0), "a": kw(-100, 100), "sun": kw(0, 150)}
+    site.plan({"grid": [0]}, envelope=site.envelope(limits, total_kw=45))
+    site.run(10)
+    assert site.power() == approx({"a": 40, "sun": 0})
+    assert site.units["sun"].setpoint_kw >= 145
+
+
+def test_a_late_reading_drops_no_plan():
+    sun = pv(settle_s=1), Pv(sun_kw=10, report_s=0.5)
+    site = Trial({"max_export_kw": 100}, base_load_kw=20, a=(battery(), Battery()), sun=sun)
+    site.plan({"a": [40]}, on_violation="fallback")
+    site.run(10)
+    site.units["sun"].sun_kw = 60
+    assert set(site.run(10, lambda: site.mode("a"))) == {"PLAN"}
+    assert site.power() == approx({"a": 40, "sun": 60})
+
+
+def test_sun_that_pv_has_not_shown_drops_no_plan():
+    site = Trial({"max_export_kw": 100}, a=(battery(), Battery()), sun=(pv(), Pv(sun_kw=20)))
+    site.plan({"sun": [0]}, step_s=10)
+    site.plan({"a": [40]}, on_violation="fallback")
+    assert set(site.run(20, lambda: site.mode("a"))) == {"PLAN"}
