@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from uuid import uuid4
+
+import pytest
 
 from hil import demo
 from hil.plant import Battery
@@ -41,6 +44,15 @@ def read_or_nothing(path):
         return b""
 
 
+def install(source, target):
+    """Builds a wheel from the source and installs it alone. Returns the environment that runs it."""
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", *offline, "--target", target, source], check=True
+    )
+    return {"PYTHONPATH": str(target), "PATH": str(target / "bin")}
+
+
 def test_the_demo_tells_its_whole_story_on_mosquitto(mosquitto, tmp_path):
     result = run_leaving_nothing([sys.executable, "-m", "edge", "demo", "--fast", "--json"], tmp_path)
     assert (result["broker"], result["acts"]) == ("Mosquitto", [{"name": name, "ok": True} for name in ACTS])
@@ -49,24 +61,19 @@ def test_the_demo_tells_its_whole_story_on_mosquitto(mosquitto, tmp_path):
 
 def test_an_installed_wheel_runs_the_demo_on_the_embedded_broker(pytestconfig, tmp_path):
     target = tmp_path / "installed"
-    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "-q",
-        *offline,
-        "--target",
-        target,
-        pytestconfig.rootpath,
-    ]
-    subprocess.run(install, check=True)
-    environment = {"PYTHONPATH": str(target), "PATH": str(target / "bin")}
+    environment = install(pytestconfig.rootpath, target)
     result = run_leaving_nothing(["edge", "demo", "--fast", "--json"], tmp_path, **environment)
     assert (result["broker"], result["ok"]) == ("amqtt", True)
     assert list(target.glob("edge/control/__pycache__/*.nbi")), "the checkout ran in the wheel's place"
+
+
+def test_an_install_from_a_git_url_has_the_files_that_init_needs(pytestconfig, tmp_path):
+    if not (shutil.which("git") and (pytestconfig.rootpath / ".git").exists()):
+        pytest.skip("this needs git, and a checkout of it")
+    target = tmp_path / "installed"
+    environment = install(f"git+{pytestconfig.rootpath.as_uri()}", target)
     run_leaving_nothing(["edge", "init", target / "site", "--json"], tmp_path, **environment)
+    assert run_leaving_nothing(["edge", "check", target / "site", "--json"], tmp_path, **environment)["ok"]
 
 
 def test_the_demo_fails_when_an_act_does_not_happen_at_the_devices(mosquitto, monkeypatch):

@@ -245,9 +245,11 @@ class Cycle(Record):
     meter_stale_after_s: float
     meter_range_kw: float
     has_grid_limits: bool
+    longest_settling_s: float
 
     previous_s: float
     elapsed_s: float
+    unlocked_s: float  # when rises and falls were last not waiting for each other
     meter: Signal
     base_kw: float  # the meter less the devices: all that the gateway does not control
     device_sums: Window

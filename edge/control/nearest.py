@@ -31,6 +31,7 @@ class Variable(Record):
     straight_until: float  # beyond this size, the kVA circle trades active against reactive power
     found: float
     at: float
+    goal: float  # scratch for `headroom`
     floor: float
     ceiling: float
     path: Annotated[Floats, (float, _STOPS)]
@@ -155,7 +156,7 @@ def _note_excess(variables: Table[Variable], nodes: Table[Node]) -> bool:
     any_excess = False
     for node in nodes:
         total = sum_at(variables[node.first : node.end])
-        excess = total - clip(total, node.low_kw, node.high_kw)
+        excess = total - node.high_kw if total > node.high_kw + ROUNDING_KW else min(total - node.low_kw, 0.0)
         node.excess_kw = excess if abs(excess) > ROUNDING_KW else 0.0
         any_excess |= node.excess_kw != 0
     return any_excess

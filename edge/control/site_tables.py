@@ -34,7 +34,8 @@ class SiteTables:
         self._add_node(site, GRID, site.grid or PowerLimits(), outermost)
         self.variables["weight"][:] = self.devices["spec"]["rating_kw"]
         spans_s = self.devices["belief"]["setpoints"]["span_s"]
-        self.devices["spec"]["nimble"][:] = _NIMBLE_FACTOR * spans_s <= spans_s.max(initial=0)
+        longest_s = self.cycles[0].longest_settling_s = spans_s.max(initial=0)
+        self.devices["spec"]["nimble"][:] = _NIMBLE_FACTOR * spans_s <= longest_s
         _fill_cycle(self.cycles[0], site)
 
     def _add_node(self, site: Site, name: str, limits: PowerLimits, members: list[str]) -> int:

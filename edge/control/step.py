@@ -52,7 +52,7 @@ def step(
             hold_total(devices, plans, rank, variables)
 
     correct(cycle, devices, nodes, variables)
-    hand_out_headroom(devices, nodes, variables)
+    hand_out_headroom(cycle, devices, nodes, variables)
     for index, device in enumerate(devices):
         _put_out(device, variables[index], cycle.now_s)
         book_energy(cycle, device, index, plans, terms, days)

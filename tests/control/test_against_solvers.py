@@ -65,16 +65,11 @@ class Problem:
     def written(self, site):
         return np.array([site.units[name].setpoint_kw for name in self.names])
 
-    def has_width(self):
-        """Devices can only trade places inside a limit that leaves some room between its two sides."""
-        return np.all(self.sum_high - self.sum_low > 0.1 * self.members @ self.ratings)
-
 
 @settings(simulated, max_examples=200)
 @given(st.data())
 def test_correction_agrees_with_daqp(data):
     problem = Problem(data.draw)
-    assume(problem.has_width())
     upper, lower = np.append(problem.high, problem.sum_high), np.append(problem.low, problem.sum_low)
     costs = np.diag(1 / problem.ratings), -problem.requests / problem.ratings
     expected, _, flag, _ = daqp.solve(*costs, problem.members, upper, lower, primal_tol=1e-9)
@@ -89,7 +84,6 @@ def test_correction_agrees_with_daqp(data):
 def test_a_permits_minimum_gives_way_by_no_more_than_the_limits_need(data):
     problem = Problem(data.draw, kinds=("battery",))
     problem.low = problem.high * [data.draw(between(0, 1)) for _ in problem.names]
-    assume(problem.has_width())
     count, members = len(problem.names), problem.members
     # Variables: the setpoints, then how far each lies below its permit.
     rows = np.block([[members, 0 * members], [-members, 0 * members], [-np.eye(count), -np.eye(count)]])
@@ -110,7 +104,6 @@ def test_a_permits_minimum_gives_way_by_no_more_than_the_limits_need(data):
 @given(st.data())
 def test_correction_with_the_kva_circle_agrees_with_slsqp(data):
     problem = Problem(data.draw, kinds=("battery",), ratings=st.sampled_from([0.5, 1, 2]), most=4)
-    assume(problem.has_width())
     count, ratings = len(problem.names), problem.ratings
     asked_kvar = ratings * [data.draw(between(-1.5, 1.5)) for _ in ratings]
     most_kvar = ratings * [data.draw(between(0.1, 1)) for _ in ratings]

@@ -3,15 +3,17 @@
 import math
 import random
 import sys
+from itertools import pairwise
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge.control.checker import Measurement
 from hil.plant import Battery, Load, Pv
-from tests.control.sites import Trial, kw
+from tests.control.sites import Trial, battery, kw
 from tests.control.strategies import between, nested_groups, ratings_kw, simulated
 
+POLICIES = ["correct", "correct", "reject", "escalate", "fallback"]
 CYCLE_S = 0.1
 STALE_AFTER_S = 0.75
 CURVE_S = 0.5
@@ -52,13 +54,16 @@ def safe_of(table):
 
 
 class Case:
-    def __init__(self, draw):
+    def __init__(self, draw, least_import_share=0):
         self.tables = {
             f"unit{index}": table
             for index, table in enumerate(draw(st.lists(device_tables(), min_size=1, max_size=6)))
         }
         sizes_kw = {name: rating_of(table) for name, table in self.tables.items()}
-        draws_kw = {name: -safe_of(table) for name, table in self.tables.items()}
+        draws_kw = {
+            name: least_import_share * rating_of(table) - safe_of(table)
+            for name, table in self.tables.items()
+        }
         self.size_kw = sum(sizes_kw.values())
         groups, self.devices_in = draw(nested_groups(sizes_kw, draws_kw))
         grid = {
@@ -95,7 +100,7 @@ class Case:
                 }
                 low_kvar, high_kvar = self._range(size_kw)
                 limits[name] = kw(*self._range(size_kw), min_kvar=low_kvar, max_kvar=high_kvar)
-            policy = self.chance.choice(["correct", "correct", "reject", "escalate", "fallback"])
+            policy = self.chance.choice(POLICIES)
             run_s, hold_s = (self.chance.uniform(0.2, 1) * steps * step_s for _ in range(2))
             self.site.plan(
                 values,
@@ -148,13 +153,16 @@ def check_authority(table, outcome, before, name):
 
 
 def check_ramp(table, outcome, before, name):
-    """Only an earlier rule makes a setpoint jump. A cap may also drop at once to where it begins to bite."""
+    """Only an earlier rule makes a setpoint jump. It may also drop at once to what the device can give."""
     limit = outcome.plan and outcome.plan.permit.body.effect_limits[name]
     outside_permit = limit and not limit.min_kw <= before.p_kw <= limit.max_kw
-    if outcome.mode.name == "STOP" or outcome.verdict or outside_permit or table.get("stages_kw"):
+    rule = outcome.verdict and outcome.verdict.rule.name
+    may_jump = rule in ("EXPORT_LIMIT", "IMPORT_LIMIT", "STATE_OF_CHARGE", "RATING_KVA")
+    may_jump |= bool(rule) and (table["kind"] == "battery" or outcome.verdict.action.name != "CORRECT")
+    if outcome.mode.name == "STOP" or may_jump or outside_permit or table.get("stages_kw"):
         return
     stride_kw = table["ramp_kw_per_s"] * CYCLE_S * (1 + 1e-9)
-    assert abs(outcome.p_kw) <= abs(before.p_kw) + stride_kw
+    assert is_between(outcome.p_kw, before.p_kw, 0, slack=stride_kw)
 
 
 @settings(simulated, max_examples=250)
@@ -205,27 +213,73 @@ def test_the_rules_hold_whatever_the_devices_report(data):
 @settings(simulated, max_examples=250)
 @given(st.data())
 def test_the_plant_comes_inside_every_site_limit_that_it_has_the_means_to_meet(data):
-    case = Case(data.draw)
-    site, chance = case.site, case.chance
+    case = Case(data.draw, least_import_share=0.1)  # the margins for weak devices need some room
+    site, slack_kw = case.site, 1e-6 * case.size_kw
     case.give_plans(steps=3, step_s=4)
-    for _ in range(3):
-        site.plant.base_load_kw = chance.uniform(-0.3, 0.5) * case.size_kw
-        site.run(3.9)
-        unmet = {finding.element for finding in site.checker.unmet_limits()}
+
+    def unexcused():
+        """The limits that the plant is past, though the checker has not said that it cannot meet them."""
+        unmet, found = {finding.element for finding in site.checker.unmet_limits()}, set()
         for element, limits in case.limits.items():
-            inside = case.devices_in[element]
+            units = {name: site.units[name] for name in case.devices_in[element]}
             power_kw = (
-                sum(site.units[name].p_kw for name in inside) - (element == "grid") * site.plant.base_load_kw
+                sum(unit.p_kw for unit in units.values()) - (element == "grid") * site.plant.base_load_kw
             )
-            slack_kw = 1e-6 * case.size_kw
-            if power_kw > limits["max_export_kw"] + slack_kw:
-                assert element in unmet
-                # Moving toward zero needs no permit, unless a limit further in needs that power.
-                if element == "grid" and len(case.limits) == 1:
-                    assert all(site.units[name].setpoint_kw <= slack_kw for name in inside)
-            elif power_kw < -limits["max_import_kw"] - slack_kw:
-                assert element in unmet
-                if element == "grid" and len(case.limits) == 1:
-                    batteries = [name for name in inside if case.tables[name]["kind"] == "battery"]
-                    assert all(site.units[name].setpoint_kw >= -slack_kw for name in batteries)
-        site.run(0.1)
+            for side, limit_kw in ((1, limits["max_export_kw"]), (-1, limits["max_import_kw"])):
+                # Moving toward zero needs no permit; only a group that needs the power excuses not doing it.
+                movable = [unit for name, unit in units.items() if case.tables[name]["kind"] != "load"]
+                could_relieve = len(case.limits) == 1 and any(
+                    side * unit.setpoint_kw > slack_kw for unit in movable
+                )
+                if side * power_kw > limit_kw + slack_kw and (element not in unmet or could_relieve):
+                    found.add(element)
+        return found
+
+    for _ in range(3):
+        site.plant.base_load_kw = case.chance.uniform(-0.3, 0.5) * case.size_kw
+        seen = site.run(4, unexcused)
+        assert not any(set.intersection(*seen[start : start + 20]) for start in range(20))  # never for 2 s
+
+
+@settings(simulated, max_examples=100)
+@given(st.data())
+def test_batteries_that_follow_and_meet_no_limit_never_leave_their_ramps(data):
+    ramps_kw_per_s = data.draw(st.lists(between(1, 500), min_size=1, max_size=3))
+    devices = {
+        f"unit{index}": (battery(ramp_kw_per_s=ramp), Battery()) for index, ramp in enumerate(ramps_kw_per_s)
+    }
+    site = Trial(**devices)
+    values = {
+        name: data.draw(st.lists(st.none() | between(-300, 300), min_size=6, max_size=6)) for name in devices
+    }
+    site.plan(values, step_s=0.7, on_violation=data.draw(st.sampled_from(POLICIES)))
+    seen = [dict.fromkeys(devices, 0), *site.run(6, site.power)]
+    for name, ramp_kw_per_s in zip(devices, ramps_kw_per_s, strict=True):
+        assert (
+            max(abs(after[name] - before[name]) for before, after in pairwise(seen))
+            <= ramp_kw_per_s * CYCLE_S + 1e-9
+        )
+
+
+@settings(simulated, max_examples=100)
+@given(st.data())
+def test_plans_under_an_envelope_stay_inside_its_total_and_its_energy(data):
+    names, total_kw, cap_kwh = ("a", "b", "c"), data.draw(between(10, 100)), data.draw(between(0.001, 0.1))
+    site = Trial({"max_import_kw": 100}, **{name: (battery(), Battery()) for name in names})
+    limits = {"grid": kw(-100, 100)} | dict.fromkeys(names, kw(-100, 100, energy_kwh=cap_kwh))
+    envelope = site.envelope(limits, total_kw=total_kw)
+    for target in data.draw(st.lists(st.sampled_from([*names, "grid"]), min_size=1, max_size=4)):
+        values = data.draw(st.lists(between(-total_kw, total_kw), min_size=4, max_size=4))
+        site.plan(
+            {target: values}, step_s=2, envelope=envelope, on_violation=data.draw(st.sampled_from(POLICIES))
+        )
+        site.plant.advance(0.001)
+    site.plant.base_load_kw = data.draw(between(0, 200))
+    used_kwh = dict.fromkeys(names, 0.0)
+    for _ in range(80):
+        site.run(CYCLE_S)
+        governed = [name for name in names if site.outcomes[name].plan]
+        assert sum(abs(site.outcomes[name].p_kw) for name in governed) <= total_kw + 1e-5
+        for name in governed:
+            assert used_kwh[name] < cap_kwh + 1e-12
+            used_kwh[name] += abs(site.units[name].p_kw) * CYCLE_S / 3600

@@ -1,5 +1,6 @@
 """The public `edge.plane`: what it builds, how `Link` sends it, and the example in its page."""
 
+import json
 import re
 import threading
 from contextlib import contextmanager, suppress
@@ -8,8 +9,10 @@ from pathlib import Path
 import msgpack
 import paho.mqtt.client as paho
 import pytest
+from click.testing import CliRunner
 
 from edge import plane
+from edge.cli import main
 from hil.processes import Broker
 from tests.wire.depot import NOW_MS, PaperGateway, open_depot, paper_site, trust, wait_for
 from tests.wire.messages import SITE_ID, STRANGER, Signer, digest, opened, signed
@@ -178,15 +181,12 @@ def test_a_link_with_no_answer_times_out(broker):
 
 def test_the_example_in_the_docs_moves_the_battery_and_lets_it_go(mosquitto, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "plane.md").read_text()
-    make_keys, send, revoke = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    send, revoke = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     monkeypatch.chdir(tmp_path)
+    public_keys = json.loads(CliRunner().invoke(main, ["init", "depot", "--json"]).stdout)["public_keys"]
+    keys = [{"id": role, "role": role, "public_key": key} for role, key in public_keys.items()]
     names = {}
-    exec(make_keys, names)
-    keys = [
-        {"id": role, "role": role, "public_key": plane.Key.load(f"{role}.key").public_hex}
-        for role in ("approver", "permit")
-    ]
-    with open_depot(tmp_path, trust=trust() | {"keys": keys}) as depot:
+    with open_depot(tmp_path / "depot", trust=trust() | {"keys": keys}) as depot:
         exec(send.replace("mqtt://127.0.0.1:1883", depot.broker.url), names)
         depot.settle(40)
         exec(revoke, names)
