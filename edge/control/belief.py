@@ -19,20 +19,20 @@ _GROWTH_FACTOR = 4.0
 
 
 @kernel
-def within(belief: Belief, setpoint_kw: float, reach_kw: float) -> float:
-    return belief.side * reach_kw if belief.side * setpoint_kw > reach_kw else setpoint_kw
+def _within(belief: Belief, setpoint_kw: float, reach_kw: float) -> float:
+    return belief.side * min(belief.side * setpoint_kw, reach_kw)
 
 
 @kernel
 def attainable(belief: Belief, setpoint_kw: float) -> float:
     """The part of a setpoint that the device can act on."""
-    return within(belief, setpoint_kw, belief.reach_kw)
+    return _within(belief, setpoint_kw, belief.reach_kw)
 
 
 @kernel
 def counted(belief: Belief, setpoint_kw: float) -> float:
     """What a setpoint counts for against a limit: a little more than the device was last able to give."""
-    return within(belief, setpoint_kw, belief.reach_kw + belief.probe_kw)
+    return _within(belief, setpoint_kw, belief.reach_kw + belief.probe_kw)
 
 
 @kernel

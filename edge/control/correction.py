@@ -5,7 +5,7 @@ import math
 from edge.control.belief import attainable, counted
 from edge.control.image import Cycle, Device, Kind, Mode, Node, Policy
 from edge.control.kernel import NONE, ROUNDING_KW, between, clip, kernel, other_leg
-from edge.control.nearest import Variable, bend, find_nearest, pin, set_path
+from edge.control.nearest import Variable, bend, find_nearest, pin
 from edge.control.records import Table
 from edge.control.stages import level_at_or_above, level_at_or_below, levels_in_reach, must_dwell
 from edge.control.verdicts import rule_on_node
@@ -99,27 +99,9 @@ def _lay_path(device: Device, variable: Variable, ramp_s: float, now_s: float) -
     if not device.power.fresh:
         pin(variable, device.power.value)
         return
-    top = belief.reach_kw + belief.probe_kw
-    if belief.side > 0:
-        stops = (
-            min(least, top),
-            min(low, top),
-            min(ramp_low, top),
-            min(ramp_high, top),
-            min(high, top),
-            min(most, top),
-        )
-    else:
-        top = -top
-        stops = (
-            max(least, top),
-            max(low, top),
-            max(ramp_low, top),
-            max(ramp_high, top),
-            max(high, top),
-            max(most, top),
-        )
-    set_path(variable, stops)
+    path = variable.path
+    path[0], path[1], path[2] = counted(belief, least), counted(belief, low), counted(belief, ramp_low)
+    path[3], path[4], path[5] = counted(belief, ramp_high), counted(belief, high), counted(belief, most)
 
 
 @kernel

@@ -109,12 +109,12 @@ def _raise_caps(devices: Table[Device], nodes: Table[Node], variables: Table[Var
 
 @kernel
 def take_setpoint(device: Device, variable: Variable) -> float:
-    demand, is_waiting = device.demand, abs(variable.found - variable.at) > ROUNDING_KW
-    device.aim_kw = variable.at if is_waiting and _is_continuous(device) else math.nan
+    demand, device.aim_kw = device.demand, math.nan
     if not device.power.fresh:
         return _ramped(device, demand.base_kw)
     if device.spec.level_count:  # a stage is taken whole, or waited for
-        return _standing_kw(device) if is_waiting else demand.base_kw
+        return _standing_kw(device) if abs(variable.found - variable.at) > ROUNDING_KW else demand.base_kw
+    device.aim_kw = variable.at
     return clip(variable.found, demand.least_kw, demand.most_kw)
 
 

@@ -198,7 +198,7 @@ class Device(Record):
     demand: Demand
     output: Output
     curve: Curve
-    aim_kw: float  # the last nearest point, which the setpoint may still be waiting to reach
+    aim_kw: float  # the last nearest point, which the setpoint may have yet to reach; or NaN
     changed_s: float
     may_be_shed: bool  # a load that an earlier run may have left curtailed
     unbooked_s: float  # time since energy was last saved, before a restart
