@@ -22,6 +22,7 @@ _COMMANDS = (
     "release",
     "restart",
     "journal",
+    "network",
     "bench",
 )
 

@@ -5,18 +5,23 @@ from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from edge.control import image
 from edge.control.kernel import FUNCTIONS
 from edge.control.nearest import Variable, find_nearest
+from edge.control.network import image as network
+from edge.control.network.sweep import solve_flow
+from edge.control.network.topology import trace
 from edge.control.records import Table, new_table
 from edge.control.step import step
 
 # Without Numba's runtime, code that allocates does not compile.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+T = TypeVar("T")
 
 
 @cache
@@ -47,17 +52,31 @@ def compiled_find_nearest() -> Callable[..., None]:
     return _compile(entry, new_table(Variable, 1), new_table(image.Node, 1))
 
 
+@cache
+def compiled_flow() -> Callable[..., bool]:
+    """Traces a network and solves it. Returns whether the flow converged."""
+    source_digest = _source_digest()
+
+    def entry(topologies: Any, buses: Any, switches: Any, branches: Any, junctions: Any) -> bool:
+        _ = source_digest
+        trace(topologies[0], buses, switches, branches, junctions)
+        return solve_flow(junctions[: topologies[0].junction_count])
+
+    layouts = (network.Topology, network.Bus, network.Switch, network.Branch, network.Junction)
+    return _compile(entry, *(new_table(layout, 1) for layout in layouts))
+
+
 def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def _compile(entry: Callable[..., None], *examples: object) -> Callable[..., None]:
+def _compile(entry: Callable[..., T], *examples: object) -> Callable[..., T]:
     gc.disable()  # the compiler makes millions of objects, and frees few
     try:
         numba = _numba_with_kernel()
         signature = tuple(map(numba.typeof, examples))
-        compiled: Callable[..., None] = numba.njit(cache=True, **_OPTIONS)(entry).compile(signature)
+        compiled: Callable[..., T] = numba.njit(cache=True, **_OPTIONS)(entry).compile(signature)
     finally:
         gc.enable()
     return compiled

@@ -17,7 +17,7 @@ SITE_COMMANDS = [
     "journal verify",
     "journal show",
 ]
-COMMANDS = [*main.list_commands(None), "journal verify", "journal show"]
+COMMANDS = [*main.list_commands(None), "journal verify", "journal show", "network solve"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -27,7 +27,7 @@ def test_help_describes_the_command_and_offers_json_where_there_is_a_result(comm
     assert result.exit_code == 0
     assert command in usage
     assert description.strip().endswith(".")
-    assert ("--json" in result.stdout) == (command not in ("run", "journal"))
+    assert ("--json" in result.stdout) == (command not in ("run", "journal", "network"))
 
 
 @pytest.mark.parametrize("command", SITE_COMMANDS)
@@ -44,7 +44,7 @@ def test_a_wrong_command_line_is_bad_input(arguments):
     assert "Usage:" in result.stderr
 
 
-@pytest.mark.parametrize("command", ["status", "restart", "journal verify", "journal show"])
+@pytest.mark.parametrize("command", ["status", "restart", "journal verify", "journal show", "network solve"])
 def test_asking_a_site_that_has_never_run_fails_and_says_how_to_start_it(command, idle_rig):
     result = edge(*command.split(), idle_rig.site_path)
     assert result.exit_code == 1

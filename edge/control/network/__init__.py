@@ -1,0 +1,1 @@
+"""The AC power flow of a radial network. Its kernel works per unit, on a base of 1 MVA."""

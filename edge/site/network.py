@@ -1,0 +1,65 @@
+"""A balanced three-phase network, in physical units. Voltages are line to line."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Source(NamedTuple):
+    """Where the outside grid holds the voltage."""
+
+    name: str
+    bus: str
+    voltage_pu: float
+
+
+class Switch(NamedTuple):
+    name: str
+    buses: tuple[str, str]
+    closed: bool
+
+
+class Branch(NamedTuple):
+    """A pi section, behind an ideal transformer at its first end."""
+
+    name: str
+    buses: tuple[str, str]
+    series_ohm: complex
+    shunt_siemens: complex  # at each end
+    turns_ratio: float
+    ratings_a: tuple[float, float]
+
+
+@dataclass
+class Network:
+    buses_kv: dict[str, float] = field(default_factory=dict)
+    sources: list[Source] = field(default_factory=list)
+    switches: list[Switch] = field(default_factory=list)
+    branches: list[Branch] = field(default_factory=list)
+    shunts_siemens: list[tuple[str, complex]] = field(default_factory=list)
+    injections_kva: list[tuple[str, complex]] = field(default_factory=list)  # positive into the network
+
+
+def transformer(
+    name: str,
+    buses: tuple[str, str],
+    *,
+    rating_kva: float,
+    rated_kv: tuple[float, float],
+    tapped_kv: tuple[float, float],
+    short_circuit_pu: complex,
+    no_load_pu: complex,
+    allowed_share: float,
+) -> Branch:
+    """The T model, with the magnetising branch between two equal leakages, as its exact pi equivalent."""
+    base_ohm = 1000 * tapped_kv[1] ** 2 / rating_kva
+    spread = 1 + short_circuit_pu * no_load_pu / 4
+    high_a, low_a = (allowed_share * rating_kva / math.sqrt(3) / kv for kv in rated_kv)
+    return Branch(
+        name,
+        buses,
+        series_ohm=short_circuit_pu * spread * base_ohm,
+        shunt_siemens=no_load_pu / 2 / spread / base_ohm,
+        turns_ratio=tapped_kv[0] / tapped_kv[1],
+        ratings_a=(high_a, low_a),
+    )
