@@ -106,6 +106,10 @@ class Checker:
             )
         }
 
+    def setpoints(self) -> dict[str, tuple[float, float]]:
+        """What `resume_setpoints` takes. Before the first cycle, kW is NaN."""
+        return dict(zip(self.tables.device_names, self._outputs[["p_kw", "q_kvar"]].tolist(), strict=True))
+
     def unmet_limits(self) -> list[Finding]:
         """The site limits that no move open to the checker can meet."""
         findings = []

@@ -35,7 +35,7 @@ class ControlLoop:
 
     @property
     def setpoints(self) -> Setpoints:
-        return {name: (outcome.p_kw, outcome.q_kvar) for name, outcome in self.outcomes.items()}
+        return self._checker.setpoints()
 
     async def read(self) -> None:
         """Waits for the next cycle, and polls. The first time, every device gets its whole timeout."""

@@ -51,7 +51,7 @@ def run_daemon(site_path: Path, site: Site) -> None:
             held_setpoints = asyncio.run(serve(exit_request))
         except Exception:
             log.error("The daemon cannot go on; running the safe curve.")
-            asyncio.run(make_safe(site, {}))
+            asyncio.run(make_safe(site, checker.setpoints()))
             raise
     if held_setpoints is not None:
         restart.hand_over(site_path, site, held_setpoints, exit_request)

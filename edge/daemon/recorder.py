@@ -66,14 +66,13 @@ class Recorder:
         log.log(logging.DEBUG if kind in _ROUTINE else logging.INFO, "%s %s", kind, to_json(fields))
         self._writer.record(self.entry(kind, **fields))
 
-    def record_thinned(self, source: object, kind: str, **fields: object) -> bool:
+    def record_thinned(self, source: object, kind: str, **fields: object) -> None:
         """Within the source's allowance; the next record that is kept says how many were not."""
         if not self._allowances[source].take(time.monotonic()):
             self._skipped[source] += 1
-            return False
+            return
         skipped = self._skipped.pop(source, 0)
         self.record(kind, **fields, **({"skipped_before": skipped} if skipped else {}))
-        return True
 
     def note_cycle(self, loop: ControlLoop) -> None:
         standing: set[object] = set()
