@@ -16,6 +16,7 @@ _BATTERY_SLACK_OF_POWER = 0.15
 _ASTRAY_OF_RATING = 0.1
 _NOISE_OF_RATING = 0.005
 _GROWTH_FACTOR = 4.0
+_FORGETS_AFTER_S = 120.0  # while a device is held below its reach, what it once lacked is old news
 
 
 @kernel
@@ -50,7 +51,7 @@ def start_belief(device: Device, now_s: float) -> None:
     belief.reach_kw = 2 * device.spec.rating_kw
     if device.spec.kind != Kind.BATTERY:
         belief.reach_kw = max(belief.side * power_kw, 0.0) + _slack_kw(device, power_kw)
-    belief.bias_kw = 0.0
+    belief.bias_kw, belief.trial_kw = 0.0, belief.reach_kw
     belief.growth_kw = _slack_kw(device, power_kw)
     belief.grows_at_s = now_s + belief.setpoints.span_s
     belief.unseen_low_kw = belief.unseen_high_kw = device.output.p_kw
@@ -93,17 +94,19 @@ def _learn(device: Device, now_s: float) -> None:
     shown_reach_kw = max(side * power_kw + slack, 0.0)
     belief.short = shown_reach_kw < abs(least_asked_kw)
     if belief.short:
-        belief.side, belief.reach_kw = side, shown_reach_kw
+        belief.side, belief.reach_kw, belief.trial_kw = side, shown_reach_kw, shown_reach_kw
         belief.bias_kw = power_kw - side * shown_reach_kw
         belief.growth_kw = 2 * belief.probe_kw
         belief.grows_at_s = now_s + belief.setpoints.span_s
         return
 
     belief.reach_kw = max(belief.reach_kw, belief.side * power_kw + slack)
-    if now_s >= belief.grows_at_s:
-        # It has kept up for a whole settling time, so more may be had. Ever longer strides find out how
+    was_tried = belief.side * least_asked_kw >= belief.trial_kw
+    if now_s >= belief.grows_at_s + (0.0 if was_tried else _FORGETS_AFTER_S):
+        # It has kept up with its last trial, so more may be had. Ever longer strides find out how
         # much, and a wrong guess costs no more than the last right one gained.
         belief.reach_kw = min(belief.reach_kw + belief.growth_kw, 2 * rating_kw)
+        belief.trial_kw = belief.reach_kw
         belief.growth_kw = min(_GROWTH_FACTOR * belief.growth_kw, rating_kw)
         belief.grows_at_s = now_s + belief.setpoints.span_s
     if device.spec.level_count:

@@ -2,22 +2,20 @@
 
 import math
 
-from edge.control.belief import attainable, counted
+from edge.control.belief import counted
 from edge.control.image import Cycle, Device, Kind, Mode, Node, Policy
 from edge.control.kernel import NONE, ROUNDING_KW, between, clip, kernel, other_leg
 from edge.control.nearest import Variable, bend, find_nearest, pin
+from edge.control.ramps import ramp_range_kw, stride_kw
 from edge.control.records import Table
-from edge.control.stages import level_at_or_above, level_at_or_below, levels_in_reach, must_dwell
+from edge.control.stages import level_at_or_above, level_at_or_below, must_dwell
 from edge.control.verdicts import rule_on_node
-
-_LONGEST_RAMP_CYCLES = 2.0  # a late cycle does not earn a jump
 
 
 @kernel
 def correct(cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
-    ramp_s = min(cycle.elapsed_s, _LONGEST_RAMP_CYCLES * cycle.period_s)
     for index, device in enumerate(devices):
-        _lay_path(device, variables[index], ramp_s, cycle.now_s)
+        _lay_path(cycle, device, variables[index])
     find_nearest_levels(devices, nodes, variables, cycle.now_s)
     for index, device in enumerate(devices):
         demand, variable = device.demand, variables[index]
@@ -55,23 +53,16 @@ def fit_range_to_levels(device: Device) -> None:
 
 
 @kernel
-def _lay_path(device: Device, variable: Variable, ramp_s: float, now_s: float) -> None:
+def _lay_path(cycle: Cycle, device: Device, variable: Variable) -> None:
     """The boxes, from the inside: the ramp, the permit, and the way to zero."""
     spec, demand, belief, last_kw = device.spec, device.demand, device.belief, device.output.p_kw
-    stopping = device.output.mode == Mode.STOP
-    stride = math.inf if stopping else spec.ramp_kw_per_s * ramp_s
+    stride, (ramp_low, ramp_high) = stride_kw(cycle, device), ramp_range_kw(cycle, device)
     variable.want, variable.straight_until = demand.p_kw, math.inf
     if spec.max_kva < math.inf:
         _lay_circle(device, variable, stride)
-
-    # The part of a cap that lies beyond the device's reach changes nothing, and needs no ramp.
-    acting_kw = attainable(belief, last_kw)
-    ramp_low, ramp_high = min(last_kw, acting_kw) - stride, max(last_kw, acting_kw) + stride
     if spec.level_count:
         fit_range_to_levels(device)
         variable.want = level_at_or_above(device, demand.p_kw)
-        if not stopping:
-            ramp_low, ramp_high = levels_in_reach(device, now_s)
     low, high, wanted = demand.low_kw, demand.high_kw, bend(variable, variable.want)[0]
     ramp_low, ramp_high = clip(ramp_low, low, high), clip(ramp_high, low, high)
     demand.ramp_low_kw, demand.ramp_high_kw = ramp_low, ramp_high

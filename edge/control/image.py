@@ -57,6 +57,7 @@ class Rule(IntEnum):
     ENVELOPE_TOTAL = 11
     EXPORT_HEADROOM = 12
     IMPORT_HEADROOM = 13
+    STAGE_DWELL = 14
 
 
 class Verdict(Record):
@@ -124,6 +125,7 @@ class Belief(Record):
     reach_kw: float
     bias_kw: float
     probe_kw: float  # asked for beyond its reach, to find out when that grows
+    trial_kw: float  # what it must be asked for, and give, before its reach grows again
     growth_kw: float
     grows_at_s: float
     unseen_low_kw: float  # setpoints that have gone out but not yet shown in a reading

@@ -19,6 +19,7 @@ _SUBJECTS = {
     Rule.ENVELOPE_TOTAL: ("the envelope's total", "kW"),
     Rule.EXPORT_HEADROOM: ("the export limit", "kW at worst"),
     Rule.IMPORT_HEADROOM: ("the import limit", "kW at worst"),
+    Rule.STAGE_DWELL: ("the time for which there must be room to release a stage", "s"),
 }
 
 

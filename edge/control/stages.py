@@ -1,7 +1,8 @@
 """Loads that are shed in stages. For any other device, every setpoint is a level."""
 
-from edge.control.image import Device
+from edge.control.image import Device, Rule
 from edge.control.kernel import ROUNDING_KW, clip, kernel
+from edge.control.verdicts import rule_on
 
 _FIRST_DWELL_S = 5.0
 _LONGEST_DWELL_S = 1800.0
@@ -44,7 +45,11 @@ def must_dwell(device: Device, now_s: float) -> bool:
     """Notes that there is room to release a curbed load, and says whether it has not yet lasted."""
     staging = device.staging
     staging.has_room = True
-    return staging.curbed and now_s - staging.room_since_s < max(staging.dwell_s, _FIRST_DWELL_S)
+    dwell_s, lasted_s = max(staging.dwell_s, _FIRST_DWELL_S), now_s - staging.room_since_s
+    must = staging.curbed and lasted_s < dwell_s
+    if must and device.output.verdict.rule == Rule.NONE:
+        rule_on(device.output.verdict, Rule.STAGE_DWELL, dwell_s, lasted_s)
+    return must
 
 
 @kernel

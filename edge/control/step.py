@@ -49,7 +49,7 @@ def step(
             track(cycle, plans[rank], rank, devices, nodes, variables)
     for rank, plan in enumerate(plans):
         if plan.total_holder == rank:
-            hold_total(devices, plans, rank, variables)
+            hold_total(cycle, devices, plans, rank, variables)
 
     correct(cycle, devices, nodes, variables)
     hand_out_headroom(cycle, devices, nodes, variables)

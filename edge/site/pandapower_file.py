@@ -52,9 +52,15 @@ def read_pandapower(path: Path) -> tuple[Network, list[str]]:
     return reader.read(), reader.all_buses
 
 
-def _rows_of(entry: Any) -> dict[Any, dict[Any, Any]]:
+def _rows_of(path: Path, table: str, entry: Any) -> dict[Any, dict[Any, Any]]:
     """Empty cells are left out."""
     frame = _Table.model_validate(entry).frame
+    if "in_service" in frame.columns or "closed" in frame.columns:
+        if len(set(frame.index)) < len(frame.index):
+            raise BadFile(f"{path}: two rows of {table} have the same index; give each its own.")
+        for index, cells in zip(frame.index, frame.data, strict=True):
+            if not isinstance(dict(zip(frame.columns, cells, strict=True)).get("in_service", True), bool):
+                raise BadFile(f"{path}: in_service of {table} {index} is not true or false; correct it.")
     return {
         index: {column: cell for column, cell in zip(frame.columns, cells, strict=True) if cell is not None}
         for index, cells in zip(frame.index, frame.data, strict=True)
@@ -65,10 +71,14 @@ class _Reader:
     def __init__(self, path: Path, entries: dict[str, Any]) -> None:
         self._path, self._entries = path, entries
         self._tables = {
-            name: _rows_of(entry)
+            name: _rows_of(path, name, entry)
             for name, entry in entries.items()
             if isinstance(entry, dict) and entry.get("_class") == "DataFrame" and not name.startswith("res_")
         }
+        for table in sorted(_MODELLED - self._tables.keys()):
+            raise BadFile(
+                f"{path}: has no {table} table, not even an empty one; save it with pandapower.to_json."
+            )
         self.all_buses = [str(index) for index in self._tables["bus"]]
         self._network = Network()
         self._end_switches: dict[tuple[str, str], list[tuple[str, bool]]] = {}
@@ -99,7 +109,7 @@ class _Reader:
                     raise BadFile(f"{self._path}: {table} {index} is not modelled; {mend}.")
 
     def _each(self, table: str, shape: type[R]) -> Iterator[tuple[str, R]]:
-        for index, cells in self._tables.get(table, {}).items():
+        for index, cells in self._tables[table].items():
             if cells.get("in_service", True):
                 yield f"{table} {index}", self._validate(f"{table} {index}", shape, cells)
 

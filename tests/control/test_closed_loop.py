@@ -29,6 +29,17 @@ def travel_kw(series):
     return sum(abs(after - before) for before, after in pairwise(series))
 
 
+def run_with_noise(site, seconds, noise_kw):
+    draw, seen = random.Random(1), []
+    for _ in range(seconds * 10):
+        site.measure()
+        for name, reading in site.measurements.items():
+            site.measurements[name] = reading._replace(p_kw=reading.p_kw + draw.uniform(-noise_kw, noise_kw))
+        site.decide()
+        seen.append(site.plant.grid_kw)
+    return seen
+
+
 @every_device
 @every_meter
 def test_tracking_meets_new_targets_and_load_steps_without_swinging(dynamics, meter_delay_s):
@@ -186,13 +197,7 @@ def test_noise_is_not_amplified(dynamics):
     settle_s, physics = DYNAMICS[dynamics]
     site = Trial(meter_delay_s=0.5, a=(battery(settle_s=settle_s), Battery(capacity_kwh=1e4, **physics)))
     site.plan({"grid": [20]}, {"grid": GRID, "a": kw(-100, 100)})
-    draw, seen = random.Random(1), []
-    for _ in range(4000):
-        site.measure()
-        for name, measurement in site.measurements.items():
-            site.measurements[name] = measurement._replace(p_kw=measurement.p_kw + draw.uniform(-0.5, 0.5))
-        site.decide()
-        seen.append(site.plant.grid_kw)
+    seen = run_with_noise(site, 400, 0.5)
     assert max(abs(grid_kw - 20) for grid_kw in seen[1000:]) < 1.5
 
 
@@ -267,6 +272,8 @@ def test_noise_at_the_edge_of_a_stage_does_not_cycle_the_load(by_plan):
         seen += site.setpoints("heat", 0.1)
     assert set(seen[100:]) == {-30}
     site.plant.base_load_kw = 100
+    site.run(2)
+    assert site.verdict("heat")[:3] == ("STAGE_DWELL", "heat", 5)
     assert site.setpoints("heat", 20)[-1] == -80
 
 
@@ -279,3 +286,11 @@ def test_a_stage_that_the_sun_cannot_carry_is_tried_ever_less_often():
     assert count_changes(site.setpoints("heat", 3600)) <= 4
     site.units["sun"].sun_kw = 150
     assert site.setpoints("heat", 3700)[-1] == -80
+
+
+@pytest.mark.parametrize("shade_kw", [5, 20])
+def test_slow_pv_is_not_cut_for_sun_that_a_quick_one_has_not_been_tried_for(shade_kw):
+    slow = pv(settle_s=30, ramp_kw_per_s=15), Pv(sun_kw=150, dead_s=30)
+    quick = pv(settle_s=1, ramp_kw_per_s=15), Pv(sun_kw=shade_kw, dead_s=1)
+    site = Trial({"max_export_kw": 50}, base_load_kw=35, slow=slow, quick=quick)
+    assert min(run_with_noise(site, 900, 0.3)[4000:]) > 42

@@ -175,3 +175,20 @@ def test_sun_that_pv_has_not_shown_drops_no_plan():
     site.plan({"sun": [0]}, step_s=10)
     site.plan({"a": [40]}, on_violation="fallback")
     assert set(site.run(20, lambda: site.mode("a"))) == {"PLAN"}
+
+
+@pytest.mark.parametrize("then_kw", [0, 90])
+def test_an_envelopes_total_makes_no_device_leave_its_ramp(then_kw):
+    site = Trial(cycle_s=1, a=(battery(ramp_kw_per_s=1), Battery()), b=(battery(), Battery()))
+    envelope = site.envelope({"a": kw(-100, 100), "b": kw(-100, 100)}, total_kw=100)
+    site.plan({"a": [90, 0], "b": [0, then_kw]}, step_s=100, envelope=envelope)
+    site.run(100)
+    assert site.run(3, site.power) == [approx({"a": 90 - k, "b": min(then_kw, 10 + k)}) for k in (1, 2, 3)]
+
+
+def test_a_cap_that_tracking_cannot_afford_takes_nothing_from_the_battery():
+    site = Trial(a=(battery(), Battery()), sun=(pv(), Pv(sun_kw=40)))
+    limits = {"grid": kw(0, 0), "a": kw(-30, 30), "sun": kw(0, 150)}
+    site.plan({"grid": [0]}, envelope=site.envelope(limits, total_kw=40))
+    site.run(10)
+    assert site.power() == approx({"a": -30, "sun": 40})

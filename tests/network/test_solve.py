@@ -188,6 +188,9 @@ def setting(table, column, value):
         (setting("line", "length_km", math.nan), "length_km of line 0 is empty"),
         (setting("line", "length_km", -1), "length_km of line 0 is -1"),
         (setting("line", "from_bus", 0), "line 0 joins buses of different vn_kv"),
+        (lambda net: net.pop("load"), "has no load table"),
+        (setting("bus", "in_service", "no"), "in_service of bus 0 is not true or false"),
+        (lambda net: net.update(load=net.load.loc[[0, 0]]), "two rows of load have the same index"),
         (setting("load", "bus", 7), "load 0 names bus 7, which does not exist"),
     ],
 )

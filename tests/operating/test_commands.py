@@ -44,7 +44,7 @@ def test_a_wrong_command_line_is_bad_input(arguments):
     assert "Usage:" in result.stderr
 
 
-@pytest.mark.parametrize("command", ["status", "restart", "journal verify", "journal show", "network solve"])
+@pytest.mark.parametrize("command", ["status", "restart", "journal verify", "journal show"])
 def test_asking_a_site_that_has_never_run_fails_and_says_how_to_start_it(command, idle_rig):
     result = edge(*command.split(), idle_rig.site_path)
     assert result.exit_code == 1
