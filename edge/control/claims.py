@@ -1,6 +1,6 @@
 """Sharing the room under each limit among the moves that devices want to make."""
 
-from edge.control.image import Claims, Device, Node, Rule
+from edge.control.image import Claims, Cycle, Device, Node, Rule
 from edge.control.kernel import NONE, ROUNDING_KW, kernel
 from edge.control.nearest import Variable
 from edge.control.records import Table
@@ -85,8 +85,9 @@ def _grant(nodes: Table[Node], side: float, relieving: bool) -> bool:
 
 
 @kernel
-def is_past_a_limit(nodes: Table[Node]) -> bool:
-    is_past = False
+def note_passed_limits(cycle: Cycle, nodes: Table[Node]) -> None:
+    """After `settle_claims`, which sums what is taken."""
+    cycle.past_export = cycle.past_import = False
     for node in nodes:
-        is_past |= max(node.rise.taken_kw - node.high_kw, node.fall.taken_kw + node.low_kw) > ROUNDING_KW
-    return is_past
+        cycle.past_export |= node.rise.taken_kw > node.high_kw + ROUNDING_KW
+        cycle.past_import |= -node.fall.taken_kw < node.low_kw - ROUNDING_KW

@@ -9,7 +9,7 @@ only as far as the limits could bear, should the sun come out.
 import math
 
 from edge.control.belief import counted
-from edge.control.claims import claim, clear_claims, is_past_a_limit, present_kw, settle_claims
+from edge.control.claims import claim, clear_claims, note_passed_limits, present_kw, settle_claims
 from edge.control.image import Cycle, Device, Node, Rule
 from edge.control.kernel import ROUNDING_KW, clip, kernel
 from edge.control.nearest import Variable
@@ -35,9 +35,11 @@ def hand_out_headroom(
         claim(device, variable, nodes[device.spec.node], start_kw, goal_kw)
         any_beyond_reach |= counted(device.belief, device.demand.base_kw) != device.demand.base_kw
         any_nimble |= device.spec.nimble
-    if settle_claims(devices, nodes, variables, relieving=True) < 2:
+    waiting_directions = settle_claims(devices, nodes, variables, relieving=True)
+    note_passed_limits(cycle, nodes)
+    if waiting_directions < 2:
         cycle.unlocked_s = cycle.now_s
-    elif is_past_a_limit(nodes):
+    elif cycle.past_export or cycle.past_import:
         _trade_places(devices, variables, math.inf)
     elif cycle.now_s >= cycle.unlocked_s + cycle.longest_settling_s:
         cycle.unlocked_s = cycle.now_s
@@ -108,13 +110,15 @@ def _raise_caps(devices: Table[Device], nodes: Table[Node], variables: Table[Var
 
 
 @kernel
-def take_setpoint(device: Device, variable: Variable) -> float:
+def take_setpoint(cycle: Cycle, device: Device, variable: Variable) -> float:
     demand, device.aim_kw = device.demand, math.nan
     if not device.power.fresh:
         return _ramped(device, demand.base_kw)
     if device.spec.level_count:  # a stage is taken whole, or waited for
         return _standing_kw(device) if abs(variable.found - variable.at) > ROUNDING_KW else demand.base_kw
-    device.aim_kw = variable.at
+    # A limit that is passed cannot wait for the setpoint to catch up with its aim.
+    if not (cycle.past_import if variable.at > variable.found else cycle.past_export):
+        device.aim_kw = variable.at
     return clip(variable.found, demand.least_kw, demand.most_kw)
 
 

@@ -251,6 +251,8 @@ class Cycle(Record):
 
     previous_s: float
     elapsed_s: float
+    past_export: bool  # of any node, right now
+    past_import: bool
     unlocked_s: float  # when rises and falls were last not waiting for each other
     meter: Signal
     base_kw: float  # the meter less the devices: all that the gateway does not control

@@ -54,7 +54,7 @@ def step(
     correct(cycle, devices, nodes, variables)
     hand_out_headroom(cycle, devices, nodes, variables)
     for index, device in enumerate(devices):
-        _put_out(device, variables[index], cycle.now_s)
+        _put_out(cycle, device, variables[index])
         book_energy(cycle, device, index, plans, terms, days)
 
 
@@ -83,8 +83,8 @@ def _take_requests(
 
 
 @kernel
-def _put_out(device: Device, variable: Variable, now_s: float) -> None:
-    p_kw = take_setpoint(device, variable)
+def _put_out(cycle: Cycle, device: Device, variable: Variable) -> None:
+    p_kw, now_s = take_setpoint(cycle, device, variable), cycle.now_s
     if device.spec.level_count:
         note_stage(device, p_kw, now_s)
     if p_kw != device.output.p_kw:

@@ -294,3 +294,14 @@ def test_slow_pv_is_not_cut_for_sun_that_a_quick_one_has_not_been_tried_for(shad
     quick = pv(settle_s=1, ramp_kw_per_s=15), Pv(sun_kw=shade_kw, dead_s=1)
     site = Trial({"max_export_kw": 50}, base_load_kw=35, slow=slow, quick=quick)
     assert min(run_with_noise(site, 900, 0.3)[4000:]) > 42
+
+
+def test_a_limit_does_not_wait_for_a_device_that_is_ramping_into_room():
+    sun = pv(settle_s=30), Pv(sun_kw=150, setpoint_kw=100, dead_s=30)
+    a = battery(ramp_kw_per_s=2), Battery(capacity_kwh=1e4)
+    site = Trial({"max_export_kw": 100, "max_import_kw": 50}, a=a, sun=sun)
+    site.run(300)
+    site.plan({"a": [100]}, {"a": kw(0, 100)})
+    site.run(20)
+    site.plant.base_load_kw = 170
+    assert min(site.run(5)[3:]) >= -50 - 1e-6
