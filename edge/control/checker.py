@@ -23,6 +23,13 @@ class Measurement(NamedTuple):
     p_kw: float = math.nan
     soc_pct: float = math.nan
     available_kw: float = math.nan
+    q_kvar: float = math.nan
+    voltage_v: float = math.nan
+    current_a: float = math.nan
+    frequency_hz: float = math.nan
+    ambient_c: float = math.nan
+    top_oil_c: float = math.nan
+    position: float = math.nan
 
 
 class Checker:
@@ -85,8 +92,8 @@ class Checker:
     ) -> None:
         """`now_ms` is None while the clock is untrusted."""
         meter = measurements[self._meter] if self._meter else Measurement()
-        self._inputs[0] = now_s, now_ms or 0, stopped, now_ms is not None, meter
-        self._readings[:] = [measurements[name] for name in self.tables.device_names]
+        self._inputs[0] = now_s, now_ms or 0, stopped, now_ms is not None, meter[:4]
+        self._readings[:] = [measurements[name][:4] for name in self.tables.device_names]
 
     def outcomes(self) -> dict[str, Outcome]:
         """Of the last step. Call it before the next `hold`."""
