@@ -32,7 +32,7 @@ def status(site_path: Path, as_json: bool) -> None:
             f"Plan {plan['proposal_id']!r}: approved by {', '.join(plan['approvers'])}, "
             f"live until {_utc(plan['expires_at_ms'])}, held until {_utc(plan['hold_until_ms'])}"
         )
-    click.echo(f"step(): p50 {step_us['p50']} µs, p99 {step_us['p99']} µs, max {step_us['max']} µs\n")
+    click.echo(f"step(): {', '.join(f'{rank} {us} µs' for rank, us in step_us.items()).replace('_', '.')}\n")
     devices = reply["meters"] | reply["devices"]
     echo_table([("device", "mode", "setpoint", "reading", "notes"), *map(_row, devices, devices.values())])
 

@@ -80,9 +80,8 @@ class ControlLoop:
             self.decide(None, stopped=True)
             after_cycle()
             ends_s = min(ends_s, time.monotonic() + self._site.longest_curve_s)
-            if is_last or all(
-                self.setpoints[name] == (device.safe_kw, 0) for name, device in devices.items()
-            ):
+            setpoints = self.setpoints
+            if is_last or all(setpoints[name] == (device.safe_kw, 0) for name, device in devices.items()):
                 break
         if unconfirmed := await self.finish_writes():
             log.warning("No confirmation of the safe value came from %s.", ", ".join(unconfirmed))

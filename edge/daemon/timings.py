@@ -15,8 +15,8 @@ class Timings:
     def summary(self) -> dict[str, float | None]:
         """Each figure is a sample that was really seen: the nearest rank, rounded up."""
         ordered = np.sort(self._samples[: self.count])
-        ranks = {"p50": 50, "p99": 99, "max": 100}
+        ranks_per_mille = {"p50": 500, "p99": 990, "p99_9": 999, "max": 1000}
         return {
-            name: round(float(ordered[-(-len(ordered) * percent // 100) - 1]), 2) if len(ordered) else None
-            for name, percent in ranks.items()
+            name: round(float(ordered[-(-len(ordered) * rank // 1000) - 1]), 2) if len(ordered) else None
+            for name, rank in ranks_per_mille.items()
         }

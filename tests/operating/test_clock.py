@@ -57,8 +57,8 @@ def test_without_an_rtc_time_is_trusted_from_the_first_synchronisation_on():
 
 
 def test_timings_are_percentiles_of_the_latest_samples():
-    timings = Timings(capacity=100)
-    assert timings.summary() == {"p50": None, "p99": None, "max": None}
-    for duration in (5000, *range(1, 101)):
+    timings = Timings(capacity=2000)
+    assert timings.summary() == {"p50": None, "p99": None, "p99_9": None, "max": None}
+    for duration in (5000, *range(1, 2001)):
         timings.add(duration)
-    assert timings.summary() == {"p50": 50, "p99": 99, "max": 100}
+    assert timings.summary() == {"p50": 1000, "p99": 1980, "p99_9": 1998, "max": 2000}
