@@ -69,6 +69,7 @@ class Trust(Section):
     max_permit_s: Annotated[Positive, Field(le=1e9)] = 900.0
     max_hold_s: Annotated[Positive, Field(le=1e9)] = 86_400.0
     approvals_needed: Annotated[int, Field(ge=1, le=MAX_SIGNATURES)] = 1
+    switching_approvals_needed: Annotated[int, Field(ge=1, le=MAX_SIGNATURES)] = 0
     root_threshold: Annotated[int, Field(ge=1, le=MAX_SIGNATURES)] = 1
     keys: list[TrustedKey]
 
@@ -84,7 +85,12 @@ class Trust(Section):
         for role in ("permit", "approver"):
             if not self._count(role):
                 raise Contradiction("keys", f'has no key with role = "{role}", so no plan could run; add one')
-        for name, role in (("approvals_needed", "approver"), ("root_threshold", "root")):
+        self.switching_approvals_needed = self.switching_approvals_needed or self.approvals_needed
+        if self.switching_approvals_needed < self.approvals_needed:
+            complaint = f"is below approvals_needed ({self.approvals_needed}); raise it, or remove it"
+            raise Contradiction("switching_approvals_needed", complaint)
+        for name in ("approvals_needed", "switching_approvals_needed", "root_threshold"):
+            role = "root" if name == "root_threshold" else "approver"
             if getattr(self, name) > max(self._count(role), 1):
                 raise Contradiction(name, f"exceeds the ids with the role {role}; add keys, or lower it")
         return self

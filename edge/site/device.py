@@ -3,59 +3,59 @@
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
-from edge.site.profile import NamedProfile
-from edge.site.section import Address, Contradiction, NotNegative, Positive, Section, address_parser
+from edge.site.link import Link
+from edge.site.section import LARGEST_KW, BusName, Contradiction, NotNegative, Positive, Power, pair_of
+from edge.site.switchgear import SwitchKeys
 
 MAX_CURVE_POINTS = 16
 MAX_STAGES = 8
 _DEFAULT_RAMP_S = 10.0
-_LARGEST_KW = 1e7
 
-_LINK_KEYS = {"kind", "profile", "url", "unit", "timeout_s", "stale_after_s", "settle_s"}
-_POWER_KEYS = _LINK_KEYS | {"min_kw", "max_kw", "default_kw", "safe_kw", "safe_curve", "ramp_kw_per_s"}
-_INVERTER_KEYS = _POWER_KEYS | {"min_kvar", "max_kvar", "max_kva"}
+_LINK_KEYS = set(Link.model_fields)
+_TIMER_KEYS = _LINK_KEYS | {"min_interval_s", "min_on_s", "min_off_s", "max_operations_per_day"}
+_POWER_KEYS = _TIMER_KEYS | {"min_kw", "max_kw", "default_kw", "safe_kw", "safe_curve", "ramp_kw_per_s"}
+_POWER_KEYS |= {"bus", "replaces"}
+_INVERTER_KEYS = _POWER_KEYS | {"min_kvar", "max_kvar", "max_kva", "droop_pct"}
+_SWITCH_KEYS = _TIMER_KEYS | {"normally", "travel_s", "needs"}
 _KEYS_OF_KIND = {
-    "meter": _LINK_KEYS,
+    "meter": _LINK_KEYS | {"bus", "branch"},
     "battery": _INVERTER_KEYS | {"capacity_kwh", "min_soc_pct", "max_soc_pct"},
     "pv": _INVERTER_KEYS,
     "load": _POWER_KEYS | {"stages_kw", "shed_for_site_limits"},
+    "breaker": _SWITCH_KEYS | {"buses", "switch"},
+    "disconnector": _SWITCH_KEYS | {"buses", "switch"},
+    "earthing_switch": _SWITCH_KEYS | {"bus", "voltage_meter"},
+    "door_lock": _SWITCH_KEYS,
 }
 _NEEDED_BY_KIND = {
-    "meter": (),
     "battery": ("min_kw", "max_kw", "capacity_kwh"),
     "pv": ("max_kw",),
     "load": ("min_kw",),
+    "earthing_switch": ("bus",),
 }
 
-Power = Annotated[float, Field(ge=-_LARGEST_KW, le=_LARGEST_KW)]
 Percent = Annotated[float, Field(ge=0, le=100)]
+Wait = Annotated[float, Field(ge=0, le=86_400)]
+CurvePoint = Annotated[tuple[NotNegative, NotNegative], pair_of("[seconds, share]")]
 
 
 def _default_kw(value: Any) -> Any:
-    if value == "free" or (type(value) in (int, float) and abs(value) <= _LARGEST_KW):
+    if value == "free" or (type(value) in (int, float) and abs(value) <= LARGEST_KW):
         return value
     raise ValueError('is not understood; make it a number, without quotes, or "free"')
 
 
-def _curve_point(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, list) and len(value) == 2:
-        return tuple(value)
-    raise ValueError("is not a pair; write it as [seconds, share]")
+class Device(SwitchKeys):
+    bus: BusName | None = None
+    branch: str | None = None
+    replaces: str | None = None
 
-
-CurvePoint = Annotated[tuple[NotNegative, NotNegative], BeforeValidator(_curve_point)]
-
-
-class Device(Section):
-    kind: Literal["meter", "battery", "pv", "load"]
-    profile: NamedProfile
-    url: Annotated[Address, address_parser(modbus_tcp=502)]
-    unit: Annotated[int, Field(ge=0, le=255)] = 1
-    timeout_s: Annotated[float, Field(gt=0, le=60)] = 0.5
-    stale_after_s: Annotated[float, Field(gt=0, le=600)] = 0.0
-    settle_s: Annotated[float, Field(ge=0, le=600)] = 1.0
+    min_interval_s: Wait = 0.0
+    min_on_s: Wait = 0.0
+    min_off_s: Wait = 0.0
+    max_operations_per_day: Annotated[int, Field(ge=1, le=10_000)] | None = None
 
     min_kw: Power = 0.0
     max_kw: Power = 0.0
@@ -66,6 +66,7 @@ class Device(Section):
     default_kw: Annotated[float | Literal["free"] | None, PlainValidator(_default_kw)] = None
     safe_kw: Power = 0.0
     safe_curve: list[CurvePoint] = Field([], min_length=1, max_length=MAX_CURVE_POINTS)
+    droop_pct: Annotated[float, Field(ge=0.5, le=20)] | None = None
 
     capacity_kwh: Positive = 0.0
     min_soc_pct: Percent = 10.0
@@ -73,6 +74,10 @@ class Device(Section):
 
     stages_kw: list[Power] = Field([], max_length=MAX_STAGES)
     shed_for_site_limits: bool = False
+
+    @property
+    def takes_setpoint(self) -> bool:
+        return self.kind in ("battery", "pv", "load")
 
     @property
     def rating_kw(self) -> float:
@@ -98,26 +103,36 @@ class Device(Section):
     @property
     def written_addresses(self) -> list[int]:
         controls = self.profile.controls
-        used = (controls.p_kw, controls.q_kvar if self.min_kvar < self.max_kvar else None)
+        used = (
+            controls.p_kw if self.takes_setpoint else None,
+            controls.q_kvar if self.min_kvar < self.max_kvar else None,
+            controls.position if self.is_switchgear else None,
+        )
         return [address for control in used if control for address in control.addresses]
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
         self._check_keys()
-        if self.kind != "meter":
+        if self.takes_setpoint:
             self._check_rating()
             self._fill_defaults()
             self._check_setpoints()
             self._check_curve()
-        self._check_profile()
+            self._check_profile()
+        elif self.is_switchgear:
+            self._complete_switchgear()
+        elif self.branch is not None and "current_a" not in self.profile.points:
+            raise self._lack("points.current_a")
+        elif not self.profile.points:
+            raise Contradiction("profile", "has no points, so this meter would read nothing; add one there")
         return self
 
     def _check_keys(self) -> None:
         for key in sorted(self.model_fields_set - _KEYS_OF_KIND[self.kind]):
-            raise Contradiction(key, f"does not apply to a {self.kind}; remove it, or correct kind")
-        for key in _NEEDED_BY_KIND[self.kind]:
+            raise Contradiction(key, f"does not apply to {self.a_kind}; remove it, or correct kind")
+        for key in _NEEDED_BY_KIND.get(self.kind, ()):
             if key not in self.model_fields_set:
-                raise Contradiction(key, f"is missing; a {self.kind} needs it, so add it")
+                raise Contradiction(key, f"is missing; {self.a_kind} needs it, so add it")
 
     def _check_rating(self) -> None:
         if self.kind == "pv" and self.min_kw != 0:
@@ -162,21 +177,18 @@ class Device(Section):
                 raise Contradiction("safe_curve", "turns back; make its times rise and its shares fall")
 
     def _check_profile(self) -> None:
-        def lack(entry: str) -> Contradiction:
-            return Contradiction("profile", f"has no [{entry}], which this {self.kind} needs; add it there")
-
         for point in ("p_kw", "soc_pct") if self.kind == "battery" else ("p_kw",):
             if point not in self.profile.points:
-                raise lack(f"points.{point}")
+                raise self._lack(f"points.{point}")
         for quantity, unit in (("p_kw", "kw"), ("q_kvar", "kvar")):
             control = getattr(self.profile.controls, quantity)
             for key in (f"min_{unit}", f"max_{unit}"):
                 if getattr(self, key) and control is None:
-                    raise lack(f"controls.{quantity}")
+                    raise self._lack(f"controls.{quantity}")
                 if getattr(self, key) and not control.holds(getattr(self, key)):
                     mend = f"correct it, or the type or scale of [controls.{quantity}]"
                     raise Contradiction(key, f"does not fit the profile's {control.type} register; {mend}")
         control = self.profile.controls.p_kw
-        if self.kind != "meter" and control and control.type != "f32" and abs(control.scale) > self.rating_kw:
+        if control and control.type != "f32" and abs(control.scale) > self.rating_kw:
             mend = "make the scale of [controls.p_kw] the kW in one raw unit, such as 0.001 for watts"
             raise Contradiction("profile", f"sets power in steps larger than the rating; {mend}")

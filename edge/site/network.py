@@ -30,6 +30,27 @@ class Branch(NamedTuple):
     ratings_a: tuple[float, float]
 
 
+class Heat(NamedTuple):
+    """A transformer's thermal constants and limits, after IEC 60076-7."""
+
+    rated_a: float  # at the second end
+    oil_exponent: float
+    winding_exponent: float
+    k11: float
+    k21: float
+    k22: float
+    oil_time_s: float
+    winding_time_s: float
+    top_oil_rise_k: float
+    loss_ratio: float
+    hot_spot_gradient_k: float
+    ambient_c: float
+    max_hot_spot_c: float
+    max_top_oil_c: float
+    look_ahead_s: float
+    sensor: str | None
+
+
 @dataclass
 class Network:
     buses_kv: dict[str, float] = field(default_factory=dict)
@@ -38,6 +59,25 @@ class Network:
     branches: list[Branch] = field(default_factory=list)
     shunts_siemens: list[tuple[str, complex]] = field(default_factory=list)
     injections_kva: list[tuple[str, complex]] = field(default_factory=list)  # positive into the network
+    injection_names: list[str] = field(default_factory=list)
+    transformers: list[str] = field(default_factory=list)
+    # The end of a branch behind a file's switch is a bus of its own. This gives the bus that it hangs from.
+    stubs: dict[str, str] = field(default_factory=dict)
+    # By name and bus: all that could make a bus live, but for the sources and the site's devices.
+    infeeds: list[tuple[str, str]] = field(default_factory=list)
+    voltage_limits_pu: dict[str, tuple[float, float]] = field(default_factory=dict)
+    heat: dict[str, Heat] = field(default_factory=dict)
+
+    def inject(self, name: str, bus: str, power_kva: complex, *, feeds: bool) -> None:
+        self.injection_names.append(name)
+        self.injections_kva.append((bus, power_kva))
+        if feeds:
+            self.infeeds.append((name, bus))
+
+    def own_ends(self, branch: Branch) -> tuple[str, str]:
+        """The buses at its ends as the user names them, which a meter's `bus` is one of."""
+        first, second = branch.buses
+        return self.stubs.get(first, first), self.stubs.get(second, second)
 
 
 def transformer(

@@ -151,6 +151,7 @@ class _Reader:
         for name, closed in self._end_switches.pop((element, bus), []):
             self._add_switch(name, bus, f"beyond {name}", closed)
             bus = f"beyond {name}"
+            self._network.stubs[bus] = str(index)
         return bus
 
     def _read_lines(self) -> None:
@@ -189,6 +190,7 @@ class _Reader:
                     allowed_share=trafo.df,
                 )
                 self._network.branches.append(branch)
+                self._network.transformers.append(name)
 
     def _read_powers(self) -> None:
         network = self._network
@@ -196,7 +198,7 @@ class _Reader:
             for name, power in self._each(table, rows.Power):
                 if self._in_service(name, power.bus):
                     power_kva = 1000 * sign * power.scaling * complex(power.p_mw, power.q_mvar)
-                    network.injections_kva.append((str(power.bus), power_kva))
+                    network.inject(name, str(power.bus), power_kva, feeds=table != "load" or power.p_mw < 0)
         for name, shunt in self._each("shunt", rows.Shunt):
             if self._in_service(name, shunt.bus):
                 rated_kv = shunt.vn_kv or network.buses_kv[str(shunt.bus)]

@@ -66,9 +66,28 @@ class Point(Register):
         return self
 
 
+class PositionControl(Register):
+    """The raw value to write for each position."""
+
+    open: int
+    closed: int
+
+    @model_validator(mode="after")
+    def _commands_fit(self) -> Self:
+        if self.scale != 1:
+            raise Contradiction("scale", "does not apply, as open and closed are raw values; remove it")
+        for key, raw in (("open", self.open), ("closed", self.closed)):
+            if not self.raw_range[0] <= raw <= self.raw_range[1]:
+                raise Contradiction(key, f"is {raw}, which no {self.type} holds; correct it or type")
+        if self.open == self.closed:
+            raise Contradiction("closed", "is the same value as open; give each its own")
+        return self
+
+
 class Controls(Section):
     p_kw: Register | None = None
     q_kvar: Register | None = None
+    position: PositionControl | None = None
 
     @model_validator(mode="after")
     def _apart(self) -> Self:

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
@@ -15,6 +15,7 @@ from edge.site.section import Contradiction, Section
 
 _MAX_FILE_BYTES = 1024 * 1024
 _MAX_SHOWN_CHARS = 60
+_MAX_LISTED = 20
 _WANTED = {
     "bool_type": "true or false, without quotes",
     "dict_type": "a table, under a heading in single square brackets",
@@ -62,9 +63,23 @@ def read_toml(shape: type[S], path: Path) -> S:
 
 def suggestion(typed: str, known: Iterable[str]) -> str:
     """The mend for a name that is not among the known ones."""
-    names = sorted(known)
-    close = get_close_matches(typed.lower(), names, n=1)
-    return f"write {close[0]}" if close else f"use one of {', '.join(names)}"
+    names = {name.lower(): name for name in known}
+    if not names:
+        return "add one first"
+    # A number that looks like another is no clue.
+    if not typed.isdigit() and (close := get_close_matches(typed.lower(), names, n=1)):
+        return f"write {names[close[0]]}"
+    return f"use one of {listed(sorted(names.values(), key=lambda name: name.zfill(9 * name.isdigit())))}"
+
+
+def check_known(key: str, name: str, known: Collection[str], what: str) -> None:
+    if name not in known:
+        raise Contradiction(key, f'names "{name}", which is not {what}; {suggestion(name, known)}')
+
+
+def listed(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(names[:_MAX_LISTED]) + rest
 
 
 def _line_named(error: tomllib.TOMLDecodeError, text: str) -> str:

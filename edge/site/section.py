@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationIn
 
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
+LARGEST_KW = 1e7
+Power = Annotated[float, Field(ge=-LARGEST_KW, le=LARGEST_KW)]
 
 
 class Section(BaseModel):
@@ -20,6 +22,20 @@ class Contradiction(ValueError):
     def __init__(self, key: str, complaint: str) -> None:
         super().__init__(complaint)
         self.key = key
+
+
+def pair_of(form: str) -> BeforeValidator:
+    def parse(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, list) and len(value) == 2:
+            return tuple(value)
+        raise ValueError(f"is not a pair; write it as {form}")
+
+    return BeforeValidator(parse)
+
+
+# A pandapower file's buses are named by index, which people write without quotes.
+BusName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+BusPair = Annotated[tuple[BusName, BusName], pair_of('["one bus", "the other"]')]
 
 
 class Address(NamedTuple):

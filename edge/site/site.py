@@ -6,12 +6,17 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from edge.protocol.messages import GRID
+from edge.site.assembly import assemble
 from edge.site.connection import Mqtt, Trust
 from edge.site.device import Device
+from edge.site.network_tables import NetworkSection, NominalHz
+from edge.site.placement import check_placement, check_without_network
 from edge.site.reading import read_toml, suggestion
 from edge.site.section import Contradiction, Location, NotNegative, Section
+from edge.site.switchgear import Bay
 
 _MAX_ID_CHARS = 128
+_DEADBAND_HZ, _DROOP_DEADBAND_HZ = 0.2, 0.036
 
 StateDir = Annotated[Location, Field(default="state", validate_default=True)]
 
@@ -37,23 +42,37 @@ class Group(PowerLimits):
     members: Annotated[list[str], Field(min_length=1)]
 
 
+class Frequency(Section):
+    nominal_hz: NominalHz = 50.0
+    deadband_hz: Annotated[float, Field(ge=0, le=5)] = _DEADBAND_HZ
+
+
 class Site(Section):
     id: str
     state_dir: StateDir
     cycle_s: Annotated[float, Field(ge=0.001, le=10)] = 0.1
     restart_hold_s: Annotated[float, Field(ge=1, le=600)] = 30.0
+    max_moving: Annotated[int, Field(ge=1, le=2048)] | None = None
     clock: Clock = Field(default_factory=Clock)
     mqtt: Mqtt
     console: Console = Field(default_factory=Console)
     trust: Trust
     grid: Grid | None = None
     groups: dict[str, Group] = Field(default_factory=dict)
-    devices: Annotated[dict[str, Device], Field(min_length=1, max_length=1024)]
+    frequency: Frequency | None = None
+    network: NetworkSection | None = None
+    bays: dict[str, Bay] = Field(default_factory=dict)
+    devices: Annotated[dict[str, Device], Field(min_length=1, max_length=2048)]
 
     @property
     def controlled(self) -> dict[str, Device]:
         """The devices that take a setpoint."""
-        return {name: device for name, device in self.devices.items() if device.kind != "meter"}
+        return {name: device for name, device in self.devices.items() if device.takes_setpoint}
+
+    @property
+    def switchgear(self) -> dict[str, Device]:
+        """The devices that have a position: switches and door locks."""
+        return {name: device for name, device in self.devices.items() if device.is_switchgear}
 
     @property
     def longest_curve_s(self) -> float:
@@ -76,17 +95,23 @@ class Site(Section):
             self._check_safe_values(GRID, self.grid, list(self.controlled))
         for name, group in self.groups.items():
             self._check_safe_values(f"groups.{name}", group, self.devices_in(name))
+        self._check_frequency()
+        self._connect_network()
         return self
 
     def _check_ids(self) -> None:
         ids = {"id": self.id}
         ids |= {f"devices.{name}": name for name in self.devices}
         ids |= {f"groups.{name}": name for name in self.groups}
+        ids |= {f"bays.{name}": name for name in self.bays}
+        for table, elements in self.network or ():
+            if isinstance(elements, dict):
+                ids |= {f"network.{table}.{name}": name for name in elements}
         for key, name in ids.items():
             if not 0 < len(name) <= _MAX_ID_CHARS or set(name) & set("/+#") or not name.isprintable():
                 mend = f"use 1 to {_MAX_ID_CHARS} printable characters without /, + or #"
                 raise Contradiction(key, f"is not a usable id; {mend}")
-            if name == GRID:
+            if name == GRID and not key.startswith("network."):
                 raise Contradiction(key, "is reserved for the connection point; choose another id")
         for name in sorted(self.groups.keys() & self.devices.keys()):
             raise Contradiction(f"groups.{name}", "is also the id of a device; choose another id")
@@ -106,17 +131,49 @@ class Site(Section):
 
     def _check_registers(self) -> None:
         writers: dict[object, str] = {}
-        for name, device in self.controlled.items():
+        for name, device in self.devices.items():
             for address in device.written_addresses:
                 if (other := writers.setdefault((device.url, device.unit, address), name)) != name:
                     complaint = f"would write register {address} of devices.{other}"
                     raise Contradiction(f"devices.{name}", f"{complaint}; correct its url or unit")
 
     def _check_meter(self, grid: Grid) -> None:
-        meters = self.devices.keys() - self.controlled.keys()
+        meters = [name for name, device in self.devices.items() if device.kind == "meter"]
         if grid.meter not in meters:
             mend = suggestion(grid.meter, meters) if meters else 'add a device with kind = "meter"'
             raise Contradiction("grid.meter", f'names "{grid.meter}", which is not a meter here; {mend}')
+        self._check_point(grid.meter, "p_kw", "the grid meter")
+
+    def _check_point(self, name: str, point: str, user: str) -> None:
+        if point not in self.devices[name].profile.points:
+            complaint = f"has no [points.{point}], which {user} needs; add it there"
+            raise Contradiction(f"devices.{name}.profile", complaint)
+
+    def _check_frequency(self) -> None:
+        drooping = [name for name, device in self.devices.items() if device.droop_pct]
+        if self.frequency is None:
+            for name in drooping:
+                complaint = "needs the frequency; add a [frequency] table, or remove it"
+                raise Contradiction(f"devices.{name}.droop_pct", complaint)
+            return
+        if self.grid is None:
+            raise Contradiction("frequency", "is read from the grid meter; add a [grid] table that names it")
+        self._check_point(self.grid.meter, "frequency_hz", "[frequency]")
+        if drooping and "deadband_hz" not in self.frequency.model_fields_set:
+            self.frequency.deadband_hz = _DROOP_DEADBAND_HZ
+
+    def _connect_network(self) -> None:
+        if self.network is None:
+            check_without_network(self.devices, self.bays)
+            return
+        if self.grid is None:
+            raise Contradiction("network", "is tied to the grid meter; add a [grid] table that names it")
+        nominal_hz = self.frequency.nominal_hz if self.frequency else self.network.nominal_hz or 50.0
+        if self.network.nominal_hz not in (None, nominal_hz):
+            complaint = f"is not frequency.nominal_hz ({nominal_hz:g}); make them the same"
+            raise Contradiction("network.nominal_hz", complaint)
+        self.network.model = assemble(self.network, self.devices, nominal_hz)
+        check_placement(self.network, self.devices, self.bays)
 
     def _check_groups(self) -> None:
         known = self.controlled.keys() | self.groups.keys()

@@ -19,7 +19,7 @@ def group(*members, **limits):
 ONE_KEY = [
     # Misspelt or missing
     ("cycle", 1, "is not a known key", "write cycle_s"),
-    ("colour", 1, "is not a known key", "use one of clock, console, cycle_s"),
+    ("colour", 1, "is not a known key", "use one of bays, clock, console, cycle_s"),
     ("grid.max_export_kW", 1, "is not a known key", "write max_export_kw"),
     (f"{PV}.timeout", 1, "is not a known key", "write timeout_s"),
     ("id", REMOVED, "is missing", "add it"),
@@ -40,7 +40,7 @@ ONE_KEY = [
     (f"{PV}.max_kw", True, "is true", "a number"),
     (f"{PV}.unit", 1.5, "is 1.5", "a whole number"),
     (f"{PV}.timeout_s", 0, "is 0", "more than 0"),
-    (f"{PV}.kind", "solar", "is 'solar'", "'meter', 'battery', 'pv' or 'load'"),
+    (f"{PV}.kind", "solar", "is 'solar'", "'meter', 'battery', 'pv', 'load', 'breaker'"),
     (f"{PV}.default_kw", "max", "is not understood", 'or "free"'),
     (f"{PV}.default_kw", 10**400, "is not understood", "a number"),
     (f"{PV}.url", "127.0.0.1:502", "is not an address", '"modbus-tcp://HOST:502"'),
