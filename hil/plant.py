@@ -3,16 +3,24 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from hil.feeder import Feeder
+from hil.switchgear import Switch
+
+METER = "meter"
+
+T = TypeVar("T")
 
 
-class _Delay:
+class _Delay(Generic[T]):
     """Gives back what was put in, a fixed time later."""
 
-    def __init__(self, value: float) -> None:
+    def __init__(self, value: T) -> None:
         self._value = value
-        self._waiting: deque[tuple[float, float]] = deque()
+        self._waiting: deque[tuple[float, T]] = deque()
 
-    def pass_on(self, value: float, now_s: float, delay_s: float) -> float:
+    def pass_on(self, value: T, now_s: float, delay_s: float) -> T:
         self._waiting.append((now_s + delay_s, value))
         while self._waiting and self._waiting[0][0] <= now_s + 1e-9:
             self._value = self._waiting.popleft()[1]
@@ -33,14 +41,29 @@ class Unit:
     writes_kw: deque[float] = field(default_factory=lambda: deque(maxlen=10_000))
 
     def __post_init__(self) -> None:
+        self.energised = True
         self.p_kw = self.reported_kw = self._possible_kw(self.gain * self.setpoint_kw)
-        self._orders, self._reports = _Delay(self.setpoint_kw), _Delay(self.p_kw)
+        self.q_kvar = self.reported_kvar = self.gain * self.setpoint_kvar
+        self._orders = _Delay((self.setpoint_kw, self.setpoint_kvar))
+        self._reports = _Delay((self.p_kw, self.q_kvar))
+
+    @property
+    def readings(self) -> dict[str, float]:
+        return {"p_kw": self.reported_kw, "q_kvar": self.reported_kvar}
 
     def advance(self, now_s: float, step_s: float) -> None:
-        goal_kw = self._possible_kw(self.gain * self._orders.pass_on(self.setpoint_kw, now_s, self.dead_s))
+        order_kw, order_kvar = self._orders.pass_on(
+            (self.setpoint_kw, self.setpoint_kvar), now_s, self.dead_s
+        )
+        goal_kw, goal_kvar = self._possible_kw(self.gain * order_kw), self.gain * order_kvar
         remaining = math.exp(-step_s / self.lag_s) if self.lag_s else 0.0
         self.p_kw = self._possible_kw(goal_kw + remaining * (self.p_kw - goal_kw))
-        self.reported_kw = self._reports.pass_on(self.p_kw, now_s, self.report_s)
+        self.q_kvar = goal_kvar + remaining * (self.q_kvar - goal_kvar)
+        if not self.energised:
+            self.p_kw = self.q_kvar = 0.0
+        self.reported_kw, self.reported_kvar = self._reports.pass_on(
+            (self.p_kw, self.q_kvar), now_s, self.report_s
+        )
 
     def _possible_kw(self, wanted_kw: float) -> float:
         return wanted_kw
@@ -51,6 +74,10 @@ class Battery(Unit):
     capacity_kwh: float = 200.0
     soc_pct: float = 50.0
     limit_kw: float = math.inf  # what its own management allows, unannounced
+
+    @property
+    def readings(self) -> dict[str, float]:
+        return super().readings | {"soc_pct": self.soc_pct}
 
     def advance(self, now_s: float, step_s: float) -> None:
         super().advance(now_s, step_s)
@@ -77,23 +104,91 @@ class Load(Unit):
         return max(min(wanted_kw, 0), -self.demand_kw)
 
 
-class Plant:
-    """Units, and loads that nobody controls, behind one meter. Power is positive into the grid."""
+class Meter:
+    """Shows the truth `delay_s` late, but for the points in `forced`. NaN is no value."""
 
-    def __init__(self, units: dict[str, Unit], base_load_kw: float = 0.0, meter_delay_s: float = 0.0) -> None:
-        self.units = units
-        self.base_load_kw, self.meter_delay_s = base_load_kw, meter_delay_s
-        self.meter_online = True
+    def __init__(self, truth: dict[str, float]) -> None:
+        self.delay_s = 0.0
+        self.online = True
+        self.forced: dict[str, float] = {}
+        self._shown, self._delay = truth, _Delay(truth)
+
+    @property
+    def readings(self) -> dict[str, float]:
+        return self._shown | self.forced
+
+    def observe(self, truth: dict[str, float], now_s: float) -> None:
+        self._shown = self._delay.pass_on(truth, now_s, self.delay_s)
+
+
+class Plant:
+    """Units, and loads that nobody controls, behind the grid meter. Power is positive into the grid.
+
+    A feeder brings the meters and switchgear of its device tables. The base load is then at the source.
+    """
+
+    def __init__(
+        self,
+        units: dict[str, Unit],
+        base_load_kw: float = 0.0,
+        meter_delay_s: float = 0.0,
+        feeder: Feeder | None = None,
+    ) -> None:
+        self.units, self.base_load_kw, self.feeder = units, base_load_kw, feeder
+        self.frequency_hz, self.ambient_c = 50.0, 20.0
         self.now_s = 0.0
-        self.meter_kw = self.grid_kw
-        self._meter = _Delay(self.meter_kw)
+        self.switchgear = feeder.switchgear if feeder else {}
+        self._energise()
+        self._solve(warming_s=math.inf)
+        self.meters = {name: Meter(self._truth(name)) for name in (METER, *(feeder.meters if feeder else ()))}
+        self.meters[METER].delay_s = meter_delay_s
+
+    @property
+    def devices(self) -> dict[str, Meter | Unit | Switch]:
+        return {**self.meters, **self.units, **self.switchgear}
 
     @property
     def grid_kw(self) -> float:
-        return sum(unit.p_kw for unit in self.units.values()) - self.base_load_kw
+        fed_kw = self.feeder.flow.grid_kva.real if self.feeder else sum(u.p_kw for u in self.units.values())
+        return fed_kw - self.base_load_kw
+
+    @property
+    def grid_kvar(self) -> float:
+        return self.feeder.flow.grid_kva.imag if self.feeder else sum(u.q_kvar for u in self.units.values())
+
+    @property
+    def meter_online(self) -> bool:
+        return self.meters[METER].online
+
+    @meter_online.setter
+    def meter_online(self, online: bool) -> None:
+        self.meters[METER].online = online
 
     def advance(self, step_s: float) -> None:
         self.now_s += step_s
+        for switch in self.switchgear.values():
+            switch.advance(step_s)
+        self._energise()
         for unit in self.units.values():
             unit.advance(self.now_s, step_s)
-        self.meter_kw = self._meter.pass_on(self.grid_kw, self.now_s, self.meter_delay_s)
+        self._solve(warming_s=step_s)
+        for name, meter in self.meters.items():
+            meter.observe(self._truth(name), self.now_s)
+
+    def _energise(self) -> None:
+        if self.feeder:
+            dead = self.feeder.dead_devices()
+            for name, unit in self.units.items():
+                unit.energised = name not in dead
+
+    def _solve(self, warming_s: float) -> None:
+        if self.feeder:
+            powers_kva = {name: complex(unit.p_kw, unit.q_kvar) for name, unit in self.units.items()}
+            self.feeder.flow = self.feeder.solve(powers_kva)
+            self.feeder.warm(warming_s, self.ambient_c)
+
+    def _truth(self, meter: str) -> dict[str, float]:
+        truth = {"frequency_hz": self.frequency_hz, "ambient_c": self.ambient_c}
+        if meter == METER:
+            truth |= {"p_kw": self.grid_kw, "q_kvar": self.grid_kvar}
+        return truth | (self.feeder.seen_by(meter) if self.feeder else {})

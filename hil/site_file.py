@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from edge.plane import Key
+from hil.plant import METER
+from hil.switchgear import SWITCHGEAR_KINDS
 
 
 class Signers:
@@ -27,7 +29,7 @@ def wire_up(
     """Adds to a site the keys, addresses and profiles that it does not give itself."""
     devices = {
         name: {
-            "profile": "simulated-meter" if device["kind"] == "meter" else "simulated-inverter",
+            "profile": _profile(site, name),
             "url": f"modbus-tcp://127.0.0.1:{ports[name]}",
             **device,
         }
@@ -35,6 +37,15 @@ def wire_up(
     }
     trust = {"keys": signers.trusted_keys(), **site.get("trust", {})}
     return {"mqtt": {"url": broker_url}, **site, "trust": trust, "devices": devices}
+
+
+def _profile(site: Mapping[str, Any], name: str) -> str:
+    device = site["devices"][name]
+    if device["kind"] != "meter":
+        return "simulated-switch" if device["kind"] in SWITCHGEAR_KINDS else "simulated-inverter"
+    if name == METER:
+        return "simulated-grid-meter" if site.keys() & {"network", "frequency"} else "simulated-meter"
+    return "simulated-feeder-meter" if "bus" in device else "simulated-thermometer"
 
 
 def write_site(path: Path, site: Mapping[str, Any]) -> None:

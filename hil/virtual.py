@@ -10,8 +10,7 @@ from edge.authority.authority import Authority
 from edge.control.checker import Checker, Measurement
 from edge.control.outcome import Outcome
 from edge.site.site import load_site
-from hil.plant import Battery, Plant
-from hil.servers import METER
+from hil.plant import Plant
 from hil.site_file import Signers, wire_up, write_site
 
 EPOCH_MS = 1_800_000_000_000
@@ -30,6 +29,12 @@ class VirtualSite:
         self.stopped = False
         self.outcomes: dict[str, Outcome] = {}
         self.measurements = dict.fromkeys(self.site.devices, Measurement())
+        self._devices = plant.devices
+        self._points = {
+            name: [point for point in device.profile.points if point in Measurement._fields]
+            for name, device in self.site.devices.items()
+            if name in self._devices
+        }
 
     @property
     def now_ms(self) -> int:
@@ -42,15 +47,14 @@ class VirtualSite:
         self.checker.hold(self.authority.plans)
 
     def measure(self) -> None:
-        """Lets one cycle's time pass, and reads the devices that are online."""
+        """Lets one cycle's time pass, and reads the devices that are online, as far as their profiles go."""
         plant = self.plant
         plant.advance(self.site.cycle_s)
-        if plant.meter_online:
-            self.measurements[METER] = Measurement(plant.now_s, plant.meter_kw)
-        for name, unit in plant.units.items():
-            if unit.online:
-                soc_pct = unit.soc_pct if isinstance(unit, Battery) else math.nan
-                self.measurements[name] = Measurement(plant.now_s, unit.reported_kw, soc_pct)
+        for name, points in self._points.items():
+            if (device := self._devices[name]).online:
+                readings = device.readings
+                values = {point: readings.get(point, math.nan) for point in points}
+                self.measurements[name] = Measurement(plant.now_s, **values)
 
     def freeze(self) -> None:
         self.checker.freeze(self.measurements, self.plant.now_s, self.now_ms, self.stopped)
