@@ -1,0 +1,1 @@
+"""May this switch move? The interlocks, worked out from the topology."""
