@@ -21,6 +21,10 @@ def check_parts_agree(plan: Plan, site: Site) -> None:
 
 def check_approvers(plan: Plan, site: Site) -> None:
     needed = max(site.trust.approvals_needed, plan.envelope.level if plan.envelope else 0)
+    if plan.steps:
+        if plan.envelope:
+            raise Refusal(Reason.NOT_APPROVED, "Steps need an approval of their own, never an envelope.")
+        needed = site.trust.switching_approvals_needed
     signers, agent = plan.grant.signers, plan.proposal.originator.agent
     if len(signers) < needed:
         raise Refusal(Reason.NOT_APPROVED, f"The grant needs {needed} approvers and has {len(signers)}.")
@@ -30,15 +34,20 @@ def check_approvers(plan: Plan, site: Site) -> None:
 
 def check_references(plan: Plan, site: Site) -> None:
     payload = plan.proposal.payload
-    if payload.steps:
-        raise Refusal(Reason.UNSUPPORTED, "This gateway does not run switch steps.")
-    for series in payload.series:
-        if not 0 <= series.source < len(plan.proposal.lineage.tool_calls):
-            raise Refusal(Reason.NO_LINEAGE, f"The source {series.source} is not among the tool calls.")
+    for source in (*(series.source for series in payload.series), *(step.source for step in plan.steps)):
+        if not 0 <= source < len(plan.proposal.lineage.tool_calls):
+            raise Refusal(Reason.NO_LINEAGE, f"The source {source} is not among the tool calls.")
     targets = site.controlled.keys() | ({GRID} if site.grid else set())
-    for target in (*(series.target for series in payload.series), *plan.permit.body.effect_limits):
+    limited = (target for target in plan.permit.body.effect_limits if target not in site.switchgear)
+    for target in (*(series.target for series in payload.series), *limited):
         if target not in targets:
             raise Refusal(Reason.UNKNOWN_TARGET, f"Nothing on this site takes a setpoint as {target!r}.")
+    for step in plan.steps:
+        if site.network is None or step.target not in site.switchgear:
+            raise Refusal(Reason.UNKNOWN_TARGET, f"This site has no switchgear named {step.target!r}.")
+        for bus in step.de_energises:
+            if bus not in site.network.model.buses_kv:
+                raise Refusal(Reason.UNKNOWN_TARGET, f"This site has no bus named {bus!r}.")
 
 
 def check_enforceable(plan: Plan, site: Site) -> None:
@@ -52,6 +61,9 @@ def check_enforceable(plan: Plan, site: Site) -> None:
             followed = series.quantity == "p_kw" or (series.quantity == "q_kvar" and reactive)
         if not followed:
             raise Refusal(Reason.UNSUPPORTED, f"{series.target} cannot follow a {series.quantity} series.")
+    for step in plan.steps:
+        if site.switchgear[step.target].profile.controls.position is None:
+            raise Refusal(Reason.UNSUPPORTED, f"{step.target} is only watched: its profile has no control.")
     for limits in (plan.grant.body.limits, plan.permit.body.effect_limits):
         if GRID in limits and limits[GRID].energy_kwh is not None:
             raise Refusal(Reason.UNSUPPORTED, "energy_kwh applies to devices, not to grid.")

@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 
 from edge.authority.keyring import Verified
 from edge.protocol.codec import decode, encode
-from edge.protocol.messages import TIMESCALES_SHORTEST_FIRST, Envelope, Grant, Order, Permit, Proposal
+from edge.protocol.messages import (
+    TIMESCALES_SHORTEST_FIRST,
+    Envelope,
+    Grant,
+    Limit,
+    Order,
+    Permit,
+    Proposal,
+    Step,
+)
 
 
 class Schedule:
@@ -47,10 +56,21 @@ class Plan:
         return self.grant.body if isinstance(self.grant.body, Envelope) else None
 
     @property
+    def steps(self) -> list[Step]:
+        return self.proposal.payload.steps or []
+
+    @property
     def precedence(self) -> tuple[int, int, bytes]:
         """The larger governs. Expiry plays no part, so control does not flap as permits lapse."""
         proposal = self.proposal
         return -TIMESCALES_SHORTEST_FIRST.index(proposal.timescale), proposal.created_at_ms, self.digest
+
+    def is_live(self, now_ms: int) -> bool:
+        return self.grant.body.validity.from_ms <= now_ms < self.permit.body.expires_at_ms
+
+    def operations_permitted(self, target: str) -> int:
+        """Over the whole proposal. Unlike energy, the grant's figure is not inherited."""
+        return self.permit.body.effect_limits.get(target, Limit()).operations or 0
 
     def is_over(self, now_ms: int) -> bool:
         return now_ms >= min(self.permit.body.hold_until_ms, self.proposal.payload.end_ms)

@@ -1,6 +1,7 @@
 """Does the grant cover the plan and its permit? Limits deny by default."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -18,6 +19,7 @@ def check_scope(plan: Plan, site: Site) -> None:
     if granted_type != proposal.type:
         raise _outside(f"The grant is for a {granted_type!r}, not a {proposal.type}.")
     _check_values(plan)
+    _check_operations(plan)
     for target, limit in plan.permit.body.effect_limits.items():
         _check_effect_limit(target, limit, grant.limits.get(target))
     if isinstance(grant, Envelope):
@@ -47,6 +49,14 @@ def _check_values(plan: Plan) -> None:
             raise _outside(
                 f"{name} is {values[step]:g} in step {step}; the grant allows {low:g} to {high:g}."
             )
+
+
+def _check_operations(plan: Plan) -> None:
+    """A permit may allow fewer, which is held at run time: refusing it would leave a wider one in force."""
+    for target, count in Counter(step.target for step in plan.steps).items():
+        granted = plan.grant.body.limits.get(target, Limit()).operations or 0
+        if count > granted:
+            raise _outside(f"The steps take {count} operations of {target}; the grant allows {granted}.")
 
 
 def _check_effect_limit(target: str, asked: Limit, granted: Limit | None) -> None:

@@ -2,7 +2,19 @@
 
 from edge.plane.keys import Key
 from edge.plane.link import Link
-from edge.plane.orders import approve, grant_envelope, permit, propose, revoke
-from edge.protocol.messages import Limit, Receipt
+from edge.plane.orders import Step, approve, grant_envelope, permit, propose, revoke
+from edge.protocol.messages import Halt, Limit, Receipt
 
-__all__ = ["Key", "Limit", "Link", "Receipt", "approve", "grant_envelope", "permit", "propose", "revoke"]
+__all__ = [
+    "Halt",
+    "Key",
+    "Limit",
+    "Link",
+    "Receipt",
+    "Step",
+    "approve",
+    "grant_envelope",
+    "permit",
+    "propose",
+    "revoke",
+]

@@ -4,20 +4,38 @@ import queue
 import ssl
 import time
 from contextlib import suppress
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 from pydantic import TypeAdapter
 
 from edge.protocol import topics
 from edge.protocol.codec import decode, digest
-from edge.protocol.messages import Receipt, Signed
+from edge.protocol.messages import Halt, Receipt, Report, Signed
 from edge.protocol.refusals import TRY_AGAIN, Refusal
 from edge.protocol.signing import verified_keys, wire_type
 from edge.site.connection import BrokerAddress
 from edge.uplink.mqtt import MqttConnection
 
 _REPEAT_S = 1.0
-_MAX_WAITING_RECEIPTS = 1000
+_MAX_WAITING_REPORTS = 1000
+
+R = TypeVar("R", bound=Report)
+
+
+class _Inbox(Generic[R]):
+    """One topic's reports, less replays. A broker keeps order only within a topic."""
+
+    def __init__(self, shape: type[R], site: str) -> None:
+        self.reports: queue.Queue[R] = queue.Queue(_MAX_WAITING_REPORTS)
+        self._shape, self._site = shape, site
+        self._latest_run_and_seq = (0, 0)
+
+    def take(self, verified: Signed) -> None:
+        if verified.type == wire_type(self._shape.NAME):
+            report = decode(self._shape, verified.body)
+            if report.site == self._site and (report.run, report.seq) > self._latest_run_and_seq:
+                self._latest_run_and_seq = report.run, report.seq
+                self.reports.put_nowait(report)
 
 
 class Link:
@@ -29,9 +47,9 @@ class Link:
             raise ValueError("Give a TLS context with an mqtts:// URL, and none with mqtt://.")
         self._site = site
         self._gateway_key = bytes.fromhex(gateway_key_hex)
-        self._latest_run_and_seq = (0, 0)
-        self._receipts: queue.Queue[Receipt] = queue.Queue(_MAX_WAITING_RECEIPTS)
-        self._mqtt = MqttConnection(address, tls, "", [topics.up(site, "receipt")], self._take_receipt)
+        self._receipts, self._halts = _Inbox(Receipt, site), _Inbox(Halt, site)
+        heard = [topics.up(site, shape.NAME) for shape in (Receipt, Halt)]
+        self._mqtt = MqttConnection(address, tls, "", heard, self._take_report)
 
     def __enter__(self) -> Self:
         self._mqtt.start()
@@ -51,16 +69,23 @@ class Link:
         """As `send_order`."""
         return self._send("revocation", revocation, timeout_s)
 
+    def next_halt(self, timeout_s: float) -> Halt | None:
+        """The next report of a halted sequence. The gateway repeats each, so the same halt may come again."""
+        with suppress(queue.Empty):
+            return self._halts.reports.get(timeout=timeout_s)
+        return None
+
     def _send(self, name: str, payload: bytes, timeout_s: float) -> Receipt:
         deadline_s, subject, answer = time.monotonic() + timeout_s, digest(payload), None
-        while not self._receipts.empty():  # answers to earlier sendings may no longer hold
-            self._receipts.get()
+        receipts = self._receipts.reports
+        while not receipts.empty():  # answers to earlier sendings may no longer hold
+            receipts.get()
         while (left_s := deadline_s - time.monotonic()) > 0 and self._mqtt.subscribed.wait(left_s):
             self._mqtt.publish(topics.down(self._site, name), payload)
             repeat_at_s = min(time.monotonic() + _REPEAT_S, deadline_s)
             with suppress(queue.Empty):
                 while (wait_s := repeat_at_s - time.monotonic()) > 0:
-                    if (receipt := self._receipts.get(timeout=wait_s)).subject == subject:
+                    if (receipt := receipts.get(timeout=wait_s)).subject == subject:
                         if receipt.reason not in TRY_AGAIN:
                             return receipt
                         answer = receipt
@@ -68,13 +93,9 @@ class Link:
             raise TimeoutError(f"No receipt signed by the gateway of {self._site} came in {timeout_s:g} s.")
         return answer
 
-    def _take_receipt(self, _topic: str, payload: bytes) -> None:
+    def _take_report(self, _topic: str, payload: bytes) -> None:
         with suppress(Refusal, queue.Full):
             signed = decode(Signed, payload)
             verified_keys(signed, {self._gateway_key})
-            if signed.type == wire_type(Receipt.NAME):
-                receipt = decode(Receipt, signed.body)
-                is_replay = (receipt.run, receipt.seq) <= self._latest_run_and_seq
-                if receipt.site == self._site and not is_replay:
-                    self._latest_run_and_seq = receipt.run, receipt.seq
-                    self._receipts.put_nowait(receipt)
+            self._receipts.take(signed)
+            self._halts.take(signed)

@@ -2,12 +2,24 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 from uuid import uuid4
 
 from edge.plane.keys import Key, sign_body
 from edge.protocol import messages as wire
 from edge.protocol.codec import decode, digest, encode
 from edge.protocol.signing import wire_type
+
+
+class Step(NamedTuple):
+    """One operation. It may start `after_s` after the plan does, and for `within_s` from then."""
+
+    target: str
+    to: wire.Move
+    de_energises: Sequence[str] = ()
+    after_s: float = 0
+    within_s: float = 300
+    id: str | None = None  # a new one by default
 
 
 def _or_now(time_ms: int | None) -> int:
@@ -18,25 +30,49 @@ def _window(from_ms: int, length_s: float) -> wire.Window:
     return wire.Window(from_ms=from_ms, to_ms=from_ms + round(length_s * 1000))
 
 
+def _on_the_wire(step: Step, start_ms: int) -> wire.Step:
+    if isinstance(step.de_energises, str):
+        raise ValueError(f"de_energises is a list of buses: write [{step.de_energises!r}].")
+    window = _window(start_ms + round(step.after_s * 1000), step.within_s)
+    return wire.Step(
+        id=str(uuid4()) if step.id is None else step.id,
+        at_ms=window.from_ms,
+        until_ms=window.to_ms,
+        target=step.target,
+        to=step.to,
+        de_energises=list(step.de_energises),
+        source=0,
+    )
+
+
 def propose(
     site: str,
-    values: Mapping[str, Mapping[wire.Quantity, Sequence[float | None]]],
+    values: Mapping[str, Mapping[wire.Quantity, Sequence[float | None]]] | None = None,
     *,
     agent: str,
-    step_s: float,
+    step_s: float | None = None,
+    steps: Sequence[Step] = (),
     start_ms: int | None = None,
     timescale: wire.Timescale = "INTRADAY",
     envelope_id: str | None = None,
     now_ms: int | None = None,
 ) -> bytes:
-    """A proposal, from values by target and quantity: `{"battery": {"p_kw": [50, 0]}}`. It starts now."""
+    """A proposal that starts now: of values, as `{"battery": {"p_kw": [50, 0]}}`, of steps, or of both."""
+    if values and step_s is None:
+        raise ValueError("Give step_s: how long each value holds.")
     now_ms, proposal_id = _or_now(now_ms), str(uuid4())
     series = [
-        wire.Series(target=target, quantity=quantity, values=list(steps), source=0)
-        for target, quantities in values.items()
-        for quantity, steps in quantities.items()
+        wire.Series(target=target, quantity=quantity, values=list(column), source=0)
+        for target, quantities in (values or {}).items()
+        for quantity, column in quantities.items()
     ]
     start_ms = now_ms if start_ms is None else start_ms
+    payload = wire.Payload(
+        start_ms=start_ms,
+        step_ms=1 if step_s is None else round(step_s * 1000),
+        series=series,
+        steps=[_on_the_wire(step, start_ms) for step in steps] or None,
+    )
     call = wire.ToolCall(tool="edge.plane.propose", version="1", inputs_ref="", outputs_ref=proposal_id)
     return encode(
         wire.Proposal(
@@ -46,7 +82,7 @@ def propose(
             type="CONTROL_PLAN",
             timescale=timescale,
             originator=wire.Originator(agent=agent, trigger="MANUAL", task_id=proposal_id),
-            payload=wire.Payload(start_ms=start_ms, step_ms=round(step_s * 1000), series=series),
+            payload=payload,
             lineage=wire.Lineage(tool_calls=[call], data_refs=[], ledger_version=""),
             envelope_ref=envelope_id,
         )

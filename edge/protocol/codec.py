@@ -11,6 +11,7 @@ from edge.protocol.messages import (
     MAX_MESSAGE_BYTES,
     MAX_SERIES_VALUES,
     MAX_SIGNATURES,
+    MAX_STEPS,
     Message,
     Order,
     Proposal,
@@ -119,4 +120,6 @@ def _refusal_for(name: str, error: ValidationError) -> Refusal:
         return Refusal(Reason.UNSUPPORTED, f"This gateway does not know the key {place!r}.")
     if fault["type"] == "too_long" and fault["loc"][-1] == "sigs":
         return Refusal(Reason.TOO_LARGE, f"{place} has over {MAX_SIGNATURES} signatures.")
+    if fault["type"] == "too_long" and fault["loc"][-1] == "steps":
+        return Refusal(Reason.TOO_LARGE, f"{place} has over {MAX_STEPS} steps.")
     return Refusal(Reason.MALFORMED, f"{place!r}: {fault['msg'].removeprefix('Value error, ')}.")

@@ -8,12 +8,15 @@ GRID = "grid"
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_SIGNATURES = 8
 MAX_SERIES_VALUES = 10_000
+MAX_STEPS = 256
+MAX_STEP_ID_CHARS = 200
 
 ProposalType = Literal["CONTROL_PLAN", "DISPATCH_PLAN"]
 Timescale = Literal["REALTIME", "INTRADAY", "DAY_AHEAD", "MONTHLY", "ANNUAL"]
 Trigger = Literal["MANUAL", "EVENT", "SCHEDULED"]
 Quantity = Literal["p_kw", "q_kvar", "min_kw", "max_kw"]
 Policy = Literal["correct", "reject", "escalate", "fallback"]
+Move = Literal["open", "closed"]
 TIMESCALES_SHORTEST_FIRST: tuple[Timescale, ...] = get_args(Timescale)
 
 _Item = TypeVar("_Item")
@@ -101,11 +104,23 @@ class Series(Message):
     source: int
 
 
+class Step(Message):
+    """One operation of a switch, an earthing switch or a door lock."""
+
+    id: Annotated[str, Field(min_length=1, max_length=MAX_STEP_ID_CHARS)]
+    at_ms: TimeMs
+    until_ms: TimeMs
+    target: str
+    to: Move
+    de_energises: Array[str]
+    source: int
+
+
 class Payload(Message):
     start_ms: TimeMs
     step_ms: Annotated[TimeMs, Field(gt=0)]
     series: Array[Series]
-    steps: Array[dict[str, Any]] | None = None
+    steps: Annotated[Array[Step], Field(max_length=MAX_STEPS)] | None = None
 
     @model_validator(mode="after")
     def _one_series_a_quantity(self) -> Self:
@@ -113,13 +128,30 @@ class Payload(Message):
             raise ValueError("two series have the same target and quantity")
         return self
 
+    @model_validator(mode="after")
+    def _steps_can_run_in_turn(self) -> Self:
+        ids, earliest_ms = set(), 0
+        for step in self.steps or ():
+            earliest_ms = max(earliest_ms, step.at_ms)
+            if step.until_ms <= earliest_ms:
+                raise ValueError(f"the window of the step {step.id!r} ends before the step may start")
+            if step.id in ids:
+                raise ValueError(f"two steps have the id {step.id!r}")
+            ids.add(step.id)
+        return self
+
     @property
     def step_count(self) -> int:
+        """Of the longest series, not of `steps`."""
         return max((len(series.values) for series in self.series), default=0)
 
     @property
     def end_ms(self) -> int:
-        return self.start_ms + self.step_count * self.step_ms
+        series_end_ms = self.start_ms + self.step_count * self.step_ms
+        if not self.steps:
+            return series_end_ms
+        # Steps run in turn, so none runs after the last one's window.
+        return max(self.steps[-1].until_ms, series_end_ms if self.step_count else 0)
 
 
 class ToolCall(OpenMessage):
@@ -243,3 +275,20 @@ class Receipt(Report):
     result: Literal["accepted", "refused"]
     reason: str | None = None
     detail: str | None = None
+
+
+class Halt(Report):
+    """A sequence of steps has ended short of its last, for good."""
+
+    NAME = "halt"
+    proposal_digest: Digest
+    proposal_id: str
+    halted_at_ms: TimeMs
+    steps_done: int
+    step_id: str
+    target: str
+    commanded: bool
+    cause: str
+    rule: str | None = None
+    element: str | None = None
+    detail: str

@@ -87,7 +87,7 @@ UNDER_APPROVAL = {
     "no tool calls": ("no_lineage", {"proposal.lineage.tool_calls": []}),
     "a meter as target": ("unknown_target", {f"{SERIES}.0.target": "meter"}),
     "a limit on no device": ("unknown_target", {f"{ASKED}.turbine": RANGE}),
-    "switch steps": ("unsupported", {"proposal.payload.steps": [STEP]}),
+    "a step for no switch": ("unknown_target", {"proposal.payload.steps": [STEP]}),
     # 5: scope
     "another type": ("outside_scope", {"proposal.type": "DISPATCH_PLAN"}),
     "values on the bounds": ("accepted", {VALUES: [-80, None, 80.0]}),
