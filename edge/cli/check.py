@@ -3,8 +3,9 @@ from pathlib import Path
 import click
 
 from edge.cli.common import echo_json, json_option, site_argument
-from edge.site.reading import BadFile
-from edge.site.site import load_site
+from edge.site.gaps import gaps
+from edge.site.reading import BadFile, listed
+from edge.site.site import Site, load_site
 from edge.uplink.tls import check_tls_files
 
 
@@ -16,24 +17,27 @@ def check(site_path: Path, as_json: bool) -> None:
     try:
         site = load_site(site_path)
         check_tls_files(site.mqtt)
+        warnings = [*gaps(site), *_check_network(site_path, site)]
     except BadFile as error:
         if as_json:
             echo_json({"ok": False, "error": str(error)})
         raise
-    warnings = []
-    if names := ", ".join(site.controlled):
-        warnings.append(
-            f"No reversion timer is armed on {names}: if the gateway dies, the last setpoint stays."
-        )
-    if site.mqtt.allow_plaintext and not site.mqtt.uses_tls:
-        warnings.append("MQTT is not encrypted: orders cannot be forged, but others can read them.")
-    if not site.clock.has_rtc:
-        warnings.append(
-            "With has_rtc = false, the site stays SAFE after a start until NTP has set the clock."
-        )
     if as_json:
         echo_json({"ok": True, "site": site.id, "devices": list(site.devices), "warnings": warnings})
         return
-    click.echo(f"{site_path}: the site {site.id} is valid (devices: {', '.join(site.devices)}).")
+    click.echo(f"{site_path}: the site {site.id} is valid (devices: {listed(list(site.devices))}).")
     for warning in warnings:
         click.echo(f"Warning: {warning}")
+
+
+def _check_network(site_path: Path, site: Site) -> list[str]:
+    if site.network is None:
+        return []
+    from edge.dry_run.safe_values import UnsafeValues, check_safe_values
+
+    try:
+        passed = check_safe_values(site)
+    except UnsafeValues as error:
+        raise BadFile(f"{site_path}: {error}.") from error
+    more = f" (and {len(passed) - 1} more)" if len(passed) > 1 else ""
+    return [f"With its typical loads and every device at zero, {clause}{more}." for clause in passed[:1]]

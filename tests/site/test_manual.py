@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from edge.site import connection, device, profile, site
+from edge.site import connection, device, heat, network_tables, profile, site, switchgear
 from edge.site.section import Section
 from tests.operating.support import edge_json
 
@@ -16,8 +16,14 @@ TABLES = {
     "[trust]": [connection.Trust, connection.TrustedKey],
     "[grid]": [site.Grid],
     "[groups.ID]": [site.Group],
-    "[devices.ID]": [device.Device],
-    "Profiles": [profile.Profile, profile.Point, profile.Controls],
+    "[frequency]": [site.Frequency],
+    "[network]": [
+        heat.HeatTable,
+        *(shape for shape in Section.__subclasses__() if shape.__module__ == network_tables.__name__),
+    ],
+    "[bays.ID]": [switchgear.Bay],
+    "[devices.ID]": [device.Device, switchgear.Condition],
+    "Profiles": [profile.Profile, profile.Point, profile.Controls, profile.PositionControl],
 }
 
 
@@ -35,8 +41,15 @@ def test_no_table_is_left_out_of_that_check():
         assert shape.__name__.startswith("_") or any(issubclass(known, shape) for known in listed)
 
 
-def test_the_example_on_the_page_is_valid(tmp_path):
-    site_text, profile_text = re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+def test_the_examples_on_the_page_are_valid(tmp_path):
+    site_text, network_text, switchgear_text, profile_text, switch_profile_text = re.findall(
+        r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL
+    )
     (tmp_path / "site.toml").write_text(site_text)
     (tmp_path / "battery.toml").write_text(profile_text)
     assert edge_json("check", tmp_path)["devices"] == ["meter", "battery"]
+
+    site_text = site_text.replace('"battery.toml"', '"battery.toml"\nbus = "yard"')
+    (tmp_path / "site.toml").write_text(site_text + network_text + switchgear_text)
+    (tmp_path / "breaker.toml").write_text(switch_profile_text)
+    assert edge_json("check", tmp_path)["devices"] == ["meter", "battery", "q1"]

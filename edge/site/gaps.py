@@ -1,0 +1,75 @@
+"""What a valid site file leaves uncovered, as warnings."""
+
+import math
+from collections.abc import Iterator
+
+from edge.site.network import Network
+from edge.site.radial import reach
+from edge.site.reading import listed
+from edge.site.site import Site
+
+_ROW_OF_KIND = {"pv": "sgen ", "battery": "storage "}
+
+
+def gaps(site: Site) -> Iterator[str]:
+    if names := list(site.controlled):
+        yield f"No reversion timer is armed on {listed(names)}: if the gateway dies, the last setpoint stays."
+    if site.mqtt.allow_plaintext and not site.mqtt.uses_tls:
+        yield "MQTT is not encrypted: orders cannot be forged, but others can read them."
+    if not site.clock.has_rtc:
+        yield "With has_rtc = false, the site stays SAFE after a start until NTP has set the clock."
+    if site.network:
+        for sentence, names in _network_gaps(site, site.network.model):
+            if names:
+                yield sentence.format(listed(names))
+        meters = [device for device in site.devices.values() if device.kind == "meter"]
+        if not any(meter.bus and "voltage_v" in meter.profile.points for meter in meters):
+            yield "No meter has both a bus and a voltage_v point: voltages rest on the model alone."
+
+
+def _network_gaps(site: Site, network: Network) -> Iterator[tuple[str, list[str]]]:
+    yield (
+        "No current limit is held on {}: give each a rating.",
+        [branch.name for branch in network.branches if math.isinf(branch.ratings_a[0])],
+    )
+    closed = [switch for switch in network.switches if switch.closed]
+    live = reach([source.bus for source in network.sources], [*closed, *network.branches])
+    yield (
+        "With the switches in their normal positions, no source reaches {}.",
+        [name for name, device in site.controlled.items() if device.bus not in live],
+    )
+    rows = {(name.rstrip("0123456789"), bus): name for name, bus in network.infeeds}
+    yield (
+        "The same plant may be counted twice, as {}: if so, give the device that row as replaces.",
+        [
+            f"{name} and {row}"
+            for name, device in site.controlled.items()
+            if not device.replaces and (row := rows.get((_ROW_OF_KIND.get(device.kind, ""), str(device.bus))))
+        ],
+    )
+    in_bays = {bus for bay in site.bays.values() for bus in bay.buses}
+    yield (
+        "Nothing keeps people from {} while live: put each in a bay, with a door or entry_not_covered.",
+        [
+            name
+            for name, device in site.switchgear.items()
+            if device.kind != "door_lock" and in_bays.isdisjoint(device.buses or [device.bus])
+        ],
+    )
+    operated = {name: device for name, device in site.switchgear.items() if device.profile.controls.position}
+    yield (
+        "Without a voltage_meter, no step can close {}.",
+        [
+            name
+            for name, gear in operated.items()
+            if gear.kind == "earthing_switch" and not gear.voltage_meter
+        ],
+    )
+    yield (
+        "Local mode is not seen on {}: the profile has no point named local.",
+        [
+            name
+            for name, gear in operated.items()
+            if gear.kind != "door_lock" and "local" not in gear.profile.points
+        ],
+    )
