@@ -123,6 +123,7 @@ class Operation(Record):
     switch: Small  # among the network's switches; NONE for an earthing switch or a door
     closes: bool
     may_loop: bool
+    also_closed: Small  # a tie that the flow is to take as closed, in a rehearsal; else NONE
     operations_left: Small  # under the permit
 
     cleared: bool

@@ -109,6 +109,7 @@ class SwitchingTables:
             voltage_v=gauge(target.voltage_meter, "voltage_v"),
             **standing._asdict(),
         )
+        ties = (self._switches.get(name, NONE) for name, closed in assumed_closed.items() if closed)
         fill(
             gear.operations[0],
             asked=True,
@@ -116,6 +117,7 @@ class SwitchingTables:
             switch=self._switches.get(request.target, NONE),
             closes=request.closes,
             may_loop=request.may_loop,
+            also_closed=max(ties, default=NONE),
             operations_left=min(request.operations_left, 1),  # a permit's count may not fit the field
             cleared=False,
             interlock=Interlock.NONE,
