@@ -1,4 +1,4 @@
-"""The programs that a rig starts: a broker and the daemon. Each is ended by its own process id."""
+"""The programs that a rig starts, such as a broker and the daemon. Each is ended by its own process id."""
 
 import ctypes
 import shutil
@@ -39,7 +39,7 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-class _Program:
+class Program:
     def __init__(self, command: Sequence[str], log_path: Path) -> None:
         self.log_path = log_path
         self.process: subprocess.Popen[bytes] | None = None
@@ -49,6 +49,9 @@ class _Program:
         if self.process:
             self.process.kill()
             self.process.wait()
+
+    def last_words(self) -> str:
+        return self.log_path.read_text(errors="replace").strip().rpartition("\n")[2]
 
     def _launch(self, is_ready: Callable[[], object], what: str, timeout_s: float) -> None:
         prctl = ctypes.CDLL(None).prctl
@@ -63,11 +66,10 @@ class _Program:
             )
         wait_for(lambda: process.poll() is not None or is_ready(), what, timeout_s)
         if process.poll() is not None:
-            last_words = self.log_path.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise RigError(f"{what.capitalize()} ended at once: {last_words}")
+            raise RigError(f"{what.capitalize()} ended at once: {self.last_words()}")
 
 
-class Broker(_Program):
+class Broker(Program):
     """Mosquitto if it is on PATH, else the embedded stand-in. It keeps its port across restarts."""
 
     def __init__(self, folder: Path, mosquitto_settings: str = "") -> None:
@@ -95,7 +97,7 @@ class Broker(_Program):
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
-class Daemon(_Program):
+class Daemon(Program):
     def __init__(self, site_path: Path) -> None:
         super().__init__(
             [sys.executable, "-P", "-m", "edge", "run", str(site_path)], site_path.with_name("daemon.log")

@@ -46,10 +46,10 @@ class VirtualSite:
             self.authority.apply(ruling)
         self.checker.hold(self.authority.plans)
 
-    def measure(self) -> None:
-        """Lets one cycle's time pass, and reads the devices that are online, as far as their profiles go."""
+    def measure(self, elapsed_s: float | None = None) -> None:
+        """Lets time pass, by default one cycle's. Then reads what is online, as far as its profile goes."""
         plant = self.plant
-        plant.advance(self.site.cycle_s)
+        plant.advance(self.site.cycle_s if elapsed_s is None else elapsed_s)
         for name, points in self._points.items():
             if (device := self._devices[name]).online:
                 readings = device.readings

@@ -1,4 +1,4 @@
-"""`edge demo` and `edge bench` as a user runs them."""
+"""`edge demo` as a user runs it."""
 
 import json
 import os
@@ -81,15 +81,3 @@ def test_the_demo_fails_when_an_act_does_not_happen_at_the_devices(mosquitto, mo
     result = demo.run_demo(say=print, pause_s=0)
     assert not result["ok"]
     assert [(act["name"], act["ok"]) for act in result["acts"]] == [("plan_tracked", False)]
-
-
-def test_the_benchmark_times_the_cases_it_names_and_agrees_with_daqp(mosquitto):
-    command = [sys.executable, "-m", "edge", "bench", "--json", "--cycles", "200", "--daemon-s", "2"]
-    finished = subprocess.run(command, capture_output=True, text=True, check=False)
-    result = json.loads(finished.stdout)
-    assert finished.returncode == (0 if result["ok"] else 1)  # how fast it was is no test's business
-    reference = result["reference"]
-    assert (reference["devices"], reference["groups"]) == (64, 8)
-    assert max(reference["daqp_difference"], result["without_ramps"]["daqp_difference"]) < 1e-6
-    for timing in (reference["pass_us"], reference["correct_us"], result["daemon"]["step_us"]):
-        assert 0 < timing["p50"] <= timing["p99"] <= timing["max"]

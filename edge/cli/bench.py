@@ -6,35 +6,50 @@ import click
 from edge.cli.common import echo_json, echo_table, json_option
 
 _BUDGET_US = 100
-_CASES = {"reference": "Reference site, µs", "without_ramps": "Without ramps, µs"}
-_LABELS = {
+_SITES = {
+    "reference": "Reference site",
+    "ten_times": "Ten times the size",
+    "without_network": "Without a network",
+    "daemon": "In the daemon, flooded",
+}
+_TIMINGS = {
     "pass_us": "step(), passing",
     "correct_us": "step(), correcting",
     "step_us": "step(), correcting",
+    "pass_power_grid_model_us": "power-grid-model, passing",
+    "power_grid_model_us": "power-grid-model, correcting",
     "correction_us": "the correction alone",
-    "daqp_cold_us": "daqp, from scratch",
+    "daqp_us": "daqp",
     "daqp_warm_us": "daqp, warm-started",
+}
+_RATIOS = {
+    "pass_gain": "power-grid-model over step(), passing",
+    "correct_gain": "power-grid-model and daqp over step(), correcting",
+    "pass_growth": "ten times the size over the reference, passing",
+    "correct_growth": "ten times the size over the reference, correcting",
 }
 
 
 @click.command()
 @click.option(
-    "--cycles", default=5000, type=click.IntRange(100, 1_000_000), show_default=True, help="Cycles to time."
+    "--cycles", default=2000, type=click.IntRange(100, 1_000_000), show_default=True, help="Cycles to time."
 )
 @click.option(
     "--daemon-s",
     default=0.0,
-    type=click.FloatRange(0, 1000),
+    type=click.FloatRange(0, 800),
     metavar="SECONDS",
-    help="Also time step() inside a real daemon, on simulated devices, for this long.",
+    help="Also time step() for this long in a real daemon, on simulated devices, with its uplink flooded.",
 )
 @json_option
 def bench(cycles: int, daemon_s: float, as_json: bool) -> None:
-    """Time step() on 64 devices in 8 nested groups, beside daqp if it is installed.
+    """Time step() on 64 devices on a 33-bus feeder, beside power-grid-model and daqp if they are installed.
 
-    Fails if a p99 is over 100 µs, or if daqp finds another answer.
+    Fails if a p99 at that size is over 100 µs, if what was written breaks a voltage limit, or if a peer
+    finds another answer. A ratio that misses its target is only reported.
     """
-    from hil.bench import time_in_daemon, time_in_loop
+    from hil.bench.in_daemon import time_in_daemon
+    from hil.bench.in_loop import time_in_loop
     from hil.processes import RigError
 
     try:
@@ -43,36 +58,67 @@ def bench(cycles: int, daemon_s: float, as_json: bool) -> None:
             result["daemon"] = time_in_daemon(daemon_s)
     except RigError as error:
         raise click.ClickException(str(error)) from error
-    steps = [result["reference"]["pass_us"], *(result[case]["correct_us"] for case in _CASES)]
-    steps += [result["daemon"]["step_us"]] if daemon_s else []
-    result["ok"] = all(timing["p99"] < _BUDGET_US for timing in steps)
+    faults = list(_faults(result))
+    result["ok"] = not faults
     if as_json:
         echo_json(result)
     else:
         _echo(result)
-    if not result["ok"]:
-        raise click.ClickException(f"A p99 of step() is over the budget of {_BUDGET_US} µs.")
+    if faults:
+        raise click.ClickException(" ".join(faults))
+
+
+def _faults(result: dict[str, Any]) -> Iterator[str]:
+    from hil.bench.audit import VOLTAGE_TOLERANCE_PU
+
+    for name, title in _SITES.items():
+        site = result.get(name, {})
+        excess_pu = max(
+            site.get(key, {"max": 0})["max"] for key in ("voltage_excess_pu", "pass_voltage_excess_pu")
+        )
+        if not excess_pu <= VOLTAGE_TOLERANCE_PU:
+            yield f"{title}: what was written passed a voltage limit by {excess_pu:.4f} pu."
+        steps = [site[key] for key in ("pass_us", "correct_us", "step_us") if key in site]
+        if name != "ten_times" and any(timing["p99"] >= _BUDGET_US for timing in steps):
+            yield f"{title}: a p99 of step() is over the budget of {_BUDGET_US} µs."
 
 
 def _echo(result: dict[str, Any]) -> None:
-    reference = result["reference"]
-    click.echo(f"{reference['devices']} devices in {reference['groups']} groups, on {result['machine']}")
-    for case, title in (*_CASES.items(), ("daemon", "In the daemon, µs")):
-        if case in result:
+    click.echo(f"On {result['machine']}. Times are in µs.")
+    for name, title in _SITES.items():
+        if site := result.get(name):
+            rows = [
+                (label, *(f"{figure:.1f}" for figure in site[key].values()))
+                for key, label in _TIMINGS.items()
+                if key in site
+            ]
             click.echo()
-            echo_table([(title, "p50", "p99", "max", ""), *_rows(result[case])])
-    if "daqp_difference" in reference:
-        difference = max(result[case]["daqp_difference"] for case in _CASES)
-        click.echo(f"\ndaqp's answers differ from ours by at most {difference:.0e} of rating.")
-    else:
-        click.echo("\ndaqp is not installed; the `bench` extra adds it as a peer.")
+            echo_table([(title, "p50", "p99", "p99.9", "max"), *rows])
+            for note in _notes(site):
+                click.echo(f"  {note}")
+    click.echo()
+    ratios = [(_RATIOS[name], *_ratio_cells(ratio)) for name, ratio in result["ratios"].items()]
+    echo_table([("Ratio of medians", "", "target", ""), *ratios])
+    if len(ratios) < len(_RATIOS):
+        click.echo("A peer is not installed; the `bench` extra adds both.")
 
 
-def _rows(case: dict[str, Any]) -> Iterator[tuple[str, ...]]:
-    for key, label in _LABELS.items():
-        if timing := case.get(key):
-            note = ""
-            if key.startswith("daqp"):
-                alone, whole = (timing["p50"] / case[ours]["p50"] for ours in ("correction_us", "correct_us"))
-                note = f"{alone:.1f} times the correction, {whole:.1f} times the whole step"
-            yield label, *(f"{figure:.1f}" for figure in timing.values()), note
+def _ratio_cells(ratio: dict[str, Any]) -> tuple[str, ...]:
+    target = f"at least {ratio['at_least']}" if "at_least" in ratio else f"at most {ratio['at_most']}"
+    return f"{ratio['value']:.1f}", target, "met" if ratio["met"] else "MISSED"
+
+
+def _notes(site: dict[str, Any]) -> Iterator[str]:
+    counts = ("devices", "groups", "buses", "switches", "cycles", "quiet_cycles", "late_cycles")
+    yield ", ".join(f"{site[key]:,} {key.replace('_', ' ')}" for key in counts if key in site) + "."
+    if excess := site.get("voltage_excess_pu"):
+        yield f"Corrected, the worst bus is {excess['min']:+.5f} to {excess['max']:+.5f} pu past its limit."
+    if batch_us := site.get("power_grid_model_batch_us"):
+        agreement = f"it is within {site['power_grid_model_difference_pu']:.0e} pu of the plant"
+        yield f"In a batch, power-grid-model takes {batch_us:.1f} µs a case; {agreement}."
+    if "daqp_difference" in site:
+        yield f"daqp's answers differ from ours by at most {site['daqp_difference']:.0e} of rating."
+    if flood := site.get("flood"):
+        yield f"The flood was {flood['sent_per_s']:,} messages and {flood['sent_mb_per_s']} MB a second."
+        restarts = f"and was restarted {flood['uplink_restarts']} times"
+        yield f"Of {flood['sent']:,} sent, the uplink screened out {flood['screened']:,}, {restarts}."

@@ -1,0 +1,1 @@
+"""What `edge bench` runs. Start at `in_loop` or `in_daemon`."""

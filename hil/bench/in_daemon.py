@@ -1,0 +1,101 @@
+"""Times `step()` inside a real daemon that is correcting the reference site, while its uplink is flooded."""
+
+import json
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from edge.site.site import load_site
+from hil.bench.audit import Audit
+from hil.feeder import Feeder
+from hil.processes import Program, RigError, wait_for
+from hil.reference import STEP_COUNT, Reference
+from hil.rig import Rig, open_rig
+
+_SPARE_PLAN_S = 60
+_STIR_S = 0.05
+_ASK_EVERY_S = 2.0
+
+
+class _Flood(Program):
+    def __init__(self, rig: Rig, duration_s: float, order: bytes) -> None:
+        order_path = rig.site_path.with_name("order")
+        order_path.write_bytes(order)
+        arguments = map(str, (rig.broker.port, duration_s, order_path))
+        super().__init__(
+            [sys.executable, "-P", "-m", "hil.bench.flood", *arguments], order_path.with_name("flood.log")
+        )
+
+    def start(self) -> None:
+        self._launch(self.log_path.read_text, "the flood", timeout_s=30)
+
+    def finish(self) -> dict[str, Any]:
+        """Returns what it sent."""
+        process = self.process
+        assert process
+        wait_for(lambda: process.poll() is not None, "the flood to end")
+        if process.returncode:
+            raise RigError(f"The flood failed: {self.last_words()}")
+        return dict(json.loads(self.last_words()))
+
+
+def time_in_daemon(duration_s: float) -> dict[str, Any]:
+    """The figures of `edge status`, with every device behind a Modbus server on this machine.
+
+    They cover all the daemon's cycles, so also the `quiet_cycles` before the flood began.
+    """
+    reference = Reference()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_rig(Path(folder), reference.site(), reference.plant()) as rig,
+    ):
+        site = reference.site()
+        audit = Audit(load_site(rig.site_path), Feeder(site["network"], site["devices"]))
+        for request_kva in reference.requests_kva(breaks_limits=True):
+            audit.check_request(request_kva, breaks_limits=True)
+        rig.broker.start()
+        rig.daemon.start()
+        order = reference.order(rig.signers, True, (duration_s + _SPARE_PLAN_S) / STEP_COUNT)
+        with rig.link() as link:
+            receipt = link.send_order(order)
+        if receipt.reason:
+            raise RigError(f"The daemon refused the reference plan: {receipt.detail}")
+        flood = _Flood(rig, duration_s, order)
+        try:
+            flood.start()
+            before = rig.daemon.status()
+            status = _watch(rig, reference, duration_s)
+            sent = flood.finish()
+        finally:
+            flood.kill()
+    screened = status["link"]["dropped"] - before["link"]["dropped"]
+    if screened <= 0:
+        raise RigError("The flood did not reach the daemon's uplink.")
+    return {key: status[key] for key in ("step_us", "poll_ms", "cycles", "late_cycles")} | {
+        "quiet_cycles": before["cycles"],
+        "flood": sent | {"screened": screened, "uplink_restarts": status["link"]["restarts"]},
+    }
+
+
+def _watch(rig: Rig, reference: Reference, duration_s: float) -> dict[str, Any]:
+    """Keeps the loads moving, and sees that the daemon keeps correcting. Returns its last status."""
+    draw, ends_s = random.Random(0), time.monotonic() + duration_s
+    while True:
+        ask_at_s = min(time.monotonic() + _ASK_EVERY_S, ends_s)
+        while time.monotonic() < ask_at_s:
+            reference.stir(rig.plant, draw)
+            time.sleep(_STIR_S)
+        if not (status := rig.daemon.status()):
+            raise RigError(f"The daemon stopped answering: {rig.daemon.last_words()}")
+        devices = status["devices"].values()
+        if any(device["mode"] != "PLAN" for device in devices) or not any(
+            "verdict" in device for device in devices
+        ):
+            raise RigError(
+                "The daemon was not correcting its plan; the machine may be too busy to serve the devices."
+            )
+        if ask_at_s >= ends_s:
+            return status

@@ -1,0 +1,103 @@
+"""`edge bench` as a user runs it. How fast anything was is no test's business."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+from pytest import approx
+
+from edge.authority.keyring import Keyring
+from edge.cli.bench import bench
+from edge.protocol.refusals import Refusal
+from hil.bench import case, in_loop
+from hil.bench.flood import noise
+from hil.processes import RigError
+from hil.reference import SITE_ID, Reference
+from hil.virtual import VirtualSite
+
+
+@pytest.fixture(scope="module")
+def result(mosquitto):
+    command = [sys.executable, "-m", "edge", "bench", "--json", "--cycles", "100", "--daemon-s", "2"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert finished.stdout, finished.stderr
+    result = json.loads(finished.stdout)
+    assert finished.returncode == (0 if result["ok"] else 1)
+    return result
+
+
+def test_it_times_the_sites_that_it_names(result):
+    sizes = {
+        name: [result[name].get(key) for key in ("devices", "groups", "buses", "switches")]
+        for name in ("reference", "ten_times", "without_network")
+    }
+    assert sizes == {
+        "reference": [64, 8, 34, 32],
+        "ten_times": [640, 80, 322, 320],
+        "without_network": [64, 8, None, None],
+    }
+    for timing in (
+        *(result[name][key] for name in sizes for key in ("pass_us", "correct_us")),
+        result["daemon"]["step_us"],
+    ):
+        assert 0 < timing["p50"] <= timing["p99"] <= timing["p99_9"] <= timing["max"]
+
+
+def test_the_peers_agree_and_give_the_ratios(result):
+    reference, ten_times = result["reference"], result["ten_times"]
+    assert result["without_network"]["daqp_difference"] < 1e-6
+    assert max(site["power_grid_model_difference_pu"] for site in (reference, ten_times)) < 1e-5
+    peers_us = reference["power_grid_model_us"]["p50"] + reference["daqp_us"]["p50"]
+    assert {name: ratio["value"] for name, ratio in result["ratios"].items()} == approx(
+        {
+            "pass_gain": reference["pass_power_grid_model_us"]["p50"] / reference["pass_us"]["p50"],
+            "correct_gain": peers_us / reference["correct_us"]["p50"],
+            "pass_growth": ten_times["pass_us"]["p50"] / reference["pass_us"]["p50"],
+            "correct_growth": ten_times["correct_us"]["p50"] / reference["correct_us"]["p50"],
+        },
+        abs=0.006,
+    )
+
+
+def test_the_flood_reaches_the_uplink(result):
+    flood = result["daemon"]["flood"]
+    assert 0 < flood["screened"] <= flood["sent"]
+
+
+def test_the_flood_is_forgeries_junk_and_repeats():
+    virtual = VirtualSite(Reference().site(), Reference().plant())
+    order, keyring = Reference().order(virtual.signers, True, 1), Keyring(SITE_ID, virtual.site.trust.keys)
+    messages = noise(order)
+    for reason in ("bad_signature", "malformed"):
+        with pytest.raises(Refusal) as refused:
+            keyring.verify_order(next(messages))
+        assert refused.value.reason == reason
+    assert next(messages) == order
+
+
+def test_it_fails_on_a_written_overvoltage_and_on_a_slow_step(result, monkeypatch):
+    slow = dict.fromkeys(result["reference"]["correct_us"], 100.0)
+    worse = result["reference"] | {"voltage_excess_pu": {"min": 0, "max": 0.002}, "correct_us": slow}
+    monkeypatch.setattr(in_loop, "time_in_loop", lambda _cycles: result | {"reference": worse})
+    finished = CliRunner().invoke(bench)
+    assert finished.exit_code == 1
+    assert "Reference site: what was written passed a voltage limit by 0.0020 pu." in finished.stderr
+    assert "Reference site: a p99 of step() is over the budget" in finished.stderr
+    assert "at least 15" in finished.stdout
+
+
+def test_a_site_that_has_gone_safe_is_not_timed():
+    class Blind(Reference):
+        def stir(self, plant, draw):
+            plant.meter_online = False
+
+    with pytest.raises(RigError, match="modes are SAFE"):
+        case.Case(Blind(), breaks_limits=False, cycles=1).run(1, counting=True)
+
+
+def test_it_runs_without_its_peers(monkeypatch):
+    monkeypatch.setattr(case, "find_spec", lambda _name: None)
+    monkeypatch.setattr(in_loop, "_SCALE", 2)
+    assert list(in_loop.time_in_loop(10)["ratios"]) == ["pass_growth", "correct_growth"]
