@@ -21,6 +21,7 @@ from hil.reference import SITE_ID
 
 _MESSAGES_PER_S = 3000
 _FORGERY_COUNT = 200
+_KEEPALIVE_S = 3600
 
 
 def _forgeries(order: bytes) -> list[bytes]:
@@ -45,10 +46,16 @@ def noise(order: bytes) -> Iterator[bytes]:
             yield from (forgery, draw.randbytes(draw.randrange(1, 2000)), order)
 
 
+def _pump(client: paho.Client) -> None:
+    if error := client.loop():
+        raise ConnectionError(paho.error_string(error))
+
+
 def flood(port: int, duration_s: float, order: bytes) -> dict[str, float]:
     client = paho.Client(CallbackAPIVersion.VERSION2)
-    client.connect("127.0.0.1", port)
-    client.loop_start()
+    client.connect("127.0.0.1", port, _KEEPALIVE_S)
+    while not client.is_connected():
+        _pump(client)
     count, sent_bytes, started_s = 0, 0, 0.0
     for payload in noise(order):
         if not count:
@@ -57,10 +64,11 @@ def flood(port: int, duration_s: float, order: bytes) -> dict[str, float]:
         if (elapsed_s := time.monotonic() - started_s) >= duration_s:
             break
         time.sleep(max(count / _MESSAGES_PER_S - elapsed_s, 0))
-        client.publish(topics.down(SITE_ID, "order"), payload).wait_for_publish()  # counted once it has left
+        client.publish(topics.down(SITE_ID, "order"), payload)
+        while client.want_write():  # a message counts once it has left
+            _pump(client)
         count, sent_bytes = count + 1, sent_bytes + len(payload)
     client.disconnect()
-    client.loop_stop()
     return {
         "sent": count,
         "sent_per_s": round(count / elapsed_s),

@@ -46,6 +46,7 @@ def time_in_daemon(duration_s: float) -> dict[str, Any]:
     """The figures of `edge status`, with every device behind a Modbus server on this machine.
 
     They cover all the daemon's cycles, so also the `quiet_cycles` before the flood began.
+    The broker drops what a saturated uplink cannot take, so fewer are `screened` than `sent`.
     """
     reference = Reference()
     with (
@@ -75,6 +76,7 @@ def time_in_daemon(duration_s: float) -> dict[str, Any]:
     if screened <= 0:
         raise RigError("The flood did not reach the daemon's uplink.")
     return {key: status[key] for key in ("step_us", "poll_ms", "cycles", "late_cycles")} | {
+        "broker": rig.broker.name,
         "quiet_cycles": before["cycles"],
         "flood": sent | {"screened": screened, "uplink_restarts": status["link"]["restarts"]},
     }
