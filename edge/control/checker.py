@@ -1,48 +1,45 @@
 """The checker as Python sees it: fills the tables, calls `step()`, and reads the result."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from edge.authority.plan import Plan
-from edge.control.compiled import compiled_step
-from edge.control.image import Cause, Mode, Policy, Rule
+from edge.control.compiled import compiled_network_step, compiled_step
+from edge.control.image import Cause, Mode, Policy, Rule, Verdict
 from edge.control.kernel import NONE
+from edge.control.measurement import Measurement
+from edge.control.network.model import NetworkModel
 from edge.control.outcome import Finding, Outcome
 from edge.control.plan_tables import Account, PlanTables, Usage
 from edge.control.site_tables import SiteTables
+from edge.control.switching.tables import SwitchingTables
+from edge.protocol.messages import GRID
 from edge.site.site import Site
 
+__all__ = ["Checker", "Measurement"]
+
 _MODES, _CAUSES = list(Mode), list(Cause)
-
-
-class Measurement(NamedTuple):
-    """A device's latest reply, and when it came. NaN is no value."""
-
-    at_s: float = -math.inf
-    p_kw: float = math.nan
-    soc_pct: float = math.nan
-    available_kw: float = math.nan
-    q_kvar: float = math.nan
-    voltage_v: float = math.nan
-    current_a: float = math.nan
-    frequency_hz: float = math.nan
-    ambient_c: float = math.nan
-    top_oil_c: float = math.nan
-    position: float = math.nan
+_AT_BUSES = {Rule.OVERVOLTAGE, Rule.UNDERVOLTAGE}
+_IN_BRANCHES = {Rule.CURRENT, Rule.HOT_SPOT, Rule.TOP_OIL, Rule.LOOP}
+_OF_THE_NETWORK = {Rule.NO_FLOW, Rule.NO_MODEL, Rule.NO_CORRECTION, Rule.LOOP}
+_HEAT, _OPERATIONS = "heat/", "operations/"
 
 
 class Checker:
     """`freeze`, then `step(*arguments)`, then `outcomes`: apart, so that the caller can time the step."""
 
     def __init__(self, site: Site) -> None:
-        self.step: Callable[..., None] = compiled_step()
+        self.step: Callable[..., None] = compiled_network_step() if site.network else compiled_step()
         self.arguments: tuple[Any, ...] = ()
         self.tables = SiteTables(site)
+        self.switching = SwitchingTables(site)
+        self._network = NetworkModel(site, self.tables) if site.network else None
         self._meter = site.grid.meter if site.grid else None
         self._ledger: dict[Account, Usage] = {}
         self._plans = PlanTables([], self.tables.device_names, {})
-        self._inputs = self.tables.cycles[["now_s", "now_ms", "stopped", "clock_trusted", "meter_reading"]]
+        self._inputs = self.tables.cycles[
+            ["now_s", "now_ms", "stopped", "clock_trusted", "meter_reading", "frequency_hz"]
+        ]
         self._readings = self.tables.devices["reading"]
         self._outputs = self.tables.devices["output"]
         self.hold([])
@@ -63,6 +60,23 @@ class Checker:
         named = {name for plan in plans for name in plan.permit.body.effect_limits}
         self.tables.devices["may_be_shed"][[name in named for name in self.tables.device_names]] = True
 
+    def memory(self) -> dict[str, list[float]]:
+        """What must outlast a restart, beside energy: transformers' heat, and devices' operations today."""
+        heats = self._network.memory() if self._network else {}
+        return {_HEAT + name: state for name, state in heats.items()} | {
+            _OPERATIONS + name: [float(restraint.operations), float(restraint.day_until_ms)]
+            for name, restraint in self.tables.counted_restraints.items()
+        }
+
+    def resume_memory(self, memory: Mapping[str, Sequence[float]], down_s: float | None) -> None:
+        """Before the first cycle. `down_s` is the time since it was saved, if that is known."""
+        if self._network:
+            self._network.resume(
+                {key.removeprefix(_HEAT): memory[key] for key in memory if key.startswith(_HEAT)}, down_s
+            )
+        for name, restraint in self.tables.counted_restraints.items():
+            restraint.operations, restraint.day_until_ms = map(int, memory.get(_OPERATIONS + name, (0, 0)))
+
     def hold(self, plans: Sequence[Plan]) -> None:
         """Takes the plans that have authority, the one that would govern first."""
         self._ledger |= self._plans.usage()
@@ -71,6 +85,7 @@ class Checker:
         self.arguments = (
             *(site.cycles, site.devices, site.nodes, site.variables),
             *(held.plans, held.terms, held.days, held.values),
+            *((self._network.net, self.switching.arguments) if self._network else ()),
         )
 
     def ledger(self, now_ms: int) -> dict[Account, Usage]:
@@ -92,8 +107,10 @@ class Checker:
     ) -> None:
         """`now_ms` is None while the clock is untrusted."""
         meter = measurements[self._meter] if self._meter else Measurement()
-        self._inputs[0] = now_s, now_ms or 0, stopped, now_ms is not None, meter[:4]
+        self._inputs[0] = now_s, now_ms or 0, stopped, now_ms is not None, meter[:4], meter.frequency_hz
         self._readings[:] = [measurements[name][:4] for name in self.tables.device_names]
+        if self._network:
+            self._network.freeze(measurements)
 
     def outcomes(self) -> dict[str, Outcome]:
         """Of the last step. Call it before the next `hold`."""
@@ -125,7 +142,18 @@ class Checker:
             if excess_kw:
                 rule, limit = (Rule.EXPORT_LIMIT, max_kw) if excess_kw > 0 else (Rule.IMPORT_LIMIT, min_kw)
                 findings.append(Finding(rule, name, limit, limit + excess_kw, Policy.CORRECT, None))
+        for rule, *place in self._network.unmet() if self._network else ():
+            findings.insert(0, self._finding(GRID, rule, Policy.CORRECT, NONE, *place))
         return findings
+
+    def network_status(self) -> dict[str, Any] | None:
+        return self._network.status() if self._network else None
+
+    def finding(self, verdict: Verdict) -> Finding:
+        """Of the network after a switching operation."""
+        return self._finding(
+            GRID, verdict.rule, Policy.REJECT, NONE, verdict.node, verdict.limit, verdict.value
+        )
 
     def _plan(self, rank: int) -> Plan | None:
         return None if rank == NONE else self._plans.held[rank]
@@ -133,5 +161,14 @@ class Checker:
     def _finding(
         self, device: str, rule: int, policy: int, plan: int, node: int, limit: float, value: float
     ) -> Finding:
-        element = device if node == NONE else self.tables.node_names[node]
-        return Finding(Rule(rule), element, limit, value, Policy(policy), self._plan(plan))
+        element = self._element(device, rule, node)
+        return Finding(Rule(rule), element, float(limit), float(value), Policy(policy), self._plan(plan))
+
+    def _element(self, device: str, rule: int, place: int) -> str:
+        if place == NONE:
+            return "network" if rule in _OF_THE_NETWORK else device
+        if self._network and rule in _AT_BUSES:
+            return self._network.bus_names[place]
+        if self._network and rule in _IN_BRANCHES:
+            return self._network.branch_names[place]
+        return self.tables.node_names[place]

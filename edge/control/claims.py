@@ -1,7 +1,7 @@
 """Sharing the room under each limit among the moves that devices want to make."""
 
 from edge.control.image import Claims, Cycle, Device, Node, Rule
-from edge.control.kernel import NONE, ROUNDING_KW, kernel
+from edge.control.kernel import FALLS, NONE, RISES, ROUNDING_KW, kernel
 from edge.control.nearest import Variable
 from edge.control.records import Table
 from edge.control.verdicts import rule_on_node
@@ -37,12 +37,12 @@ def claim(device: Device, variable: Variable, node: Node, start_kw: float, goal_
 def settle_claims(
     devices: Table[Device], nodes: Table[Node], variables: Table[Variable], relieving: bool
 ) -> int:
-    """Returns in how many of the two directions moves must wait."""
+    """Returns the directions in which moves must wait."""
     waiting = 0
     for side in (1.0, -1.0):
         if not _grant(nodes, side, relieving):
             continue
-        waiting += 1
+        waiting |= RISES if side > 0 else FALLS
         for index, device in enumerate(devices):
             variable, claims = variables[index], _claims(nodes[device.spec.node], side)
             withheld_kw = (1 - claims.granted) * (variable.high if side > 0 else variable.low)

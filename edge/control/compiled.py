@@ -10,16 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from edge.control import image
-from edge.control.kernel import FUNCTIONS
+from edge.control.kernel import FUNCTIONS, INLINED
 from edge.control.nearest import Variable, find_nearest
 from edge.control.network import image as network
-from edge.control.network.sweep import solve_flow
-from edge.control.network.topology import trace
+from edge.control.network.sweep import solve_typical
 from edge.control.records import Table, new_table
 from edge.control.step import step
+from edge.control.switching import image as switching
 
 # Without Numba's runtime, code that allocates does not compile.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+_WHOLES = {Table[image.Device], Table[Variable], Table[network.Junction], network.Net, switching.Switchgear}
 
 T = TypeVar("T")
 
@@ -34,10 +36,39 @@ def compiled_step() -> Callable[..., None]:
         cycles: Any, devices: Any, nodes: Any, variables: Any, plans: Any, terms: Any, days: Any, values: Any
     ) -> None:
         _ = source_digest
-        step(cycles, devices, nodes, variables, plans, terms, days, values)
+        step(cycles, devices, nodes, variables, plans, terms, days, values, None, None)
 
+    return _compile(entry, *_step_examples())
+
+
+@cache
+def compiled_network_step() -> Callable[..., None]:
+    """Apart, so that a site with no network does not wait for those rules to compile."""
+    source_digest = _source_digest()
+
+    def entry(
+        cycles: Any,
+        devices: Any,
+        nodes: Any,
+        variables: Any,
+        plans: Any,
+        terms: Any,
+        days: Any,
+        values: Any,
+        net: Any,
+        gear: Any,
+    ) -> None:
+        _ = source_digest
+        step(cycles, devices, nodes, variables, plans, terms, days, values, net, gear)
+
+    layouts = (switching.Operation, switching.Part, switching.Bus, switching.Entry, switching.Need)
+    tables: list[Any] = [new_table(layout, 1) for layout in layouts]
+    return _compile(entry, *_step_examples(), new_table(network.Net, 1)[0], switching.Switchgear(*tables))
+
+
+def _step_examples() -> list[object]:
     layouts = (image.Cycle, image.Device, image.Node, Variable, image.Plan, image.Term, image.Day)
-    return _compile(entry, *(new_table(layout, 1) for layout in layouts), np.empty(1))
+    return [*(new_table(layout, 1) for layout in layouts), np.empty(1)]
 
 
 @cache
@@ -57,12 +88,18 @@ def compiled_flow() -> Callable[..., bool]:
     """Traces a network and solves it. Returns whether the flow converged."""
     source_digest = _source_digest()
 
-    def entry(topologies: Any, buses: Any, switches: Any, branches: Any, junctions: Any) -> bool:
+    def entry(topologies: Any, buses: Any, switches: Any, branches: Any, junctions: Any, flow: Any) -> bool:
         _ = source_digest
-        trace(topologies[0], buses, switches, branches, junctions)
-        return solve_flow(junctions[: topologies[0].junction_count])
+        return solve_typical(topologies[0], buses, switches, branches, junctions, flow)
 
-    layouts = (network.Topology, network.Bus, network.Switch, network.Branch, network.Junction)
+    layouts = (
+        network.Topology,
+        network.Bus,
+        network.Switch,
+        network.Branch,
+        network.Junction,
+        network.Phasors,
+    )
     return _compile(entry, *(new_table(layout, 1) for layout in layouts))
 
 
@@ -88,7 +125,7 @@ def _numba_with_kernel() -> Any:
     from numba.extending import register_jitable
 
     for function in FUNCTIONS:
-        # Work on one device is inlined into the loop over all. Inlining the loops too only slows the build.
-        has_loop = not {Table[image.Device], Table[Variable]}.isdisjoint(function.__annotations__.values())
+        # Work on one element is inlined into the loop over all. Inlining the loops too only slows the build.
+        has_loop = not _WHOLES.isdisjoint(function.__annotations__.values()) and function not in INLINED
         register_jitable(forceinline=not has_loop, **_OPTIONS)(function)
     return numba

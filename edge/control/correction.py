@@ -3,59 +3,98 @@
 import math
 
 from edge.control.belief import counted
+from edge.control.frequency import hold_for_frequency
 from edge.control.image import Cycle, Device, Kind, Mode, Node, Policy
-from edge.control.kernel import NONE, ROUNDING_KW, between, clip, kernel, other_leg
-from edge.control.nearest import Variable, bend, find_nearest, pin
+from edge.control.kernel import NONE, between, clip, kernel, other_leg
+from edge.control.levels import blame_group, find_nearest_levels, fit_range_to_levels
+from edge.control.nearest import Variable, bend, pin, set_path
 from edge.control.ramps import ramp_range_kw, stride_kw
 from edge.control.records import Table
-from edge.control.stages import level_at_or_above, level_at_or_below, must_dwell
-from edge.control.verdicts import rule_on_node
+from edge.control.stages import level_at_or_above
+from edge.control.timers import hold_for_intervals, hold_on_or_off, note_switching, take_turns
 
 
 @kernel
 def correct(cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
+    lay_paths(cycle, devices, variables)
+    find_nearest_levels(cycle, devices, nodes, variables)
+    blame_groups(devices, nodes, variables)
+
+
+@kernel
+def lay_paths(cycle: Cycle, devices: Table[Device], variables: Table[Variable]) -> None:
     for index, device in enumerate(devices):
         _lay_path(cycle, device, variables[index])
-    find_nearest_levels(devices, nodes, variables, cycle.now_s)
+    if cycle.any_timed or cycle.max_moving or cycle.excursion_hz:
+        _restrain_paths(cycle, devices, variables)
+
+
+@kernel
+def _restrain_paths(cycle: Cycle, devices: Table[Device], variables: Table[Variable]) -> None:
+    """The rule that comes later here outranks the earlier."""
     for index, device in enumerate(devices):
-        demand, variable = device.demand, variables[index]
-        if variable.moved_by == NONE:
-            continue
-        if _blame_mover(device, variable, nodes, variables) > 0:
-            demand.ramp_low_kw = min(demand.ramp_low_kw, variable.at)
-        else:
-            demand.ramp_high_kw = max(demand.ramp_high_kw, variable.at)
+        note_switching(cycle, device)
+        hold_for_intervals(cycle, device, variables[index])
+    if cycle.max_moving:
+        take_turns(cycle, devices, variables)
+    for index, device in enumerate(devices):
+        if cycle.excursion_hz:
+            hold_for_frequency(cycle, device, variables[index])
+        hold_on_or_off(cycle, device, variables[index])
 
 
 @kernel
-def _blame_mover(device: Device, variable: Variable, nodes: Table[Node], variables: Table[Variable]) -> float:
-    """Returns the side of the limit that moved the device."""
-    node = nodes[variable.moved_by]
-    side = 1.0 if variable.at < counted(device.belief, device.demand.base_kw) else -1.0
-    if math.isnan(node.asked_kw):
-        # What was asked for, not the stride that the ramps allow toward it; unless the ramps are at fault.
-        asked_kw = ramped_kw = 0.0
-        for member in variables[node.first : node.end]:
-            asked_kw += clip(member.want, member.path[1], member.path[4])
-            ramped_kw += clip(member.want, member.path[2], member.path[3])
-        node.asked_kw = side * max(side * asked_kw, side * ramped_kw)
-    if device.output.verdict.policy == Policy.CORRECT:  # a rejection keeps the verdict that led to it
-        rule_on_node(device.output.verdict, node, variable.moved_by, side, node.asked_kw)
-    return side
+def blame_groups(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
+    for index, device in enumerate(devices):
+        if variables[index].moved_by != NONE:
+            blame_group(device, variables[index], nodes, variables)
+            outrun_ramp(device, variables[index])
 
 
 @kernel
-def fit_range_to_levels(device: Device) -> None:
-    """Where the range holds no stage, the load is shed less than asked, never more than permitted."""
+def outrun_ramp(device: Device, variable: Variable) -> None:
+    """A site limit outranks the ramp, in the direction that relieves it."""
     demand = device.demand
-    demand.high_kw = level_at_or_below(device, demand.high_kw)
-    demand.low_kw = min(level_at_or_above(device, demand.low_kw), demand.high_kw)
+    if variable.at < variable.rest:
+        demand.ramp_low_kw = min(demand.ramp_low_kw, variable.at)
+    else:
+        demand.ramp_high_kw = max(demand.ramp_high_kw, variable.at)
 
 
 @kernel
 def _lay_path(cycle: Cycle, device: Device, variable: Variable) -> None:
     """The boxes, from the inside: the ramp, the permit, and the way to zero."""
-    spec, demand, belief, last_kw = device.spec, device.demand, device.belief, device.output.p_kw
+    demand, belief, last_kw = device.demand, device.belief, device.output.p_kw
+    ramp_low, ramp_high, this_cycle_kw = _find_base(cycle, device, variable)
+    base, low, high = demand.base_kw, demand.low_kw, demand.high_kw
+    if not demand.commands_p:
+        low, high = min(base, this_cycle_kw), max(base, this_cycle_kw)
+    elif demand.policy != Policy.CORRECT and not demand.pooled:
+        ramp_low = ramp_high = base  # moved only once the others have no room left
+    if device.spec.level_count:
+        ramp_low, ramp_high = min(base, last_kw), max(base, last_kw)  # no new stage while others can help
+    relief = _relief_kw(device)
+    least, most = min(low, relief), max(high, relief)
+    if not demand.commands_p:
+        low, high = least, most
+    demand.least_kw, demand.most_kw = least, most
+    demand.sheds_to_kw = most if device.power.fresh else -math.inf
+    if not device.power.fresh:
+        pin(variable, device.power.value)
+        return
+    inner_low, inner_high = (
+        counted(belief, clip(ramp_low, low, high)),
+        counted(belief, clip(ramp_high, low, high)),
+    )
+    low, high = counted(belief, low), counted(belief, high)
+    set_path(variable, (counted(belief, least), low, inner_low, inner_high, high, counted(belief, most)))
+    variable.rest = counted(belief, base)
+
+
+@kernel
+def _find_base(cycle: Cycle, device: Device, variable: Variable) -> tuple[float, float, float]:
+    """Returns the range that the aim may ramp to, and as much of the demand as the setpoint itself may."""
+    spec, demand = device.spec, device.demand
     stride, (ramp_low, ramp_high) = stride_kw(cycle, device), ramp_range_kw(cycle, device)
     variable.want, variable.straight_until = demand.p_kw, math.inf
     if spec.max_kva < math.inf:
@@ -71,28 +110,8 @@ def _lay_path(cycle: Cycle, device: Device, variable: Variable) -> None:
         # The aim ramps on while the setpoint waits for room, or room would be made one stride at a time.
         ramp_low = clip(device.aim_kw - stride, low, ramp_low)
         ramp_high = clip(device.aim_kw + stride, ramp_high, high)
-    base = demand.base_kw = clip(wanted, ramp_low, ramp_high)
-
-    if not demand.commands_p:
-        low, high = min(base, this_cycle_kw), max(base, this_cycle_kw)
-    elif demand.policy != Policy.CORRECT and not demand.pooled:
-        ramp_low = ramp_high = base  # moved only once the others have no room left
-    if spec.level_count:
-        ramp_low, ramp_high = min(base, last_kw), max(base, last_kw)  # no new stage while others can help
-    relief = _relief_kw(device)
-    least, most = min(low, relief), max(high, relief)
-    if not demand.commands_p:
-        low, high = least, most
-    demand.least_kw, demand.most_kw = least, most
-    demand.sheds_to_kw = most if device.power.fresh else -math.inf
-    ramp_low, ramp_high = clip(ramp_low, low, high), clip(ramp_high, low, high)
-
-    if not device.power.fresh:
-        pin(variable, device.power.value)
-        return
-    path = variable.path
-    path[0], path[1], path[2] = counted(belief, least), counted(belief, low), counted(belief, ramp_low)
-    path[3], path[4], path[5] = counted(belief, ramp_high), counted(belief, high), counted(belief, most)
+    demand.base_kw = clip(wanted, ramp_low, ramp_high)
+    return ramp_low, ramp_high, this_cycle_kw
 
 
 @kernel
@@ -123,48 +142,3 @@ def _lay_circle(device: Device, variable: Variable, stride: float) -> None:
 def reactive_kvar(variable: Variable, p_kw: float) -> float:
     room = other_leg(variable.radius, p_kw)
     return clip(clip(variable.q_want, variable.q_low, variable.q_high), -room, room)
-
-
-@kernel
-def find_nearest_levels(
-    devices: Table[Device], nodes: Table[Node], variables: Table[Variable], now_s: float
-) -> None:
-    """The nearest point, with staged loads rounded outward one at a time, so that few are interrupted."""
-    for node in nodes:
-        node.asked_kw = math.nan  # summed only if a verdict needs it
-    for _ in range(2 * len(devices) + 1):
-        find_nearest(variables, nodes)
-        chosen, largest_kw, any_staged = NONE, ROUNDING_KW, False
-        for index, device in enumerate(devices):
-            any_staged |= device.spec.level_count > 0
-            if device.spec.level_count and variables[index].moved_by != NONE:
-                shift_kw = abs(variables[index].at - counted(device.belief, device.demand.base_kw))
-                if shift_kw > largest_kw:
-                    chosen, largest_kw = index, shift_kw
-        if chosen != NONE:
-            device, variable = devices[chosen], variables[chosen]
-            if _blame_mover(device, variable, nodes, variables) > 0:
-                _fix_level(device, variable, level_at_or_below(device, variable.at))
-            else:
-                _fix_level(device, variable, level_at_or_above(device, variable.at))
-                device.staging.forced = True
-        elif not (any_staged and _hold_back_releases(devices, variables, now_s)):
-            return
-
-
-@kernel
-def _hold_back_releases(devices: Table[Device], variables: Table[Variable], now_s: float) -> bool:
-    any_held = False
-    for index, device in enumerate(devices):
-        demand, last_kw = device.demand, device.output.p_kw
-        is_release = device.spec.level_count > 0 and demand.base_kw < last_kw <= demand.sheds_to_kw
-        if is_release and must_dwell(device, now_s):
-            _fix_level(device, variables[index], last_kw)
-            device.staging.forced = any_held = True
-    return any_held
-
-
-@kernel
-def _fix_level(device: Device, variable: Variable, level_kw: float) -> None:
-    device.demand.base_kw = device.demand.least_kw = device.demand.most_kw = level_kw
-    pin(variable, counted(device.belief, level_kw))

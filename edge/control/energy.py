@@ -14,13 +14,18 @@ _SHADE_OF_RATING = 0.02
 
 
 @kernel
+def end_of_day_ms(now_ms: int) -> int:
+    return (now_ms // _DAY_MS + 1) * _DAY_MS
+
+
+@kernel
 def has_energy_left(plan: Plan, term: Term, days: Table[Day], index: int, now_ms: int) -> bool:
     """If not, leaves the verdict in the term."""
     cap_kwh, used_kwh = term.cap_kwh, term.used_kwh
     if used_kwh < cap_kwh and plan.first_day != NONE:
         day = days[plan.first_day + index]
         if now_ms >= day.until_ms:
-            day.until_ms, day.used_kwh = (now_ms // _DAY_MS + 1) * _DAY_MS, 0.0
+            day.until_ms, day.used_kwh = end_of_day_ms(now_ms), 0.0
         cap_kwh, used_kwh = day.cap_kwh, day.used_kwh
     if used_kwh < cap_kwh:
         return True

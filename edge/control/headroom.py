@@ -11,8 +11,10 @@ import math
 from edge.control.belief import counted
 from edge.control.claims import claim, clear_claims, note_passed_limits, present_kw, settle_claims
 from edge.control.image import Cycle, Device, Node, Rule
-from edge.control.kernel import ROUNDING_KW, clip, kernel
+from edge.control.kernel import FALLS, RISES, ROUNDING_KW, clip, kernel
 from edge.control.nearest import Variable
+from edge.control.network.image import Net
+from edge.control.network.pacing import pace, start_from_here, start_reactive
 from edge.control.records import Table
 from edge.control.verdicts import rule_on_node
 
@@ -21,11 +23,11 @@ _TRADE_OF_RATING = 0.05
 
 @kernel
 def hand_out_headroom(
-    cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables: Table[Variable]
+    cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables: Table[Variable], net: Net | None
 ) -> None:
     """Sets `found`: from the last setpoint toward the nearest point, and from there toward the full cap."""
     clear_claims(nodes)
-    any_beyond_reach = any_nimble = False
+    any_beyond_reach = False
     for index, device in enumerate(devices):
         variable, start_kw, goal_kw = variables[index], variables[index].at, variables[index].at
         if device.power.fresh:
@@ -34,20 +36,32 @@ def hand_out_headroom(
             goal_kw = counted(device.belief, _ramped(device, goal_kw))
         claim(device, variable, nodes[device.spec.node], start_kw, goal_kw)
         any_beyond_reach |= counted(device.belief, device.demand.base_kw) != device.demand.base_kw
-        any_nimble |= device.spec.nimble
-    waiting_directions = settle_claims(devices, nodes, variables, relieving=True)
+        if net is not None:
+            net.levers[index].start = start_kw
+    waiting = settle_claims(devices, nodes, variables, relieving=True)
     note_passed_limits(cycle, nodes)
-    if waiting_directions < 2:
+    if net is not None:
+        start_reactive(devices, variables, net)
+        waiting |= pace(cycle, devices, variables, net, relieving=True)
+    if waiting != RISES | FALLS:
         cycle.unlocked_s = cycle.now_s
     elif cycle.past_export or cycle.past_import:
         _trade_places(devices, variables, math.inf)
     elif cycle.now_s >= cycle.unlocked_s + cycle.longest_settling_s:
         cycle.unlocked_s = cycle.now_s
         _trade_places(devices, variables, _TRADE_OF_RATING)
-    if any_nimble:
-        _stand_in(devices, nodes, variables)
+
+    if net is not None and (cycle.any_nimble or any_beyond_reach):
+        start_from_here(variables, net)
+    stood_in = cycle.any_nimble and _stand_in(devices, nodes, variables)
+    if net is not None and stood_in:
+        net.clear = not net.modelled
+        pace(cycle, devices, variables, net, relieving=False)
+        start_from_here(variables, net)
     if any_beyond_reach:
         _raise_caps(devices, nodes, variables)
+        if net is not None:
+            pace(cycle, devices, variables, net, relieving=False)
 
 
 @kernel
@@ -65,7 +79,9 @@ def _trade_places(devices: Table[Device], variables: Table[Variable], most_of_ra
 
 
 @kernel
-def _stand_in(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
+def _stand_in(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> bool:
+    """Returns whether any device was needed."""
+    any_needed = False
     for variable in variables:
         variable.goal = variable.found
     for index, node in enumerate(nodes):
@@ -78,6 +94,7 @@ def _stand_in(devices: Table[Device], nodes: Table[Node], variables: Table[Varia
                 spare_kw += _spare_kw(device, variables[member], side)
             excess_kw = sum_kw - (node.high_kw if side > 0 else -node.low_kw)
             if excess_kw > ROUNDING_KW and spare_kw > 0:
+                any_needed = True
                 for member in range(node.first, node.end):
                     verdict, variable = devices[member].output.verdict, variables[member]
                     retreat_kw = min(excess_kw / spare_kw, 1.0) * _spare_kw(devices[member], variable, side)
@@ -89,6 +106,7 @@ def _stand_in(devices: Table[Device], nodes: Table[Node], variables: Table[Varia
         variable = variables[index]
         claim(device, variable, nodes[device.spec.node], variable.found, variable.goal)
     settle_claims(devices, nodes, variables, relieving=False)
+    return any_needed
 
 
 @kernel

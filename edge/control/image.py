@@ -33,6 +33,9 @@ class Cause(IntEnum):
     READING_LOST = 3
     METER_LOST = 4
     NO_PLAN = 5
+    DE_ENERGISED = 6
+    POSITION_LOST = 7
+    NETWORK_LOOPED = 8
 
 
 class Policy(IntEnum):
@@ -58,13 +61,28 @@ class Rule(IntEnum):
     EXPORT_HEADROOM = 12
     IMPORT_HEADROOM = 13
     STAGE_DWELL = 14
+    FREQUENCY = 15
+    MIN_INTERVAL = 16
+    MIN_ON_TIME = 17
+    MIN_OFF_TIME = 18
+    OPERATIONS = 19
+    MOVING = 20
+    OVERVOLTAGE = 21
+    UNDERVOLTAGE = 22
+    CURRENT = 23
+    HOT_SPOT = 24
+    TOP_OIL = 25
+    NO_FLOW = 26
+    LOOP = 27
+    NO_CORRECTION = 28
+    NO_MODEL = 29
 
 
 class Verdict(Record):
     rule: Small
     policy: Small  # what was done about it
     plan: Small
-    node: Small  # where the limit applies; NONE for the device itself
+    node: Small  # where the limit applies: by rule a node, a bus or a branch; NONE for the device itself
     limit: float
     value: float
 
@@ -181,6 +199,26 @@ class Staging(Record):
     dwell_s: float  # how long the room must last
 
 
+class Restraint(Record):
+    """Why a device may have to wait, and what it has done so far."""
+
+    off_kw: float
+    least_on_kw: float  # how far from `off_kw` a device stays while it may not be switched off
+    min_interval_s: float
+    min_on_s: float
+    min_off_s: float
+    max_operations: float
+    longest_turn_s: float
+    droop_kw_per_hz: float
+
+    on_side: float  # of `off_kw`: 1 or -1; 0 while it is off, and NaN before the first cycle
+    switched_s: float
+    operations: int
+    day_until_ms: int
+    turn_ends_s: float
+    held_kw: float  # where the present frequency excursion found it
+
+
 class Output(Record):
     p_kw: float  # NaN until the first cycle, unless a restart handed it over
     q_kvar: float
@@ -202,10 +240,12 @@ class Device(Record):
     curve: Curve
     aim_kw: float  # the last nearest point, which the setpoint may have yet to reach; or NaN
     changed_s: float
+    dead: bool  # the switches have cut it off
     may_be_shed: bool  # a load that an earlier run may have left curtailed
     unbooked_s: float  # time since energy was last saved, before a restart
     belief: Belief
     staging: Staging
+    restraint: Restraint
     levels_kw: Annotated[Floats, (float, MAX_STAGES + 2)]
     curve_times_s: Annotated[Floats, (float, MAX_CURVE_POINTS)]
     curve_shares: Annotated[Floats, (float, MAX_CURVE_POINTS)]
@@ -232,6 +272,7 @@ class Node(Record):
     high_kw: float
     asked_kw: float
     excess_kw: float  # by how much nothing that the checker may do meets the limit
+    pull: float  # that last met a limit here, against a grip
     rise: Claims
     fall: Claims
 
@@ -242,19 +283,32 @@ class Cycle(Record):
     stopped: bool
     clock_trusted: bool
     meter_reading: Reading
+    frequency_hz: float
 
     period_s: float
     meter_stale_after_s: float
     meter_range_kw: float
-    has_grid_limits: bool
+    needs_meter: bool
+    any_nimble: bool
+    any_staged: bool
+    any_timed: bool
     longest_settling_s: float
+    nominal_hz: float  # 0 if frequency is not watched
+    deadband_hz: float
+    max_moving: Small  # 0 for any number
 
     previous_s: float
     elapsed_s: float
+    hindrance: Small  # what keeps every device from its plan
     past_export: bool  # of any node, right now
     past_import: bool
     unlocked_s: float  # when rises and falls were last not waiting for each other
     meter: Signal
+    frequency: Signal
+    excursion_hz: float  # beyond the deadband
+    excursion_is_new: bool
+    anyone_waits: bool  # for a turn to move
+    next_mover: Small
     base_kw: float  # the meter less the devices: all that the gateway does not control
     device_sums: Window
 

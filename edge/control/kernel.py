@@ -7,7 +7,9 @@ from typing import TypeVar
 F = TypeVar("F", bound=Callable[..., object])
 
 FUNCTIONS: list[Callable[..., object]] = []
+INLINED: list[Callable[..., object]] = []
 NONE = -1
+RISES, FALLS = 1, 2  # as bits
 ROUNDING_KW = 1e-6
 
 
@@ -15,6 +17,12 @@ def kernel(function: F) -> F:
     """Only notes the function, so that importing the kernel's source does not import Numba."""
     FUNCTIONS.append(function)
     return function
+
+
+def inlined_kernel(function: F) -> F:
+    """For work on one element that takes a whole table, which is otherwise the sign of a loop."""
+    INLINED.append(function)
+    return kernel(function)
 
 
 @kernel

@@ -56,6 +56,7 @@ def choose(
     clear_verdict(output.verdict)
     clear_verdict(output.fallback)
     output.cause = _hindrance(cycle, device)
+    output.cause = output.cause or cycle.hindrance
     if output.cause != Cause.NONE:
         _go_without_plan(device)
         return
@@ -92,9 +93,11 @@ def _hindrance(cycle: Cycle, device: Device) -> int:
         return Cause.STOPPED
     if not cycle.clock_trusted:
         return Cause.CLOCK_UNTRUSTED
+    if device.dead:
+        return Cause.DE_ENERGISED
     if not device.power.usable or (device.spec.kind == Kind.BATTERY and not device.soc.usable):
         return Cause.READING_LOST
-    if cycle.has_grid_limits and not cycle.meter.usable:
+    if cycle.needs_meter and not cycle.meter.usable:
         return Cause.METER_LOST
     return Cause.NONE
 

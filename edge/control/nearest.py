@@ -26,6 +26,8 @@ _PRECISION = 1e-12
 class Variable(Record):
     want: float
     weight: float
+    rest: float  # where it is if no limit moves it
+    grip: float  # what a pull must overcome to move it from there
     low: float  # the stretch of the path that is being searched
     high: float
     straight_until: float  # beyond this size, the kVA circle trades active against reactive power
@@ -51,13 +53,15 @@ def set_path(variable: Variable, stops: tuple[float, float, float, float, float,
 @kernel
 def pin(variable: Variable, value: float) -> None:
     set_path(variable, (value, value, value, value, value, value))
+    variable.rest = value
 
 
 @kernel
 def bend(variable: Variable, aim: float) -> tuple[float, float]:
     """The active power of the point nearest to (aim, q_want) inside the kVA circle, and its slope in aim."""
     if abs(aim) <= variable.straight_until:
-        return aim, 1.0
+        shift, grip = aim - variable.rest, variable.grip
+        return (variable.rest, 0.0) if abs(shift) < grip else (aim - math.copysign(grip, shift), 1.0)
     length = math.sqrt(aim * aim + variable.q_want * variable.q_want)
     radial_q = variable.q_want * variable.radius / length
     q = clip(radial_q, variable.q_low, variable.q_high)
@@ -67,7 +71,7 @@ def bend(variable: Variable, aim: float) -> tuple[float, float]:
 
 @kernel
 def _pull_to(variable: Variable, value: float) -> float:
-    aim = value
+    aim = value + math.copysign(variable.grip, value - variable.rest)
     if abs(value) > variable.straight_until:
         q = max(other_leg(variable.radius, value), _PRECISION * variable.radius)
         aim = value * max(abs(variable.q_want) / q, 1.0)
@@ -75,7 +79,7 @@ def _pull_to(variable: Variable, value: float) -> float:
 
 
 @kernel
-def spread(variables: Table[Variable], total: float, pull: float, precision: float) -> None:
+def spread(variables: Table[Variable], total: float, pull: float, precision: float) -> float:
     """Sets `found` to the nearest point that sums to the total, which `low` and `high` must allow.
 
     Newton's method, from the given pull, lands on the answer as soon as it is on the right straight piece.
@@ -89,12 +93,13 @@ def spread(variables: Table[Variable], total: float, pull: float, precision: flo
             excess += found
             slope += gain * variable.weight * (found == free)
         if abs(excess) <= precision:
-            return
+            break
         too_little, too_much = (too_little, pull) if excess > 0 else (pull, too_much)
         pull = pull - excess / slope if slope > 0 else math.nan
         if not too_little < pull < too_much or (attempt >= _NEWTON_ROUNDS and attempt % 2 == 0):
             least, most = _range_of_pull(variables)
             pull = (max(too_little, least) + min(too_much, most)) / 2
+    return pull
 
 
 @kernel
@@ -108,7 +113,7 @@ def _range_of_pull(variables: Table[Variable]) -> tuple[float, float]:
 
 
 @kernel
-def _cut(members: Table[Variable], total: float, side: float, node: int) -> None:
+def _cut(members: Table[Variable], total: float, side: float, node: Node, index: int) -> None:
     """Ends each member's path, on one side, where together they reach the total."""
     leg = _INNER_LEG
     for _ in range(_INNER_LEG + 1):
@@ -122,7 +127,8 @@ def _cut(members: Table[Variable], total: float, side: float, node: int) -> None
             break
         leg += 1 if total > high_sum else -1
     if low_sum < total < high_sum:
-        spread(members, total, (total - wants) / weights, _PRECISION * weights)
+        pull = node.pull if members[0].grip else (total - wants) / weights
+        node.pull = spread(members, total, pull, _PRECISION * weights)
     else:
         for variable in members:
             variable.found = variable.low if total <= low_sum else variable.high
@@ -132,7 +138,7 @@ def _cut(members: Table[Variable], total: float, side: float, node: int) -> None
         else:
             variable.floor = variable.found
         if side * (variable.at - variable.found) > 0:
-            variable.at, variable.moved_by = variable.found, node
+            variable.at, variable.moved_by = variable.found, index
 
 
 @kernel
@@ -152,7 +158,7 @@ def _start(variables: Table[Variable]) -> None:
 
 
 @kernel
-def _note_excess(variables: Table[Variable], nodes: Table[Node]) -> bool:
+def note_excess(variables: Table[Variable], nodes: Table[Node]) -> bool:
     any_excess = False
     for node in nodes:
         total = sum_at(variables[node.first : node.end])
@@ -173,11 +179,10 @@ def find_nearest(variables: Table[Variable], nodes: Table[Node]) -> None:
         members = variables[node.first : node.end]
         total, node.excess_kw = sum_at(members), 0.0
         if not node.low_kw <= total <= node.high_kw:
-            _cut(
-                members, clip(total, node.low_kw, node.high_kw), 1.0 if total > node.high_kw else -1.0, index
-            )
+            side = 1.0 if total > node.high_kw else -1.0
+            _cut(members, clip(total, node.low_kw, node.high_kw), side, node, index)
             any_cut = True
-    if not any_cut or not _note_excess(variables, nodes):
+    if not any_cut or not note_excess(variables, nodes):
         return
 
     # An outer limit pushed a group past one that it had met: cut at every limit.
@@ -185,7 +190,7 @@ def find_nearest(variables: Table[Variable], nodes: Table[Node]) -> None:
     for index, node in enumerate(nodes):
         members = variables[node.first : node.end]
         if node.high_kw < math.inf:
-            _cut(members, node.high_kw, 1.0, index)
+            _cut(members, node.high_kw, 1.0, node, index)
         if node.low_kw > -math.inf:
-            _cut(members, node.low_kw, -1.0, index)
-    _note_excess(variables, nodes)
+            _cut(members, node.low_kw, -1.0, node, index)
+    note_excess(variables, nodes)

@@ -31,7 +31,7 @@ def observe(cycle: Cycle, devices: Table[Device], nodes: Table[Node]) -> None:
 
 
 @kernel
-def _watch(signal: Signal, value: float, at_s: float, stale_after_s: float, now_s: float) -> None:
+def watch(signal: Signal, value: float, at_s: float, stale_after_s: float, now_s: float) -> None:
     """`value` is NaN if it is missing or implausible."""
     signal.is_new = signal.at_s < at_s <= now_s and not math.isnan(value)
     if signal.is_new:
@@ -43,7 +43,7 @@ def _watch(signal: Signal, value: float, at_s: float, stale_after_s: float, now_
 
 
 @kernel
-def _plausible(value: float, low: float, high: float) -> float:
+def plausible(value: float, low: float, high: float) -> float:
     return value if low <= value <= high else math.nan
 
 
@@ -52,16 +52,18 @@ def _observe_device(device: Device, cycle: Cycle) -> bool:
     """Returns whether its reading has just come back."""
     spec, reading, belief, now_s = device.spec, device.reading, device.belief, cycle.now_s
     was_fresh, range_kw = device.power.fresh, _PLAUSIBLE_RATINGS * spec.rating_kw
-    _watch(
-        device.power, _plausible(reading.p_kw, -range_kw, range_kw), reading.at_s, spec.stale_after_s, now_s
-    )
+    watch(device.power, plausible(reading.p_kw, -range_kw, range_kw), reading.at_s, spec.stale_after_s, now_s)
     if math.isnan(device.output.p_kw):
         _take_over(device)
     if spec.kind == Kind.BATTERY:
-        _watch(device.soc, _plausible(reading.soc_pct, 0.0, 100.0), reading.at_s, spec.stale_after_s, now_s)
+        watch(device.soc, plausible(reading.soc_pct, 0.0, 100.0), reading.at_s, spec.stale_after_s, now_s)
         if not device.soc.is_new:
             device.soc.value -= device.output.p_kw * cycle.elapsed_s / spec.kws_per_pct
 
+    if device.dead:
+        if device.power.fresh:  # so it still takes our setpoints
+            reset_window(belief.setpoints, device.output.p_kw, device.output.p_kw, now_s)
+        device.power.value, device.power.fresh, device.power.usable = 0.0, False, False
     if not device.power.fresh:
         # The meter still sees it, so whatever it does from here on shows up in the base.
         belief.low_kw = belief.high_kw = device.power.value
@@ -93,8 +95,8 @@ def _observe_meter(cycle: Cycle, low_kw: float, high_kw: float, power_kw: float,
     as far as it must to fit the meter with some sum that the devices had within the meter's delay.
     """
     meter, reading, sums, was_fresh = cycle.meter, cycle.meter_reading, cycle.device_sums, cycle.meter.fresh
-    meter_kw = _plausible(reading.p_kw, -cycle.meter_range_kw, cycle.meter_range_kw)
-    _watch(meter, meter_kw, reading.at_s, cycle.meter_stale_after_s, cycle.now_s)
+    meter_kw = plausible(reading.p_kw, -cycle.meter_range_kw, cycle.meter_range_kw)
+    watch(meter, meter_kw, reading.at_s, cycle.meter_stale_after_s, cycle.now_s)
     if one_returned or not was_fresh:
         reset_window(sums, low_kw, high_kw, cycle.now_s)
         cycle.base_kw = meter.value - power_kw
@@ -127,7 +129,7 @@ def _reserve_for_lost(device: Device, nodes: Table[Node]) -> None:
     index = device.spec.node
     for _ in range(len(nodes)):
         node = nodes[index]
-        if index == len(nodes) - 1:
+        if index == len(nodes) - 1 or device.dead:
             break
         node.low_kw += last_kw - min(sent.low, last_kw, 0.0)
         node.high_kw -= max(sent.high, last_kw, 0.0) - last_kw

@@ -20,6 +20,23 @@ _SUBJECTS = {
     Rule.EXPORT_HEADROOM: ("the export limit", "kW at worst"),
     Rule.IMPORT_HEADROOM: ("the import limit", "kW at worst"),
     Rule.STAGE_DWELL: ("the time for which there must be room to release a stage", "s"),
+    Rule.FREQUENCY: ("the edge of the deadband", "Hz"),
+    Rule.MIN_INTERVAL: ("the least time between changes", "s"),
+    Rule.MIN_ON_TIME: ("the least time on", "s"),
+    Rule.MIN_OFF_TIME: ("the least time off", "s"),
+    Rule.OPERATIONS: ("the day's limit", "operations"),
+    Rule.MOVING: ("the most that may move at once", "devices"),
+    Rule.OVERVOLTAGE: ("the highest voltage", "pu"),
+    Rule.UNDERVOLTAGE: ("the lowest voltage", "pu"),
+    Rule.CURRENT: ("the current limit", "A"),
+    Rule.HOT_SPOT: ("the hot spot's limit", "°C within the look-ahead"),
+    Rule.TOP_OIL: ("the top oil's limit", "°C within the look-ahead"),
+}
+_SENTENCES = {
+    Rule.NO_FLOW: "the power flow does not converge, so the network could not carry these powers",
+    Rule.NO_MODEL: "the flow is unknown while a switch's position or a meter is lost",
+    Rule.LOOP: "a loop is closed that the listed ties do not allow, or for longer than max_loop_s",
+    Rule.NO_CORRECTION: "no correction was found in time, so devices went {value:.0%} of the way to zero",
 }
 
 
@@ -34,6 +51,8 @@ class Finding(NamedTuple):
     plan: Plan | None
 
     def __str__(self) -> str:
+        if self.rule in _SENTENCES:
+            return f"{self.element}: {_SENTENCES[self.rule].format(value=self.value)}"
         subject, unit = _SUBJECTS[self.rule]
         return (
             f"{self.element}: {self.value:.6g} {unit} against {subject}, {self.limit:.6g} {unit.split()[0]}"

@@ -39,7 +39,7 @@ def judge_together(cycle: Cycle, devices: Table[Device], nodes: Table[Node], pla
         for side in (1.0, -1.0):
             sum_kw = 0.0
             for device in members:
-                sum_kw += _settled_kw(device, side)
+                sum_kw += settled_kw(device, side)
             excess_kw = side * sum_kw - (node.high_kw if side > 0 else -node.low_kw)
             if excess_kw <= ROUNDING_KW:
                 continue
@@ -71,15 +71,15 @@ def _doubt_kw(cycle: Cycle, side: float) -> float:
 
 
 @kernel
-def _settled_kw(device: Device, side: float) -> float:
+def settled_kw(device: Device, side: float) -> float:
     demand, power_kw = device.demand, device.power.value
     if not device.power.fresh:
         return power_kw
     asked_kw = -side * math.inf if demand.pooled else demand.p_kw  # a pooled device gives way
-    settled_kw = attainable(device.belief, clip(asked_kw, demand.low_kw, demand.high_kw))
+    given_kw = attainable(device.belief, clip(asked_kw, demand.low_kw, demand.high_kw))
     if device.spec.kind != Kind.BATTERY and not demand.commands_p and side == device.belief.side:
-        return side * min(side * settled_kw, side * (power_kw - device.belief.bias_kw))  # what it has shown
-    return settled_kw
+        return side * min(side * given_kw, side * (power_kw - device.belief.bias_kw))  # what it has shown
+    return given_kw
 
 
 @kernel

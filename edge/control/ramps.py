@@ -14,7 +14,10 @@ _LONGEST_RAMP_CYCLES = 2.0  # a late cycle does not earn a jump
 def stride_kw(cycle: Cycle, device: Device) -> float:
     if device.output.mode == Mode.STOP:
         return math.inf
-    return device.spec.ramp_kw_per_s * min(cycle.elapsed_s, _LONGEST_RAMP_CYCLES * cycle.period_s)
+    ramping_s = min(cycle.elapsed_s, _LONGEST_RAMP_CYCLES * cycle.period_s)
+    if cycle.any_timed:  # a setpoint that may change only now and then takes longer strides
+        ramping_s = max(ramping_s, min(device.restraint.min_interval_s, cycle.now_s - device.changed_s))
+    return device.spec.ramp_kw_per_s * ramping_s
 
 
 @kernel

@@ -11,7 +11,10 @@ Small = Annotated[int, np.int32]  # the step waits for each cache line that a re
 
 
 class Record:
-    """A layout, never instantiated. `Annotated[Floats, (float, 4)]` is a field of four floats."""
+    """A layout, never instantiated. `Annotated[Floats, (float, 4)]` is a field of four floats.
+
+    A field may be a table of fixed length in the same way.
+    """
 
 
 R = TypeVar("R", bound=Record)
@@ -41,11 +44,18 @@ def fill(record: Record, **fields: object) -> None:
         record[name] = value  # type: ignore[index]
 
 
+def _element_dtype(annotation: Any) -> Any:
+    if isinstance(annotation, tuple) and issubclass(annotation[0], Record):
+        return _dtype_of(annotation[0]), annotation[1]
+    return annotation
+
+
 def _dtype_of(layout: type[Record]) -> np.dtype[Any]:
     fields: list[Any] = []
     for name, hint in get_type_hints(layout, include_extras=True).items():
+        assert not hasattr(np.record, name), f"NumPy's own attribute would hide the field {name}"
         if get_origin(hint) is Annotated:
-            fields.append((name, get_args(hint)[1]))
+            fields.append((name, _element_dtype(get_args(hint)[1])))
         else:
             fields.append((name, _dtype_of(hint) if issubclass(hint, Record) else hint))
     return np.dtype(fields, align=True)

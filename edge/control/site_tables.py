@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from edge.control import image
 from edge.control.kernel import NONE
 from edge.control.nearest import Variable
@@ -11,10 +13,11 @@ from edge.site.device import Device
 from edge.site.site import PowerLimits, Site
 
 _PLAUSIBLE_SITE_SIZES = 10.0
-_POLL_CYCLES = 2  # one for a setpoint to go out, one for its effect to be read
+POLL_CYCLES = 2  # one for a setpoint to go out, one for its effect to be read
 # Power that tapers with the energy left, but acts late, overshoots unless the taper is e times the delay.
 _LOOK_AHEAD_DELAYS = 3.0
 _NIMBLE_FACTOR = 3.0
+_LEAST_ON_OF_RATING = 0.05
 # Slack and probe, as shares of the rating. A battery's probe must clear the dead band around zero.
 _BATTERY_MARGINS = (0.02, 0.05)
 _CAP_MARGINS = (0.0025, 0.0025)
@@ -27,15 +30,25 @@ class SiteTables:
         self.cycles = new_table(image.Cycle, 1)
         self.devices = new_table(image.Device, len(site.controlled))
         self.nodes = new_table(image.Node, len(site.groups) + 1)
-        self.variables = new_table(Variable, len(site.controlled))
 
         nested = {member for group in site.groups.values() for member in group.members}
         outermost = [name for name in (*site.groups, *site.controlled) if name not in nested]
         self._add_node(site, GRID, site.grid or PowerLimits(), outermost)
-        self.variables["weight"][:] = self.devices["spec"]["rating_kw"]
+        specs = self.devices["spec"]
+        # On a network, reactive power is a variable of its own.
+        self.reactive_devices = np.flatnonzero(specs["max_kva"] < math.inf).tolist() if site.network else []
+        self.variables = new_table(Variable, len(specs) + len(self.reactive_devices))
+        self.variables["weight"][:] = [*specs["rating_kw"], *specs["rating_kw"][self.reactive_devices]]
+        self.variables["straight_until"][:] = math.inf
+        self.counted_restraints = {
+            name: device.restraint
+            for name, device in zip(self.device_names, self.devices, strict=True)
+            if site.devices[name].max_operations_per_day
+        }
         spans_s = self.devices["belief"]["setpoints"]["span_s"]
         longest_s = self.cycles[0].longest_settling_s = spans_s.max(initial=0)
-        self.devices["spec"]["nimble"][:] = _NIMBLE_FACTOR * spans_s <= longest_s
+        specs["nimble"][:] = _NIMBLE_FACTOR * spans_s <= longest_s
+        fill(self.cycles[0], any_nimble=specs["nimble"].any(), any_staged=specs["level_count"].any())
         _fill_cycle(self.cycles[0], site)
 
     def _add_node(self, site: Site, name: str, limits: PowerLimits, members: list[str]) -> int:
@@ -52,6 +65,7 @@ class SiteTables:
         for member in members:
             if member not in site.groups:
                 _fill_device(self.devices[len(self.device_names)], site.devices[member], index, site.cycle_s)
+                _fill_restraint(self.devices[len(self.device_names)].restraint, site.devices[member], site)
                 self.device_names.append(member)
         fill(
             self.nodes[index],
@@ -65,18 +79,48 @@ class SiteTables:
 
 
 def _fill_cycle(cycle: image.Cycle, site: Site) -> None:
-    fill(cycle, period_s=site.cycle_s, previous_s=math.nan)
+    fill(cycle, period_s=site.cycle_s, previous_s=math.nan, max_moving=site.max_moving or 0)
+    cycle.any_timed = any(
+        device.min_interval_s or device.min_on_s or device.min_off_s or device.max_operations_per_day
+        for device in site.controlled.values()
+    )
+    if site.frequency:
+        fill(cycle, nominal_hz=site.frequency.nominal_hz, deadband_hz=site.frequency.deadband_hz)
+    cycle.frequency.at_s = cycle.frequency.usable_from_s = -math.inf
     cycle.meter.at_s = cycle.meter_reading.at_s = cycle.meter.usable_from_s = -math.inf
-    cycle.device_sums.span_s = _POLL_CYCLES * site.cycle_s
+    cycle.device_sums.span_s = POLL_CYCLES * site.cycle_s
     if site.grid is None:
         return
     meter, limits_kw = site.devices[site.grid.meter], (site.grid.max_export_kw, site.grid.max_import_kw)
     cycle.device_sums.span_s += meter.settle_s
     cycle.meter_stale_after_s = meter.stale_after_s
-    cycle.has_grid_limits = limits_kw != (None, None)
+    cycle.needs_meter = limits_kw != (None, None) or site.network is not None
     # Only an import limit says how much the loads that the gateway does not know might draw.
     size_kw = sum(filter(None, limits_kw)) + sum(device.rating_kw for device in site.controlled.values())
     cycle.meter_range_kw = 1e7 if site.grid.max_import_kw is None else _PLAUSIBLE_SITE_SIZES * size_kw
+
+
+def _fill_restraint(row: image.Restraint, device: Device, site: Site) -> None:
+    off_kw, span_kw = device.max_kw if device.kind == "load" else 0.0, device.max_kw - device.min_kw
+    droop_hz = (
+        device.droop_pct / 100 * site.frequency.nominal_hz
+        if device.droop_pct and site.frequency
+        else math.inf
+    )
+    fill(
+        row,
+        off_kw=off_kw,
+        least_on_kw=off_kw - device.levels_kw[-2]
+        if device.levels_kw
+        else _LEAST_ON_OF_RATING * device.rating_kw,
+        min_interval_s=device.min_interval_s,
+        min_on_s=device.min_on_s,
+        min_off_s=device.min_off_s,
+        max_operations=device.max_operations_per_day or math.inf,
+        longest_turn_s=span_kw / device.ramp_kw_per_s + device.settle_s,
+        droop_kw_per_hz=device.rating_kw / droop_hz,
+        on_side=math.nan,
+    )
 
 
 def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -> None:
@@ -84,7 +128,7 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
     registers = (device.profile.points["p_kw"], device.profile.controls.p_kw)
     step_kw = sum(abs(register.scale) for register in registers if register and register.type != "f32")
     largest_kvar = max(-device.min_kvar, device.max_kvar)
-    delay_s = device.settle_s + device.stale_after_s + _POLL_CYCLES * cycle_s
+    delay_s = device.settle_s + device.stale_after_s + POLL_CYCLES * cycle_s
     look_ahead_s = max(_LOOK_AHEAD_DELAYS * delay_s, device.rating_kw / device.ramp_kw_per_s)
     kws_per_pct = device.capacity_kwh * 3600 / 100
     fill(
@@ -119,7 +163,7 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
     for signal in (row.power, row.soc):
         signal.at_s = signal.usable_from_s = -math.inf
     # A device that has never answered may be doing anything.
-    span_s = device.settle_s + _POLL_CYCLES * cycle_s
+    span_s = device.settle_s + POLL_CYCLES * cycle_s
     fill(row.belief.setpoints, span_s=span_s, low=device.min_kw, high=device.max_kw)
     fill(row.output, p_kw=math.nan, plan=NONE, mode=image.Mode.SAFE, following=True)
     row.reading.at_s = row.changed_s = row.staging.released_s = -math.inf

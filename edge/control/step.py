@@ -1,19 +1,29 @@
-"""The control path, from top to bottom."""
+"""The control path, from top to bottom. A site with no network has no `net`, and Numba drops those parts."""
 
 import math
 
 from edge.control.bounds import bound_by_device, bound_by_permit
 from edge.control.correction import correct, reactive_kvar
 from edge.control.energy import book_energy
+from edge.control.frequency import watch_frequency
 from edge.control.headroom import hand_out_headroom, take_setpoint
-from edge.control.image import Cycle, Day, Device, Node, Plan, Policy, Term
+from edge.control.image import Cause, Cycle, Day, Device, Node, Plan, Policy, Term
 from edge.control.kernel import NONE, kernel
 from edge.control.ladder import choose, follow_curve, look_up_steps
 from edge.control.nearest import Variable
+from edge.control.network.afterwards import judge_afterwards
+from edge.control.network.blame import judge_on_network
+from edge.control.network.image import Net
+from edge.control.network.layout import follow_switches
+from edge.control.network.levers import put_out_reactive
+from edge.control.network.metering import tie_to_meters
+from edge.control.network.relief import correct_on_network
 from edge.control.observe import observe
 from edge.control.policy import fall_back, judge_band, judge_together, reject_if_asked
 from edge.control.records import Floats, Table
 from edge.control.stages import note_stage
+from edge.control.switching.image import Switchgear
+from edge.control.switching.interlocks import judge_operation
 from edge.control.totals import hold_total
 from edge.control.tracking import track
 
@@ -28,16 +38,31 @@ def step(
     terms: Table[Term],
     days: Table[Day],
     values: Floats,
+    net: Net | None = None,
+    gear: Switchgear | None = None,
 ) -> None:
-    cycle = cycles[0]
+    """`variables` has one for each device, and with a network one more for each reactive power."""
+    cycle, active = cycles[0], variables[: len(devices)]
     cycle.elapsed_s = cycle.period_s if math.isnan(cycle.previous_s) else cycle.now_s - cycle.previous_s
-    cycle.previous_s = cycle.now_s
+    cycle.previous_s, cycle.hindrance = cycle.now_s, Cause.NONE
+    if cycle.nominal_hz:
+        watch_frequency(cycle)
+    if net is not None:
+        follow_switches(cycle, devices, net)
     observe(cycle, devices, nodes)
+    if net is not None:
+        tie_to_meters(cycle, devices, net)
+        if gear is not None and gear.operations[0].asked:
+            judge_operation(gear, cycle.now_s)
+            if gear.operations[0].cleared and gear.operations[0].switch != NONE:
+                judge_afterwards(cycle, devices, net, gear.operations[0])
 
     look_up_steps(plans, values, cycle.now_ms)
     for _ in range(len(plans) * len(devices) + 1):  # each further round follows a plan that fell
         if not _take_requests(cycle, devices, nodes, plans, terms, days, values):
             break
+        if net is not None:
+            judge_on_network(devices, net)
         judge_together(cycle, devices, nodes, plans)
         if not fall_back(devices, plans, terms, cycle.now_ms):
             break
@@ -46,16 +71,21 @@ def step(
         follow_curve(device, cycle.now_s)
     for rank in range(len(plans) - 1, -1, -1):
         if plans[rank].has_band:
-            track(cycle, plans[rank], rank, devices, nodes, variables)
+            track(cycle, plans[rank], rank, devices, nodes, active)
     for rank, plan in enumerate(plans):
         if plan.total_holder == rank:
-            hold_total(cycle, devices, plans, rank, variables)
+            hold_total(cycle, devices, plans, rank, active)
 
-    correct(cycle, devices, nodes, variables)
-    hand_out_headroom(cycle, devices, nodes, variables)
+    if net is None:
+        correct(cycle, devices, nodes, variables)
+    else:
+        correct_on_network(cycle, devices, nodes, variables, net)
+    hand_out_headroom(cycle, devices, nodes, variables, net)
     for index, device in enumerate(devices):
         _put_out(cycle, device, variables[index])
         book_energy(cycle, device, index, plans, terms, days)
+    if net is not None:
+        put_out_reactive(devices, variables, net)
 
 
 @kernel

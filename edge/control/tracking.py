@@ -7,9 +7,9 @@ Batteries go first. PV is curtailed, or a load shed, only when they have no room
 import math
 
 from edge.control.belief import attainable
-from edge.control.correction import find_nearest_levels, fit_range_to_levels
 from edge.control.image import Cycle, Device, Kind, Node, Plan
 from edge.control.kernel import ROUNDING_KW, clip, kernel
+from edge.control.levels import find_nearest_levels, fit_range_to_levels
 from edge.control.nearest import Variable, pin, set_path, sum_at
 from edge.control.records import Table
 from edge.control.verdicts import clear_verdict
@@ -37,7 +37,7 @@ def track(
     site_low_kw, site_high_kw = grid.low_kw, grid.high_kw
     grid.low_kw = clip(_permitted(plan, plan.band_low_kw) - offset_kw, site_low_kw, site_high_kw)
     grid.high_kw = clip(_permitted(plan, plan.band_high_kw) - offset_kw, site_low_kw, site_high_kw)
-    find_nearest_levels(devices, nodes, variables, cycle.now_s)
+    find_nearest_levels(cycle, devices, nodes, variables)
     for index, device in enumerate(devices):
         if _serves(device, rank):
             device.demand.p_kw = variables[index].at
@@ -72,7 +72,7 @@ def _lay_path(device: Device, variable: Variable, serves: bool) -> None:
     fit_range_to_levels(device)
     variable.want = demand.base_kw = clip(demand.p_kw, demand.low_kw, demand.high_kw)
     low, high = attainable(belief, demand.low_kw), attainable(belief, demand.high_kw)
-    rest = attainable(belief, variable.want)
+    rest = variable.rest = attainable(belief, variable.want)
     if not serves:
         pin(variable, rest)
     elif device.spec.kind == Kind.BATTERY:

@@ -25,6 +25,16 @@ def clear_verdict(verdict: Verdict) -> None:
 
 
 @kernel
+def copy_finding(source: Verdict, target: Verdict) -> None:
+    target.rule, target.node, target.limit, target.value = (
+        source.rule,
+        source.node,
+        source.limit,
+        source.value,
+    )
+
+
+@kernel
 def copy_verdict(source: Verdict, target: Verdict) -> None:
-    target.rule, target.policy, target.plan = source.rule, source.policy, source.plan
-    target.node, target.limit, target.value = source.node, source.limit, source.value
+    copy_finding(source, target)
+    target.policy, target.plan = source.policy, source.plan

@@ -1,12 +1,45 @@
-"""The records of a network."""
+"""The records of a network. Power is positive into it, and `_s` times are monotonic."""
 
-from edge.control.records import Record, Small
+from enum import IntEnum
+from typing import Annotated
+
+from edge.control.image import Signal, Verdict
+from edge.control.records import Floats, Record, Small, Table
+from edge.control.window import Window
+from edge.site.assembly import MAX_ELEMENTS
+
+BASE_KVA = 1000.0
+MAX_ROWS = 32
+HORIZONS = 4
+TIERS = 4
+_JUNCTIONS = MAX_ELEMENTS + 1  # a loop is cut open by doubling one
+_LEVERS = MAX_ELEMENTS  # two for each device at most
+
+
+class Limit(IntEnum):
+    """What is held at each junction."""
+
+    CURRENT = 0  # in the branch that feeds it
+    HIGH_VOLTAGE = 1
+    LOW_VOLTAGE = 2
+
+
+class Quantity(IntEnum):
+    VOLTAGE = 0
+    CURRENT = 1
+    REACTIVE = 2  # at the connection point
+    AMBIENT = 3
+    TOP_OIL = 4
 
 
 class Bus(Record):
     shunt_pu: complex
-    injection_pu: complex
+    typical_pu: complex  # what the gateway does not control
     source_pu: float  # the voltage that the outside grid holds here, or 0
+    min_pu: float
+    max_pu: float
+    size_pu: float  # its part in what the typical powers leave unexplained
+    excess_before: float  # a switch moves
 
     merged_into: Small  # one of the buses that closed switches join it to stands for them all
     junction: Small  # NONE while it is dead
@@ -17,16 +50,35 @@ class Switch(Record):
     first_bus: Small
     second_bus: Small
     closed: bool
+    is_tie: bool
+    closed_tie: bool
+
+
+class Contact(Record):
+    """What is heard of a switch that is a device."""
+
+    position: float
+    at_s: float
+    known_until_s: float
+    travels_until_s: float
+    stale_after_s: float
+    travel_s: float
+    switch: Small
 
 
 class Branch(Record):
-    """A pi section, behind an ideal transformer at its first end."""
+    """A pi section, behind an ideal transformer at its first end. Pairs are by end."""
 
     first_bus: Small
     second_bus: Small
     ratio: float
     series_pu: complex
     shunt_pu: complex  # at each end
+    ratings_pu: Annotated[Floats, (float, 2)]
+    base_a: Annotated[Floats, (float, 2)]
+    heat: Small  # NONE without a thermal model
+    offset_pu: float  # by how much more current its meter shows than the model
+    excess_before: float
 
     after_first: Small  # the next branch end at the same bus
     after_second: Small
@@ -34,20 +86,224 @@ class Branch(Record):
 
 
 class Junction(Record):
-    """A live bus, or several that are merged. Each comes after the one that feeds it."""
+    """A live bus, or several that are merged, and the branch that feeds it. Each comes after its parent."""
 
     parent: Small  # NONE at a source
-    bus: Small
+    branch: Small
     gain: float  # voltage = gain * the parent's voltage - series_pu * current
     series_pu: complex
     shunt_pu: complex
+    idle_pu: float  # its voltage with no current anywhere
+    bus: Small
+    far_end: Small  # which end of the branch it is at
+    source_bus: Small
+
+
+class Station(Record):
+    """What the rules know of the junction with the same index."""
+
+    base_pu: complex  # what the gateway does not control, scaled to the grid meter
+    typical_pu: complex
+    size_pu: float
+    min_pu: float
+    max_pu: float
+    low_offset_pu: float  # what the meters add to the model's voltage
+    high_offset_pu: float
+    near_shunt_pu: complex  # of its branch, at the parent's end
+    far_shunt_pu: complex
+    near_limit_pu: float
+    far_limit_pu: float
+    excess: Annotated[Floats, (float, len(Limit))]  # per unit of voltage, or as a share of the rating
+    per_rating: float
+    min_bus: Small
+    max_bus: Small
+    metered: bool
+    outdone: bool  # by a neighbour that is further past the same limit
+
+
+class Phasors(Record):
+    """A junction in one flow."""
+
     injection_pu: complex
     voltage_pu: complex
     current_pu: complex  # into it, for itself and all beyond
-    beyond_pu: complex
 
 
 class Topology(Record):
     junction_count: Small
+    loop_count: Small
     loop_branch: Small  # one that closes a loop, or joins two sources; else NONE
     doubled_source: Small  # the bus of a source that switches join to another; else NONE
+    cut_end: Small  # the junction that `loop_branch` feeds, a double of `cut_from`; else NONE
+    cut_from: Small
+    loop_pu: complex  # the impedance around the loop
+
+
+class Pair(Record):
+    """Two flows: with every device at the low end of a range, and at the high end."""
+
+    converged: bool
+    collapse_side: float  # 1 if it failed for too much export, -1 for import
+    low: Annotated[Table[Phasors], (Phasors, _JUNCTIONS)]
+    high: Annotated[Table[Phasors], (Phasors, _JUNCTIONS)]
+
+
+class Lever(Record):
+    """The active or the reactive power of a device, in kW or kvar. It has the index of its variable."""
+
+    junction: Small
+    owner: Small  # the device
+    bus: Small
+    moved_by: Small  # a group
+    reactive: bool
+    present_low: float  # its true power right now lies between these two
+    present_high: float
+    over: float  # how much more, and less, than it is counted for it may give
+    under: float
+    low: float  # the range that is being tried
+    high: float
+    start: float  # its setpoint, as far as it may stay
+    move: float
+    withheld: float  # the share of that
+    want: float  # its variable's own, while the correction borrows these
+    straight_until: float
+    request: float  # as far as it has ramped
+    asked: float  # once it has ramped all the way
+    centre: float  # of the present solve
+    last_at: float  # where the last cycle's correction put it
+    last_side: float  # of its request: 1, -1, or 0 if it was left alone
+
+
+class Gauge(Record):
+    """One measurement that the model is tied to."""
+
+    reading: float
+    at_s: float
+    quantity: Small
+    bus: Small  # NONE if it has no place
+    element: Small  # a branch or a heat record
+    end: Small
+    scale: float
+    low: float  # what is plausible, once scaled
+    high: float
+    stale_after_s: float
+    signal: Signal
+    offset: float
+    tied: bool
+    modelled: Window
+
+
+class Horizon(Record):
+    """What would be left of each temperature's distance from its steady value, so far ahead."""
+
+    oil: float
+    winding: float
+    flow: float
+
+
+class Heat(Record):
+    """A transformer after IEC 60076-7. The hot spot is top_oil_c + winding_k - flow_k."""
+
+    branch: Small
+    rated_pu: float
+    oil_exponent: float
+    winding_exponent: float
+    k21: float
+    top_oil_rise_k: float
+    loss_ratio: float
+    hot_spot_gradient_k: float
+    oil_s: float  # time constants
+    winding_s: float
+    flow_s: float
+    max_hot_spot_c: float
+    max_top_oil_c: float
+    most_load: float
+    horizons: Annotated[Table[Horizon], (Horizon, HORIZONS)]
+
+    ambient_c: float
+    measured_oil_c: float  # NaN without a sensor
+    top_oil_c: float  # minus infinity until it is known
+    winding_k: float
+    flow_k: float
+    load: float  # current over rated current
+    allowed_load: float
+    unaccounted_s: float
+    history_unknown: bool
+
+
+class Row(Record):
+    """A limit that is in play, as a straight line: the sum of gain * power must stay under `bound`."""
+
+    limit: Small
+    junction: Small
+    scale: float  # excess for each unit of that sum; 0 if no device has any effect
+    excess: float
+    margin: float  # how far inside the limit the correction aims
+    bound: float
+    residual: float
+    price: float
+    tier_prices: Annotated[Floats, (float, TIERS)]
+    highest_price: float
+    step: float
+    stepping: bool
+    was_priced: bool  # in any tier
+    up_to_date: bool
+    unmet: bool
+    verdict: Verdict  # on the requests
+    verdict_now: Verdict  # on the answer, if that leaves it broken
+
+
+class Net(Record):
+    """One record of fixed size, so that the kernel passes one pointer. Unused space is never touched."""
+
+    bus_count: Small
+    switch_count: Small
+    contact_count: Small
+    branch_count: Small
+    lever_count: Small
+    gauge_count: Small
+    heat_count: Small
+    row_count: Small
+    max_loop_s: float
+
+    topology: Topology
+    traced: bool
+    lost_contact: Small  # NONE while every position that matters is known
+    standing_loop: bool  # one that opening the listed ties would not end
+    wrongly_looped: bool
+    looped_s: float
+    modelled: bool  # topology and base are known, so the flows mean something
+    typical_pu: complex
+    size_pu: float
+    unexplained_pu: complex  # for each unit of size
+    losses_pu: complex
+    base_kvar: float  # NaN if the grid meter does not say
+    kvar_per_kw: float
+
+    grip: float  # see `relief`
+    binding: bool  # in the last cycle
+    clear: bool  # in this cycle nothing that the devices may do comes near a limit
+    any_unmet: bool
+    tier: Small
+    solves_left: Small
+    waited_for: Verdict
+    shortfall: Verdict  # why the correction had to retreat
+
+    rows: Annotated[Table[Row], (Row, MAX_ROWS)]
+    curvature: Annotated[Floats, (float, (MAX_ROWS, MAX_ROWS))]
+    factors: Annotated[Floats, (float, (MAX_ROWS, MAX_ROWS))]
+    buses: Annotated[Table[Bus], (Bus, MAX_ELEMENTS)]
+    switches: Annotated[Table[Switch], (Switch, MAX_ELEMENTS)]
+    contacts: Annotated[Table[Contact], (Contact, MAX_ELEMENTS)]
+    branches: Annotated[Table[Branch], (Branch, MAX_ELEMENTS)]
+    junctions: Annotated[Table[Junction], (Junction, _JUNCTIONS)]
+    stations: Annotated[Table[Station], (Station, _JUNCTIONS)]
+    levers: Annotated[Table[Lever], (Lever, _LEVERS)]
+    sent_kvar: Annotated[Table[Window], (Window, _LEVERS // 2)]
+    gauges: Annotated[Table[Gauge], (Gauge, 3 * MAX_ELEMENTS)]
+    heats: Annotated[Table[Heat], (Heat, MAX_ELEMENTS)]
+    present: Pair
+    trial: Pair
+    adjoint: Annotated[Table[Phasors], (Phasors, _JUNCTIONS)]
+    gains: Annotated[Floats, (float, (MAX_ROWS, _LEVERS))]
+    group_sums: Annotated[Floats, (float, (_LEVERS, MAX_ROWS + 1))]

@@ -13,36 +13,58 @@ def trace(
     branches: Table[Branch],
     junctions: Table[Junction],
 ) -> None:
-    """Grows a tree from each source, breadth first. A loop of switches alone merges away, and is no loop."""
-    topology.junction_count, topology.loop_branch, topology.doubled_source = 0, NONE, NONE
+    """Grows a tree from each source, breadth first. A loop of switches alone merges away, and is no loop.
+
+    The first loop is cut open: its last branch feeds a double of the junction that it reaches.
+    """
+    topology.junction_count = topology.loop_count = 0
+    topology.loop_branch = topology.doubled_source = topology.cut_end = NONE
     _merge(buses, switches)
     _list_ends(buses, branches)
     for index, bus in enumerate(buses):
         if bus.source_pu and buses[bus.merged_into].junction != NONE:
             topology.doubled_source = index
+            topology.loop_count += 1
         elif bus.source_pu:
-            _add_junction(topology, buses, junctions, bus.merged_into, NONE).voltage_pu = bus.source_pu
+            buses[bus.merged_into].junction = topology.junction_count
+            source = _add_junction(topology, junctions, bus.merged_into, NONE)
+            source.idle_pu, source.source_bus = bus.source_pu, index
 
     for parent in range(len(junctions)):
         if parent == topology.junction_count:
             break
-        end = buses[junctions[parent].bus].first_end
+        end = NONE if parent == topology.cut_end else buses[junctions[parent].bus].first_end
         while end != NONE:  # each end is in one list, once
-            branch, at_first = branches[end // 2], end % 2 == 0
-            far_bus = buses[branch.second_bus if at_first else branch.first_bus].merged_into
-            if branch.junction == NONE and buses[far_bus].junction != NONE:
-                topology.loop_branch = end // 2
-            elif branch.junction == NONE:
-                branch.junction = topology.junction_count
-                child = _add_junction(topology, buses, junctions, far_bus, parent)
-                _feed(junctions[parent], child, branch, at_first)
-            end = branch.after_first if at_first else branch.after_second
+            branch = branches[end // 2]
+            if branch.junction == NONE:
+                _follow(topology, buses, branch, junctions, parent, end)
+            end = branch.after_first if end % 2 == 0 else branch.after_second
 
     for bus in buses:
         bus.junction = buses[bus.merged_into].junction
         if bus.junction != NONE:
             junctions[bus.junction].shunt_pu += bus.shunt_pu
-            junctions[bus.junction].injection_pu += bus.injection_pu
+    if topology.cut_end != NONE:
+        topology.loop_pu = _impedance_between(junctions, topology.cut_end, topology.cut_from)
+
+
+@kernel
+def _follow(
+    topology: Topology, buses: Table[Bus], branch: Branch, junctions: Table[Junction], parent: int, end: int
+) -> None:
+    far_bus = buses[branch.second_bus if end % 2 == 0 else branch.first_bus].merged_into
+    if buses[far_bus].junction == NONE:
+        buses[far_bus].junction = topology.junction_count
+    else:
+        topology.loop_count += 1
+        if topology.cut_end != NONE:
+            return
+        topology.loop_branch = end // 2
+        topology.cut_end, topology.cut_from = topology.junction_count, buses[far_bus].junction
+    branch.junction = topology.junction_count
+    child = _add_junction(topology, junctions, far_bus, parent)
+    child.branch, child.far_end = end // 2, 1 - end % 2
+    _feed(junctions[parent], child, branch)
 
 
 @kernel
@@ -79,23 +101,37 @@ def _list_ends(buses: Table[Bus], branches: Table[Branch]) -> None:
 
 
 @kernel
-def _add_junction(
-    topology: Topology, buses: Table[Bus], junctions: Table[Junction], bus: int, parent: int
-) -> Junction:
+def _add_junction(topology: Topology, junctions: Table[Junction], bus: int, parent: int) -> Junction:
     junction = junctions[topology.junction_count]
-    junction.parent, junction.bus = parent, bus
-    junction.shunt_pu = junction.injection_pu = junction.beyond_pu = 0j
-    buses[bus].junction = topology.junction_count
+    junction.parent, junction.bus, junction.branch, junction.shunt_pu = parent, bus, NONE, 0j
     topology.junction_count += 1
     return junction
 
 
 @kernel
-def _feed(parent: Junction, child: Junction, branch: Branch, from_first: bool) -> None:
-    squared = branch.ratio * branch.ratio
-    first, second = (parent, child) if from_first else (child, parent)
-    first.shunt_pu += branch.shunt_pu / squared
-    second.shunt_pu += branch.shunt_pu
-    child.gain = 1 / branch.ratio if from_first else branch.ratio
-    child.series_pu = branch.series_pu if from_first else branch.series_pu * squared
-    child.voltage_pu = child.gain * parent.voltage_pu
+def end_shunt_pu(branch: Branch, end: int) -> complex:
+    return branch.shunt_pu if end else branch.shunt_pu * (1 / (branch.ratio * branch.ratio))
+
+
+@kernel
+def _feed(parent: Junction, child: Junction, branch: Branch) -> None:
+    parent.shunt_pu += end_shunt_pu(branch, 1 - child.far_end)
+    child.shunt_pu += end_shunt_pu(branch, child.far_end)
+    child.gain = 1 / branch.ratio if child.far_end else branch.ratio
+    child.series_pu = branch.series_pu if child.far_end else branch.series_pu * branch.ratio * branch.ratio
+    child.idle_pu = child.gain * parent.idle_pu
+
+
+@kernel
+def _impedance_between(junctions: Table[Junction], one: int, other: int) -> complex:
+    """Climbs from both until they meet, or each is at its source."""
+    total_pu, one_gain, other_gain = 0j, 1.0, 1.0
+    for _ in range(len(junctions)):
+        if one < other:
+            one, other, one_gain, other_gain = other, one, other_gain, one_gain
+        junction = junctions[one]
+        if one == other or junction.parent == NONE:
+            break
+        total_pu += junction.series_pu * one_gain * one_gain
+        one, one_gain = junction.parent, one_gain * junction.gain
+    return total_pu

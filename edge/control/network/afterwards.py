@@ -1,0 +1,99 @@
+"""Checking a switching step on the network as it would be afterwards."""
+
+import math
+
+from edge.control.image import Cause, Cycle, Device, Rule, Verdict
+from edge.control.kernel import NONE, kernel
+from edge.control.network.image import Limit, Net
+from edge.control.network.layout import lay_out
+from edge.control.network.levers import note_present, try_on_the_way
+from edge.control.network.metering import spread_base, spread_offsets
+from edge.control.network.rows import rule_on_collapse, rule_on_limit
+from edge.control.network.sweep import scaled
+from edge.control.network.trial import solve_pair, weigh
+from edge.control.records import Table
+from edge.control.switching.image import Operation
+from edge.control.verdicts import rule_on
+
+_NO_WORSE = 1e-4  # per unit of voltage, or of a rating
+_MOST_EXTRAPOLATION = 4.0
+
+
+@kernel
+def judge_afterwards(cycle: Cycle, devices: Table[Device], net: Net, operation: Operation) -> None:
+    """With every device anywhere between its power and its setpoint."""
+    verdict, switch = operation.flow, net.switches[operation.switch]
+    verdict.rule = Rule.NONE
+    if cycle.hindrance in (Cause.POSITION_LOST.value, Cause.METER_LOST.value) or not cycle.meter.fresh:
+        rule_on(verdict, Rule.NO_MODEL, 0.0, 0.0)
+        return
+    for lever in net.levers[: net.lever_count]:
+        try_on_the_way(lever, lever.present_low, lever.present_high)
+        if devices[lever.owner].dead and not lever.reactive:  # it may wake at its setpoint
+            setpoint_kw = devices[lever.owner].output.p_kw
+            lever.low, lever.high = min(lever.low, setpoint_kw), max(lever.high, setpoint_kw)
+    loops_before, was_closed = net.topology.loop_count, switch.closed
+    unexplained_pu, size_pu = net.unexplained_pu, net.size_pu
+    _note_excess(net, net.modelled and solve_pair(net, net.trial))
+
+    switch.closed = operation.closes
+    lay_out(net)
+    # What a small part of the network does says little of a large one that was dead.
+    net.unexplained_pu = scaled(unexplained_pu, min(1.0, _MOST_EXTRAPOLATION * size_pu / net.size_pu))
+    spread_base(net)
+    spread_offsets(net)
+    loops = net.topology.loop_count
+    if loops > loops_before and (loops > 1 or not (operation.may_loop and switch.is_tie)):
+        rule_on(verdict, Rule.LOOP, 0.0, 0.0)
+        verdict.node = net.topology.loop_branch
+    elif loops <= 1:  # with more there is no flow to check, and opening is the way out
+        if not solve_pair(net, net.trial):
+            rule_on_collapse(verdict)
+        elif not weigh(net):
+            _find_worsened(net, verdict)
+
+    switch.closed, net.unexplained_pu = was_closed, unexplained_pu
+    lay_out(net)
+    spread_base(net)
+    spread_offsets(net)
+    note_present(cycle, devices, net)
+    if net.modelled:
+        solve_pair(net, net.present)
+
+
+@kernel
+def _note_excess(net: Net, solved: bool) -> None:
+    """With no flow now, any flow at all is better."""
+    if solved:
+        weigh(net)
+    for bus in net.buses[: net.bus_count]:
+        bus.excess_before = 0.0 if solved else math.inf
+        if solved and bus.junction != NONE:
+            excess = net.stations[bus.junction].excess
+            bus.excess_before = max(excess[Limit.HIGH_VOLTAGE.value], excess[Limit.LOW_VOLTAGE.value], 0.0)
+    for branch in net.branches[: net.branch_count]:
+        branch.excess_before = 0.0 if solved else math.inf
+        if solved and branch.junction != NONE:
+            branch.excess_before = max(net.stations[branch.junction].excess[Limit.CURRENT.value], 0.0)
+
+
+@kernel
+def _find_worsened(net: Net, verdict: Verdict) -> None:
+    """Names the limit that is worsened most, with currents before voltages."""
+    for limit in range(len(net.stations[0].excess)):
+        most = 0.0
+        for index, station in enumerate(net.stations[: net.topology.junction_count]):
+            if station.excess[limit] <= 0:
+                continue
+            if limit == Limit.CURRENT:
+                before = net.branches[net.junctions[index].branch].excess_before
+            else:
+                before = net.buses[
+                    station.max_bus if limit == Limit.HIGH_VOLTAGE else station.min_bus
+                ].excess_before
+            worsening = station.excess[limit] - (before + _NO_WORSE if before else 0.0)
+            if worsening > most:
+                most = worsening
+                rule_on_limit(verdict, net, limit, index, station.excess[limit])
+        if most > 0:
+            return

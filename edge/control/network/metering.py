@@ -1,0 +1,194 @@
+"""Tying the model to the meters, so that a wrong model cannot hide what they show.
+
+The uncontrolled powers are scaled to the grid meter. What a voltage or current meter still shows beyond
+the model is added to every flow that is tried. Like the base in `observe`, such an offset moves only as
+far as it must to fit some state that the model had within the meter's delay.
+"""
+
+import math
+
+from edge.control.image import Cause, Cycle, Device
+from edge.control.kernel import NONE, clip, inlined_kernel, kernel
+from edge.control.network.heat import warm
+from edge.control.network.image import BASE_KVA, Gauge, Net, Quantity
+from edge.control.network.layout import limit_current
+from edge.control.network.levers import note_present
+from edge.control.network.rows import keep_priced_rows
+from edge.control.network.sweep import scaled, squared
+from edge.control.network.trial import end_current_pu, solve_pair
+from edge.control.observe import plausible, watch
+from edge.control.records import Table
+from edge.control.window import add_to_window, reset_window
+
+# The losses come from the last flow. After a switch has moved, it takes a few to find them.
+_FLOWS_AFTER_SWITCHING = 4
+
+
+@kernel
+def tie_to_meters(cycle: Cycle, devices: Table[Device], net: Net) -> None:
+    low_kvar, high_kvar = note_present(cycle, devices, net)
+    for gauge in net.gauges[: net.gauge_count]:
+        _read(cycle, net, gauge)
+        if gauge.quantity == Quantity.REACTIVE:
+            _tie(gauge, low_kvar, high_kvar, cycle.now_s)
+            net.base_kvar = gauge.offset if gauge.tied else math.nan
+
+    net.modelled = cycle.meter.fresh and net.lost_contact == NONE and net.topology.loop_count <= 1
+    solved = False
+    for _ in range(net.modelled * (1 if net.traced else _FLOWS_AFTER_SWITCHING)):
+        _scale_base(cycle, net)
+        solved = solve_pair(net, net.present)
+        net.losses_pu = _losses_pu(net) if solved else 0j
+    net.traced = True
+    keep_priced_rows(net)
+    if solved:
+        _tie_to_flow(net, cycle.now_s)
+    for heat in net.heats[: net.heat_count]:
+        branch, load = net.branches[heat.branch], heat.load  # for want of a flow, the load goes on
+        if solved:
+            load = max(_present_current_pu(net, heat.branch, 1)[1] + branch.offset_pu, 0.0) / heat.rated_pu
+        if solved or not (heat.history_unknown or heat.unaccounted_s):
+            warm(heat, load, cycle.elapsed_s)
+        if branch.junction != NONE:
+            limit_current(net, heat.branch)
+
+
+@inlined_kernel
+def _is_dead(net: Net, gauge: Gauge) -> bool:
+    return gauge.bus != NONE and net.buses[gauge.bus].junction == NONE
+
+
+@kernel
+def _read(cycle: Cycle, net: Net, gauge: Gauge) -> None:
+    signal = gauge.signal
+    if _is_dead(net, gauge):
+        # Once its bus is live again, it has `stale_after_s` in which to answer.
+        signal.at_s, signal.usable_from_s, signal.is_new = cycle.now_s, -math.inf, False
+        gauge.tied, gauge.offset = False, 0.0
+        return
+    value = plausible(gauge.reading * gauge.scale, gauge.low, gauge.high)
+    if gauge.quantity == Quantity.CURRENT:
+        value = abs(value)  # some meters sign it
+    watch(signal, value, gauge.at_s, gauge.stale_after_s, cycle.now_s)
+    if not signal.usable and cycle.hindrance == Cause.NONE:
+        cycle.hindrance = Cause.METER_LOST
+    if not signal.is_new:
+        return
+    if gauge.quantity == Quantity.AMBIENT:
+        net.heats[gauge.element].ambient_c = signal.value
+    elif gauge.quantity == Quantity.TOP_OIL:
+        net.heats[gauge.element].measured_oil_c = signal.value
+    elif gauge.quantity == Quantity.VOLTAGE:
+        junction = net.junctions[net.buses[gauge.bus].junction]
+        if junction.parent == NONE:
+            junction.idle_pu = net.buses[junction.source_bus].source_pu = signal.value
+
+
+@kernel
+def _tie(gauge: Gauge, low: float, high: float, now_s: float) -> None:
+    window, signal = gauge.modelled, gauge.signal
+    if not gauge.tied:
+        reset_window(window, low, high, now_s)
+    add_to_window(window, low, high, now_s)
+    if signal.is_new:
+        gauge.offset = clip(gauge.offset, signal.value - window.high, signal.value - window.low)
+        gauge.tied = True
+
+
+@kernel
+def _scale_base(cycle: Cycle, net: Net) -> None:
+    """Where no meter says otherwise, reactive power keeps its typical ratio to active power."""
+    active_pu = cycle.base_kw / BASE_KVA + net.losses_pu.real - net.typical_pu.real
+    reactive_pu = net.base_kvar / BASE_KVA + net.losses_pu.imag - net.typical_pu.imag
+    if math.isnan(reactive_pu):
+        reactive_pu = active_pu * net.kvar_per_kw
+    net.unexplained_pu = scaled(complex(active_pu, reactive_pu), 1 / net.size_pu)
+    spread_base(net)
+
+
+@kernel
+def spread_base(net: Net) -> None:
+    for station in net.stations[: net.topology.junction_count]:
+        station.base_pu = station.typical_pu + scaled(net.unexplained_pu, station.size_pu)
+
+
+@kernel
+def _losses_pu(net: Net) -> complex:
+    """All that the sources and injections give, as the mean of the two present flows."""
+    total_pu = 0j
+    for index, junction in enumerate(net.junctions[: net.topology.junction_count]):
+        low, high = net.present.low[index], net.present.high[index]
+        total_pu += low.injection_pu + high.injection_pu
+        if junction.parent == NONE:
+            total_pu += scaled((low.current_pu + high.current_pu).conjugate(), junction.idle_pu)
+    return scaled(total_pu, 0.5)
+
+
+@kernel
+def _present_current_pu(net: Net, branch: int, end: int) -> tuple[float, float]:
+    index = net.branches[branch].junction
+    if index == NONE:
+        return 0.0, 0.0
+    far = end == net.junctions[index].far_end
+    one = end_current_pu(net, net.present.low, index, far)
+    other = end_current_pu(net, net.present.high, index, far)
+    least = complex(_least_between(one.real, other.real), _least_between(one.imag, other.imag))
+    most = complex(max(abs(one.real), abs(other.real)), max(abs(one.imag), abs(other.imag)))
+    return math.sqrt(squared(least)), math.sqrt(squared(most))
+
+
+@kernel
+def _least_between(one: float, other: float) -> float:
+    return clip(0.0, min(one, other), max(one, other))
+
+
+@kernel
+def _tie_to_flow(net: Net, now_s: float) -> None:
+    for gauge in net.gauges[: net.gauge_count]:
+        if gauge.quantity == Quantity.CURRENT:
+            low_pu, high_pu = _present_current_pu(net, gauge.element, gauge.end)
+            _tie(gauge, low_pu, high_pu, now_s)
+            net.branches[gauge.element].offset_pu = -math.inf
+        elif gauge.quantity == Quantity.VOLTAGE and not _is_dead(net, gauge):
+            index = net.buses[gauge.bus].junction
+            one, other = (
+                squared(net.present.low[index].voltage_pu),
+                squared(net.present.high[index].voltage_pu),
+            )
+            _tie(gauge, math.sqrt(min(one, other)), math.sqrt(max(one, other)), now_s)
+    for gauge in net.gauges[: net.gauge_count]:
+        if gauge.quantity == Quantity.CURRENT:
+            branch = net.branches[gauge.element]
+            branch.offset_pu = max(branch.offset_pu, gauge.offset)
+            if branch.junction != NONE:
+                limit_current(net, gauge.element)
+    spread_offsets(net)
+
+
+@kernel
+def spread_offsets(net: Net) -> None:
+    """A bus with no meter takes the worst of the nearest meters before and beyond it."""
+    count = net.topology.junction_count
+    for index, station in enumerate(net.stations[:count]):
+        at_source = net.junctions[index].parent == NONE  # whose voltage the site file vouches for
+        station.low_offset_pu = 0.0 if at_source else math.inf
+        station.high_offset_pu, station.metered = -station.low_offset_pu, False
+    for gauge in net.gauges[: net.gauge_count]:
+        if gauge.quantity == Quantity.VOLTAGE and gauge.tied and not _is_dead(net, gauge):
+            station = net.stations[net.buses[gauge.bus].junction]
+            station.low_offset_pu = min(station.low_offset_pu, gauge.offset)
+            station.high_offset_pu, station.metered = max(station.high_offset_pu, gauge.offset), True
+    for index in range(count - 1, 0, -1):
+        if net.junctions[index].parent != NONE:
+            _widen_offsets(net, net.junctions[index].parent, index)
+    for index in range(count):
+        if net.junctions[index].parent != NONE:
+            _widen_offsets(net, index, net.junctions[index].parent)
+
+
+@inlined_kernel
+def _widen_offsets(net: Net, index: int, neighbour: int) -> None:
+    station, other = net.stations[index], net.stations[neighbour]
+    if not station.metered:
+        station.low_offset_pu = min(station.low_offset_pu, other.low_offset_pu)
+        station.high_offset_pu = max(station.high_offset_pu, other.high_offset_pu)

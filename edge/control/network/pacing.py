@@ -1,0 +1,108 @@
+"""Holding back the moves that would break a limit if they came before those that make room for them."""
+
+from edge.control.image import Cycle, Device, Rule
+from edge.control.kernel import FALLS, RISES, ROUNDING_KW, clip, inlined_kernel, kernel
+from edge.control.nearest import Variable
+from edge.control.network.image import Lever, Net
+from edge.control.network.levers import try_on_the_way
+from edge.control.network.rows import find_rows, rule_on_collapse, rule_on_limit
+from edge.control.network.trial import SETTLED_PU, solve_pair, weigh
+from edge.control.records import Table
+from edge.control.verdicts import copy_finding
+
+_MAX_ROUNDS = 4
+_MARGIN_OF_EXCESS = 0.05
+_CLEARLY_PASSED = 2e-3  # per unit of voltage, or of a rating
+
+
+@kernel
+def start_reactive(devices: Table[Device], variables: Table[Variable], net: Net) -> None:
+    for index in range(len(devices), net.lever_count):
+        lever, variable = net.levers[index], variables[index]
+        lever.start = clip(devices[lever.owner].output.q_kvar, variable.path[0], variable.path[5])
+        variable.goal = variable.found = variable.at
+
+
+@kernel
+def start_from_here(variables: Table[Variable], net: Net) -> None:
+    for index, variable in enumerate(variables):
+        net.levers[index].start = variable.found
+
+
+@kernel
+def pace(cycle: Cycle, devices: Table[Device], variables: Table[Variable], net: Net, relieving: bool) -> int:
+    """Takes `found` back toward each lever's `start`. Returns the directions in which active power waits."""
+    waiting = 0
+    for attempt in range(0 if net.clear else _MAX_ROUNDS + 1):
+        any_moves = False
+        for index, lever in enumerate(net.levers[: net.lever_count]):
+            try_on_the_way(lever, variables[index].found, variables[index].found)
+            lever.move, lever.withheld = _move(lever, variables[index].found), 0.0
+            any_moves |= lever.move != 0
+        if not any_moves:
+            break
+        if not solve_pair(net, net.trial):
+            _withhold_all(devices, net, net.trial.collapse_side, 1.0 if attempt >= _MAX_ROUNDS - 1 else 0.5)
+        elif weigh(net):
+            break
+        elif not find_rows(net) or attempt == _MAX_ROUNDS:
+            _withhold_by_rows(cycle, devices, net, relieving, True)
+            if net.row_count == len(net.rows):
+                _withhold_all(devices, net, 0.0, 1.0)
+        elif not _withhold_by_rows(cycle, devices, net, relieving, False):
+            break
+        for index, lever in enumerate(net.levers[: net.lever_count]):
+            if lever.withheld > 0:
+                variables[index].found -= lever.withheld * lever.move
+                waiting |= 0 if lever.reactive else RISES if lever.move > 0 else FALLS
+    return waiting
+
+
+@kernel
+def _move(lever: Lever, found: float) -> float:
+    """The part of its way that lies beyond what it may be giving already."""
+    rise = found - max(lever.start, lever.present_high - lever.over)
+    fall = found - min(lever.start, lever.present_low + lever.under)
+    return rise if rise > ROUNDING_KW else fall if fall < -ROUNDING_KW else 0.0
+
+
+@kernel
+def _withhold_by_rows(cycle: Cycle, devices: Table[Device], net: Net, relieving: bool, wholly: bool) -> bool:
+    any_withheld = False
+    for at, row in enumerate(net.rows[: net.row_count]):
+        # A limit that cannot be met has given way to those before it, and must not hold up their relief.
+        if row.excess <= 0 or (relieving and row.unmet):
+            continue
+        gains, wanted = net.gains[at], 0.0
+        for index, lever in enumerate(net.levers[: net.lever_count]):
+            wanted += max(gains[index] * lever.move, 0.0)
+        if wanted == 0:
+            continue
+        any_withheld = True
+        share = ((1 + _MARGIN_OF_EXCESS) * row.excess + SETTLED_PU) / (row.scale * wanted)
+        is_passed = relieving and row.excess > row.scale * wanted + _CLEARLY_PASSED
+        share = 1.0 if wholly else min(share, 1.0)
+        rule_on_limit(net.waited_for, net, row.limit, row.junction, row.excess)
+        for index, lever in enumerate(net.levers[: net.lever_count]):
+            if gains[index] * lever.move > 0:
+                _withhold(devices[lever.owner], net, lever, share)
+                cycle.past_export |= is_passed and lever.move > 0
+                cycle.past_import |= is_passed and lever.move < 0
+    return any_withheld
+
+
+@kernel
+def _withhold_all(devices: Table[Device], net: Net, side: float, share: float) -> None:
+    """A side of 0 is both."""
+    if side:
+        rule_on_collapse(net.waited_for)
+    for lever in net.levers[: net.lever_count]:
+        if lever.move and side * lever.move >= 0:
+            _withhold(devices[lever.owner], net, lever, share)
+
+
+@inlined_kernel
+def _withhold(device: Device, net: Net, lever: Lever, share: float) -> None:
+    lever.withheld = max(lever.withheld, share)
+    if device.output.verdict.rule == Rule.NONE:
+        copy_finding(net.waited_for, device.output.verdict)
