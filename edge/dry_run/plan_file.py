@@ -1,0 +1,162 @@
+"""Reads the plan to dry-run, and gives it the authority that it would run under."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgpack
+
+from edge.authority import checks
+from edge.authority.authority import Authority
+from edge.authority.keyring import Verified
+from edge.authority.plan import Plan, Schedule
+from edge.protocol import messages as wire
+from edge.protocol.codec import decode, digest, pack
+from edge.protocol.refusals import Refusal
+from edge.site.reading import BadFile
+from edge.site.section import LARGEST_KW
+from edge.site.site import Site
+
+_MAX_FILE_BYTES = 8 * wire.MAX_MESSAGE_BYTES  # JSON is wordier
+_MAX_SPAN_MS = 3660 * 86_400_000
+_LAST_MS = 253_402_300_800_000  # the year 10000
+_FORMS = "give a proposal or an order in MessagePack, or a proposal or its payload in JSON"
+_UNSIGNED = wire.Signed(type="", body=b"", sigs=[])
+
+
+class PlanFile(NamedTuple):
+    plan: Plan
+    signed: bool
+
+
+def read_plan(path: Path, site: Site) -> PlanFile:
+    """Raises BadFile for what is no plan, and a Refusal for a plan that the gateway would not admit."""
+    data, content = _read(path)
+    try:
+        order = decode(wire.Order, data) if "permit" in content else None
+        proposal = order.proposal if order else _as_proposal(data, content, site)
+        if proposal is None or (order and order.grant is None):
+            raise BadFile(f"{path}: is a renewal, without its proposal or grant; give the whole order.")
+        schedule = Schedule(proposal)
+    except Refusal as refusal:
+        raise BadFile(f"{path}: {refusal.detail.removesuffix('.')}; correct it.") from refusal
+    from_ms, to_ms = span_ms(schedule.proposal.payload)
+    if to_ms == from_ms:
+        raise BadFile(f"{path}: has no values and no steps; add some to series or steps.")
+    if to_ms >= _LAST_MS or to_ms - from_ms > _MAX_SPAN_MS:
+        raise BadFile(f"{path}: lasts over ten years, or ends after 9999; give its times in milliseconds.")
+    if order is None:
+        return PlanFile(_permitted_outright(schedule, site), signed=False)
+    return PlanFile(_renewed_throughout(_admitted(data, order, site)), signed=True)
+
+
+def span_ms(payload: wire.Payload) -> tuple[int, int]:
+    starts_ms = [payload.steps[0].at_ms] if payload.steps else []
+    starts_ms += [payload.start_ms] if payload.step_count or not payload.steps else []
+    return min(starts_ms), payload.end_ms
+
+
+def _read(path: Path) -> tuple[bytes, dict[str, Any]]:
+    """The file as MessagePack, and what it holds."""
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise BadFile(f"{path}: is larger than 32 MiB; check that this is the right file.")
+        data = path.read_bytes()
+        # A map's first byte, which no JSON text starts with.
+        if data and (0x80 <= data[0] <= 0x8F or data[0] in (0xDE, 0xDF)):
+            content = msgpack.unpackb(data)
+        else:
+            content = json.loads(data, object_pairs_hook=_without_repeats)
+            data = pack(content)
+    except OSError as error:
+        raise BadFile(f"{path}: cannot be read ({error.strerror}); {_FORMS}.") from error
+    except json.JSONDecodeError as error:
+        raise BadFile(f"{path}: is not valid JSON at line {error.lineno}: {error.msg}; {_FORMS}.") from error
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise BadFile(f"{path}: is not one whole plan ({error}); {_FORMS}.") from error
+    if not isinstance(content, dict):
+        raise BadFile(f"{path}: is not a map; {_FORMS}.")
+    return data, content
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"the key {key!r} is repeated")
+    return dict(pairs)
+
+
+def _as_proposal(data: bytes, content: dict[str, Any], site: Site) -> bytes:
+    """A bare payload has no lineage, and so needs no `source`."""
+    if "payload" in content or not content.keys() & wire.Payload.model_fields.keys():
+        return data
+    payload = {"series": [], **content}
+    if not payload["series"]:
+        payload = {"start_ms": 0, "step_ms": 1, **payload}
+    for key in ("series", "steps"):
+        for entry in payload[key] if isinstance(payload.get(key), list) else ():
+            if isinstance(entry, dict):
+                entry["source"] = 0
+    call = {"tool": "", "version": "", "inputs_ref": "", "outputs_ref": ""}
+    return pack(
+        {
+            "id": "",
+            "site": site.id,
+            "created_at_ms": 0,
+            "type": "CONTROL_PLAN",
+            "timescale": "INTRADAY",
+            "originator": {"agent": "", "trigger": "MANUAL", "task_id": ""},
+            "payload": payload,
+            "lineage": {"tool_calls": [call], "data_refs": [], "ledger_version": ""},
+        }
+    )
+
+
+def _admitted(data: bytes, order: wire.Order, site: Site) -> Plan:
+    """By the gateway's own rules and the site's public keys, at the moment that the permit was issued."""
+    ruling = Authority(site).judge(data, decode(wire.Permit, order.permit.body).issued_at_ms)
+    assert ruling is not None  # only a repeat has none
+    return ruling.plan
+
+
+def _renewed_throughout(plan: Plan) -> Plan:
+    until_ms = plan.grant.body.validity.to_ms
+    body = plan.permit.body.model_copy(update={"expires_at_ms": until_ms, "hold_until_ms": until_ms})
+    return replace(plan, permit=replace(plan.permit, body=body))
+
+
+def _permitted_outright(schedule: Schedule, site: Site) -> Plan:
+    """Under an approval and a permit that limit nothing. Nobody has signed them, and no gateway sees them."""
+    proposal, proposal_digest = schedule.proposal, digest(schedule.proposal_bytes)
+    widest = wire.Limit(min_kw=-LARGEST_KW, max_kw=LARGEST_KW, min_kvar=-LARGEST_KW, max_kvar=LARGEST_KW)
+    limits = dict.fromkeys([*site.controlled, *([wire.GRID] if site.grid else [])], widest)
+    limits |= dict.fromkeys(site.switchgear, wire.Limit(operations=wire.MAX_STEPS))
+    approval = wire.Approval(
+        site=site.id,
+        issued_at_ms=0,
+        proposal_digest=proposal_digest,
+        scope=wire.ApprovalScope(effect_type=proposal.type, limits=limits),
+        validity=wire.Window(from_ms=0, to_ms=_LAST_MS),
+        evidence_versions=wire.EvidenceVersions(policy_pack="", ledger_version="", data_snapshot_refs=[]),
+    )
+    permit = wire.Permit(
+        site=site.id,
+        proposal_digest=proposal_digest,
+        grant_digest=digest(b""),
+        issued_at_ms=0,
+        expires_at_ms=_LAST_MS,
+        hold_until_ms=_LAST_MS,
+        effect_limits=limits,
+        on_violation="correct",
+    )
+    plan = Plan(
+        schedule,
+        Verified(approval, b"", frozenset(), _UNSIGNED),
+        Verified(permit, b"", frozenset(), _UNSIGNED),
+    )
+    checks.check_parts_agree(plan, site)
+    checks.check_references(plan, site)
+    checks.check_enforceable(plan, site)
+    return plan
