@@ -61,7 +61,7 @@ class Network:
     injections_kva: list[tuple[str, complex]] = field(default_factory=list)  # positive into the network
     injection_names: list[str] = field(default_factory=list)
     transformers: list[str] = field(default_factory=list)
-    # The end of a branch behind a file's switch is a bus of its own. This gives the bus that it hangs from.
+    # In a file, a branch end that is switched or loose is a bus of its own. This gives the one it hangs from.
     stubs: dict[str, str] = field(default_factory=dict)
     # By name and bus: all that could make a bus live, but for the sources and the site's devices.
     infeeds: list[tuple[str, str]] = field(default_factory=list)

@@ -163,6 +163,7 @@ class _Reader:
             if len(ends) == 1:
                 ends.append(f"end of {name}")
                 buses_kv[ends[1]] = buses_kv[ends[0]]
+                self._network.stubs[ends[1]] = self._network.stubs.get(ends[0], ends[0])
             if not ends:
                 continue
             if buses_kv[ends[0]] != buses_kv[ends[1]]:
