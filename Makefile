@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Debian keeps the Mosquitto broker where an ordinary user's PATH does not look.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test lint mutants bench constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
@@ -16,6 +16,10 @@ lint: .venv/with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# FILES names files or folders to mutate; by default, all of edge/authority and edge/control.
+mutants: .venv/with-dev
+	nice -n 19 $(BIN)/python -m tests.mutation $(MUTANTS_ARGS) $(FILES)
 
 bench: .venv/with-dev
 	$(BIN)/edge bench --daemon-s 60

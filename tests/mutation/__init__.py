@@ -1,0 +1,1 @@
+"""Mutation tests of `edge/control` and `edge/authority`. See docs/testing.md."""
