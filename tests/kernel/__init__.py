@@ -1,0 +1,1 @@
+"""The kernel's functions one at a time, as plain Python on rows that are filled by hand."""

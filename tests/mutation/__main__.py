@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 import pytest
+from hypothesis import Phase, settings
 
 from edge.control import compiled
 from tests.mutation.campaign import Campaign
@@ -16,7 +17,7 @@ from tests.mutation.source import units_of
 TARGETS = ("edge/authority", "edge/control")
 SUITES = (
     *("tests/authority", "tests/kernel", "tests/control", "tests/network", "tests/switching"),
-    *(f"tests/wire/test_{name}.py" for name in ("admission", "authority", "delivery_order", "refusals")),
+    *("tests/wire/test_admission.py", "tests/wire/test_authority.py"),
 )
 EXPLANATIONS = Path("tests/mutation/survivors.toml")
 CACHE = Path(".mutants_cache/results.json")
@@ -25,9 +26,13 @@ _OWN_OUTPUT = "tests/control/test_compiled.py"  # it compares the kernel with it
 _EXPLAINED_BUDGET_S = 0.3
 
 
-class _AfterCollection:
+class _Plugin:
     def __init__(self, work):
         self._work = work
+
+    def pytest_sessionstart(self):
+        settings.register_profile("no shrinking", settings.default, phases=[Phase.explicit, Phase.generate])
+        settings.load_profile("no shrinking")
 
     def pytest_runtestloop(self, session):
         if not session.testsfailed:
@@ -57,8 +62,10 @@ def main(paths, slowest_s, budget_s, suites):
             report.complain(f"fails with no mutant: {name}")
         try:
             for mutant in (mutant for unit in chosen for mutant in unit.mutants):
-                allowed_s = _EXPLAINED_BUDGET_S if mutant.key in explanations else budget_s
-                killer = campaign.killer_of(mutant, allowed_s)
+                if mutant.key in explanations:
+                    killer = campaign.killer_of(mutant, _EXPLAINED_BUDGET_S, goes_on=False)
+                else:
+                    killer = campaign.killer_of(mutant, budget_s, goes_on=True)
                 report.add(mutant, killer, 0 if killer else campaign.untried(mutant))
         finally:
             campaign.save()
@@ -80,7 +87,7 @@ def main(paths, slowest_s, budget_s, suites):
     CACHE.parent.mkdir(exist_ok=True)
     options += ["--basetemp", str(CACHE.parent / "tmp")]
     suites = suites or [suite for suite in SUITES if Path(suite).exists()]
-    sys.exit(pytest.main([*options, *suites], plugins=[_AfterCollection(work)]))
+    sys.exit(pytest.main([*options, *suites], plugins=[_Plugin(work)]))
 
 
 if __name__ == "__main__":

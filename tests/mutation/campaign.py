@@ -5,6 +5,7 @@ import json
 import time
 from collections import Counter, defaultdict
 from functools import cache
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -24,9 +25,6 @@ class Campaign:
         saved = json.loads(cache_path.read_text()) if cache_path.exists() else {}
         self._surveys, self._results = saved.get("surveys", {}), saved.get("results", {})
         self._constants = digest(*(unit.digest for unit in units if not unit.is_function))
-        self._marks = {
-            name: digest(name, _source_digest(test.path))[:8] for name, test in self._tests.items()
-        }
         self._patcher = Patcher(units)
         for unit in units:
             if unit.is_function:
@@ -51,8 +49,8 @@ class Campaign:
         for key, result in self._results.items():
             self._kills[key.partition(":")[0]][result["killer"]] += 1
 
-    def killer_of(self, mutant, budget_s):
-        """The test that fails on it, or None. No test is started that would take it past the budget."""
+    def killer_of(self, mutant, budget_s, *, goes_on):
+        """The test that fails on it, or None. With `goes_on`, tests that it passed earlier cost no budget."""
         unit, result = mutant.unit, self._results.get(mutant.key, {})
         last_killer = result.get("killer")
         if result.get("source") != unit.digest:
@@ -70,20 +68,21 @@ class Campaign:
                 name,
             ),
         ):
-            if self._marks[name] not in passed and (name == last_killer or self._cost_s(name) <= budget_s):
+            is_new = _mark(name) not in passed
+            if (is_new or not goes_on) and (name == last_killer or self._cost_s(name) <= budget_s):
                 budget_s -= self._cost_s(name)
-                queue.append(name)
+                queue += [name] * is_new
         count = len(forks.in_fork(lambda tell: self._try(mutant, queue, tell))) if queue else 0
         killer = queue[count] if count < len(queue) else None
         kills[killer] += 1
-        result["passed"] = [] if killer else [*passed, *map(self._marks.get, queue)]
+        result["passed"] = [] if killer else [*passed, *map(_mark, queue)]
         self._results[mutant.key] = result | {"killer": killer, "proof": killer and self._proof(killer)}
         self._save_now_and_then()
         return killer
 
     def untried(self, mutant):
         passed = set(self._results[mutant.key]["passed"])
-        return sum(self._marks[name] not in passed for name in self._tests_reaching(mutant))
+        return sum(_mark(name) not in passed for name in self._tests_reaching(mutant))
 
     def save(self):
         draft = self._cache_path.with_suffix(".new")
@@ -127,10 +126,8 @@ class Campaign:
 
     def _proof(self, name):
         """Changes with the test's source, and with any code under test that it runs."""
-        if name not in self._tests:
-            return None
         ran = (self._units[unit].digest if unit in self._units else "" for unit in self._surveys[name]["ran"])
-        return digest(self._marks[name], self._constants, *ran)
+        return digest(_mark(name), self._constants, *ran)
 
     def _survey_all(self, slowest_s):
         self._warm_up()
@@ -173,6 +170,12 @@ class Campaign:
 
 
 @cache
+def _mark(test_name):
+    """Changes with the test's source."""
+    return digest(test_name, _source_digest(Path(test_name.partition("::")[0])))[:8]
+
+
+@cache
 def _source_digest(test_path):
     support = [path for path in sorted(test_path.parent.glob("*.py")) if not path.name.startswith("test_")]
-    return digest(*(path.read_text() for path in (test_path, *support)))
+    return digest(*(path.read_text() for path in (test_path, *support) if path.exists()))

@@ -145,4 +145,4 @@ def _shared_length(one, other):
 
 
 def _words(statement):
-    return re.findall(r"[\w.]+|[<>=!*/+|&-]+|.", ast.unparse(statement).partition("\n")[0])
+    return re.findall(r"\de-\d+|[\w.]+|[<>=!*/+|&-]+|.", ast.unparse(statement).partition("\n")[0])
