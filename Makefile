@@ -22,7 +22,7 @@ mutants: .venv/with-dev
 	nice -n 19 $(BIN)/python -m tests.mutation $(MUTANTS_ARGS) $(FILES)
 
 bench: .venv/with-dev
-	$(BIN)/edge bench --daemon-s 60
+	$(BIN)/edge bench --daemon-s 120
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

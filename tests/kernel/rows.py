@@ -1,5 +1,7 @@
 """Rows of the kernel's tables. `spec__kind=...` sets `row.spec.kind`; what is not named is zero."""
 
+import math
+
 from edge.control.image import Device, Kind, Mode, Rule
 from edge.control.kernel import NONE
 from edge.control.records import new_table
@@ -31,14 +33,11 @@ def row(layout, **fields):
 
 def unit(**fields):
     """A healthy 100 kW battery that follows its setpoints, with a request from the first plan."""
-    return {
-        **{"spec__rating_kw": 100, "spec__min_kw": -100, "spec__max_kw": 100, "spec__ramp_kw_per_s": 1e6},
-        **{"spec__max_kva": float("inf"), "aim_kw": float("nan"), "belief__side": 1, "belief__reach_kw": 200},
-        **{"power__fresh": True, "power__usable": True, "soc__usable": True, "output__mode": Mode.PLAN},
-        **{"demand__hard_low_kw": -100, "demand__hard_high_kw": 100},
-        **{"demand__low_kw": -100, "demand__high_kw": 100, "demand__commands_p": True},
-        **fields,
-    }
+    row = {"spec__rating_kw": 100, "spec__min_kw": -100, "spec__max_kw": 100, "spec__ramp_kw_per_s": 1e6}
+    row |= {"spec__max_kva": math.inf, "aim_kw": math.nan, "belief__side": 1, "belief__reach_kw": 200}
+    row |= {"power__fresh": True, "power__usable": True, "soc__usable": True, "output__mode": Mode.PLAN}
+    row |= {"demand__hard_low_kw": -100, "demand__hard_high_kw": 100, "demand__commands_p": True}
+    return row | {"demand__low_kw": -100, "demand__high_kw": 100} | fields
 
 
 def device(**fields):

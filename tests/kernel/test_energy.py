@@ -35,7 +35,7 @@ def test_a_day_ends_at_midnight_utc():
 
 
 def booked(unit, first_day=2, elapsed_s=3600):
-    """The kWh in each term and each day, for the second of two devices under a plan that began an hour ago."""
+    """The kWh in each term and each day, for the second of two devices under a plan that is an hour old."""
     plans = table(Plan, {"first_term": 2, "first_day": first_day, "start_ms": MIDNIGHT_MS - 3_600_000})
     terms, days = table(Term, *[{}] * 4), table(Day, *[{}] * 4)
     book_energy(row(Cycle, elapsed_s=elapsed_s, now_ms=MIDNIGHT_MS), unit, 1, plans, terms, days)

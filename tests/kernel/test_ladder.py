@@ -61,7 +61,7 @@ def chosen(*offers, cycle=None, **fields):
     stale = {"output__verdict__rule": Rule.RATING_KW, "output__fallback__rule": Rule.RATING_KW}
     stale |= {"demand__q_kvar": 9, "demand__commands_q": True, "demand__pooled": True, "output__plan": 9}
     unit = device(**spec | stale | fields)
-    healthy = {"now_ms": 500, "clock_trusted": True, "meter__usable": True, "has_grid_limits": True}
+    healthy = {"now_ms": 500, "clock_trusted": True, "meter__usable": True, "needs_meter": True}
     cycle = row(Cycle, **healthy | (cycle or {}))
     choose(cycle, unit, 1, table(Plan, *plans), table(Term, *terms), table(Day), values)
     assert unit.output.verdict.rule == Rule.NONE
@@ -76,7 +76,7 @@ UNPLANNED = {
     "no power": (offer(7), NO_METER, {"power__usable": False}, Mode.SAFE, Cause.READING_LOST, 1),
     "no charge": (offer(7), {}, {"soc__usable": False}, Mode.SAFE, Cause.READING_LOST, 1),
     "no meter": (offer(7), NO_METER, {}, Mode.SAFE, Cause.METER_LOST, 1),
-    "no meter to track": (POOL, NO_METER | {"has_grid_limits": False}, {}, Mode.SAFE, Cause.METER_LOST, 1),
+    "no meter to track": (POOL, NO_METER | {"needs_meter": False}, {}, Mode.SAFE, Cause.METER_LOST, 1),
     "nil": (offer(), {}, {}, Mode.DEFAULT, Cause.NO_PLAN, 2),
     "nil and no default": (offer(), {}, {"spec__has_default": False}, Mode.SAFE, Cause.NO_PLAN, 1),
     "outside the plan": (offer(7, 7, plan={"row": NONE}), {}, {}, Mode.DEFAULT, Cause.NO_PLAN, 2),
@@ -92,7 +92,7 @@ def test_why_a_device_follows_no_plan(plan, cycle, fields, mode, cause, p_kw):
     output, demand = unit.output, unit.demand
     assert (output.mode, output.cause, output.plan, output.fallback.rule) == (mode, cause, NONE, Rule.NONE)
     assert (demand.p_kw, demand.q_kvar) == (p_kw, 0)
-    assert not (demand.commands_p or demand.commands_q or demand.pooled)
+    assert not any((demand.commands_p, demand.commands_q, demand.pooled))
 
 
 PV = {"spec__kind": Kind.PV, "soc__usable": False}
@@ -116,7 +116,7 @@ def test_the_first_plan_with_a_value_gives_the_demand(plan, fields, expected):
 
 
 def test_hold_begins_at_expiry_and_needs_no_meter_where_the_grid_has_no_limit():
-    unit = chosen(offer(7, plan={"expires_at_ms": 500}), cycle=NO_METER | {"has_grid_limits": False})
+    unit = chosen(offer(7, plan={"expires_at_ms": 500}), cycle=NO_METER | {"needs_meter": False})
     assert (unit.output.mode, unit.demand.p_kw) == (Mode.HOLD, 7)
 
 

@@ -45,7 +45,7 @@ def judged(*units, cycle=None, parent=NONE, total_kw=None):
 FREE = {"demand__commands_p": False, "demand__policy": Policy.CORRECT}
 PV = {"spec__kind": Kind.PV, "spec__free_kw": 100}
 LOAD = {"spec__kind": Kind.LOAD, "belief__side": -1, "spec__free_kw": -90}
-# Beside a battery that is asked for 30 kW: the other device, the sum if it breaks the limit, and its own blame.
+# Beside a battery asked for 30 kW: the other device, the sum if it breaks the limit, and its own blame.
 BLAME = {
     "on the limit": (ask(20 + 1e-9), None, False),
     "both push": (ask(21), 51, True),

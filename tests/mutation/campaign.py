@@ -40,6 +40,8 @@ class Campaign:
             for name, survey in surveys.items()
             if survey["ran"] and not survey["failure"] and survey["cost_s"] <= slowest_s
         }
+        # Most of the quickest test's time goes on copying pages, which a fork does only once.
+        self._fork_cost_s = 0.9 * min((survey["cost_s"] for survey in self.usable.values()), default=0)
         self._reaching = defaultdict(set)
         for name, survey in self.usable.items():
             for unit, statements in survey["ran"].items():
@@ -64,7 +66,7 @@ class Campaign:
             self._tests_reaching(mutant),
             key=lambda name: (
                 name != last_killer,
-                self.usable[name]["cost_s"] / (1 + 10 * kills[name]),
+                self._cost_s(name) / (1 + 10 * kills[name]),
                 name,
             ),
         ):
@@ -95,7 +97,7 @@ class Campaign:
             self.save()
 
     def _cost_s(self, name):
-        return self.usable[name]["cost_s"]
+        return self.usable[name]["cost_s"] - self._fork_cost_s
 
     def _try(self, mutant, queue, tell):
         with mutant.in_place():

@@ -4,31 +4,75 @@ from functools import cache
 
 import numpy as np
 
+_MOST_ROWS_AT_ONCE = 256
+
 
 def interpreted(entry):
-    """Stands in for the compiled entry. The tables are copied in before each call, and out after it."""
+    """Stands in for the compiled entry. The tables are copied in for each call, and out after it."""
 
     def call(*arguments):
-        tables = []
-        result = entry(*[_mirror(argument, tables) for argument in arguments])
-        for table, layout, rows in tables:
-            if rows:
-                table[:] = [layout.to_tuple(row) for row in rows]
+        mirrors = []
+        result = entry(*[_mirror(argument, mirrors) for argument in arguments])
+        for mirror in mirrors:
+            mirror.write_back()
         return result
 
     return call
 
 
-def _mirror(argument, tables):
+def _mirror(argument, mirrors):
     if isinstance(argument, tuple):
-        parts = [_mirror(part, tables) for part in argument]
-        return type(argument)(*parts) if hasattr(argument, "_fields") else tuple(parts)
-    if not (isinstance(argument, np.ndarray) and argument.dtype.names):
-        return argument
-    table, layout = np.asarray(argument), _layout(argument.dtype)
-    rows = [layout.to_object(row) for row in table.tolist()]
-    tables.append((table, layout, rows))
-    return rows
+        return type(argument)(*(_mirror(part, mirrors) for part in argument))
+    if not argument.dtype.names:
+        return argument if argument.shape else argument.item()
+    if argument.shape:
+        mirrors.append(table := _Table(np.asarray(argument)))
+        return table if len(table) > _MOST_ROWS_AT_ONCE else table[:]
+    mirrors.append(record := _Record(argument))
+    return record
+
+
+class _Table:
+    """Copies only the rows that are used, since most of a network's tables is spare room."""
+
+    def __init__(self, table):
+        self._table, self._layout, self._rows = table, _layout(table.dtype), {}
+
+    def __len__(self):
+        return len(self._table)
+
+    def __getitem__(self, index):
+        if type(index) is slice:
+            return [self[each] for each in range(len(self._table))[index]]
+        if index < 0:
+            index += len(self._table)
+        if (row := self._rows.get(index)) is None:
+            row = self._rows[index] = self._layout.to_object(self._table[index].item())
+        return row
+
+    def write_back(self):
+        for index, row in self._rows.items():
+            self._table[index] = self._layout.to_tuple(row)
+
+
+class _Record:
+    """Copies only the fields that are used."""
+
+    __slots__ = ("__dict__", "_mirrors", "_record")
+
+    def __init__(self, record):
+        self._record, self._mirrors = record, []
+
+    def __getattr__(self, name):
+        value = self.__dict__[name] = _mirror(self._record[name], self._mirrors)
+        return value
+
+    def write_back(self):
+        for name, value in self.__dict__.items():
+            if np.isscalar(value):
+                self._record[name] = value
+        for mirror in self._mirrors:
+            mirror.write_back()
 
 
 class _Layout:
@@ -37,6 +81,7 @@ class _Layout:
         self._class = type("Row", (), {})
         self._records = [(name, _layout(dtype[name])) for name in dtype.names if dtype[name].names]
         self._arrays = [name for name in dtype.names if dtype[name].shape]
+        self._tables = [(name, _layout(dtype[name].base)) for name in self._arrays if dtype[name].base.names]
 
     def to_object(self, values):
         row = self._class()
@@ -45,12 +90,16 @@ class _Layout:
             fields[name] = layout.to_object(fields[name])
         for name in self._arrays:
             fields[name] = fields[name].tolist()
+        for name, layout in self._tables:
+            fields[name] = [layout.to_object(inner) for inner in fields[name]]
         return row
 
     def to_tuple(self, row):
         fields = row.__dict__
         for name, layout in self._records:
             fields[name] = layout.to_tuple(fields[name])
+        for name, layout in self._tables:
+            fields[name] = [layout.to_tuple(inner) for inner in fields[name]]
         return tuple(fields.values())
 
 

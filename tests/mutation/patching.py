@@ -73,7 +73,7 @@ def _with_probes(function, flags_name):
 
 
 def _code(unit, node):
-    if any(ast.unparse(decorator).startswith("kernel") for decorator in node.decorator_list):
+    if any(ast.unparse(decorator).endswith("kernel") for decorator in node.decorator_list):
         node = _DivideAsCompiled().visit(node)
     tree = ast.parse(f"class {unit.owner or 'Outer'}: pass")
     tree.body[0].body = [node]

@@ -87,7 +87,8 @@ def units_of(path):
     in_layouts = {name for field in fields for name in names_in(field)}
     for node in body:
         names = names_in(node.targets[0]) if isinstance(node, ast.Assign) else set()
-        if isinstance(node, ast.FunctionDef) or ("".join(names).isupper() and not names & in_layouts):
+        is_constant = "".join(names).isupper() and not names & in_layouts and "range" not in names_in(node)
+        if isinstance(node, ast.FunctionDef) or is_constant:
             yield Unit(path, module, None, node)
     for owner in classes:
         for node in owner.body:
