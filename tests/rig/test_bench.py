@@ -12,6 +12,7 @@ from edge.authority.keyring import Keyring
 from edge.cli.bench import bench
 from edge.protocol.refusals import Refusal
 from hil.bench import case, in_loop
+from hil.bench.audit import VOLTAGE_TOLERANCE_PU
 from hil.bench.flood import noise
 from hil.processes import RigError
 from hil.reference import SITE_ID, Reference
@@ -43,6 +44,12 @@ def test_it_times_the_sites_that_it_names(result):
         result["daemon"]["step_us"],
     ):
         assert 0 < timing["p50"] <= timing["p99"] <= timing["p99_9"] <= timing["max"]
+
+
+@pytest.mark.parametrize("site", ["reference", "ten_times"])
+def test_what_is_written_keeps_the_voltage_limit_and_stays_near_it(result, site):
+    excess_pu = result[site]["voltage_excess_pu"]
+    assert -0.02 < excess_pu["min"] <= excess_pu["max"] <= VOLTAGE_TOLERANCE_PU
 
 
 def test_the_peers_agree_and_give_the_ratios(result):
