@@ -1,8 +1,9 @@
-"""One device: its latest values, and the setpoint that it is owed."""
+"""One device: its latest values, and the setpoint that it is owed or the operation that it is offered."""
 
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from edge.field.modbus import DeviceError, ModbusLink, NoAnswer
@@ -20,6 +21,16 @@ class Command(NamedTuple):
     on_written: Callable[[], None]  # called once the device has confirmed a changed value
 
 
+@dataclass
+class Operation:
+    """A switch's command. It is written once at most, whatever the answer, and never after `send_by_s`."""
+
+    closes: bool
+    send_by_s: float
+    sent_at_s: float | None = None
+    error: str | None = None
+
+
 class Driver:
     def __init__(self, device: Device) -> None:
         self.values: dict[str, float | None] = dict.fromkeys(device.profile.points)
@@ -30,6 +41,7 @@ class Driver:
         self._device = device
         self._blocks = plan_reads(device.profile.points)
         self._owed: Command | None = None
+        self._offered: Operation | None = None
         self._written: dict[int, list[int]] = {}
         self._written_kvar = 0.0
         self._written_at_s = -math.inf
@@ -59,15 +71,22 @@ class Driver:
         """Replaces any setpoint that has not gone out yet."""
         self._owed = command
 
+    def offer(self, operation: Operation) -> None:
+        self._offered = operation
+
+    def withdraw(self) -> None:
+        self._offered = None
+
     async def visit(self, link: ModbusLink, with_read: bool) -> None:
         """Writes what is owed, and reads. It ends at the first silence, so it costs one timeout at most."""
-        steps = [self._write, self._read] if with_read else [self._write]
+        write = self._operate if self._device.is_switchgear else self._write
+        steps = [write, self._read] if with_read else [write]
         for step in reversed(steps) if self._reads_first else steps:
             try:
                 await step(link)
             except NoAnswer:
                 # The other goes first next time: a device that ignores reads may still take its safe value.
-                self._reads_first = step == self._write
+                self._reads_first = step == write
                 self._rest()
                 return
         self._silences, self._reads_first = 0, False
@@ -87,6 +106,23 @@ class Driver:
                     self.values, self.read_error = dict.fromkeys(values), error_text
                     raise
         self.values, self.read_at_s, self.read_error = values, time.monotonic(), error_text
+
+    async def _operate(self, link: ModbusLink) -> None:
+        operation, device, now_s = self._offered, self._device, time.monotonic()
+        # Connecting can take a whole timeout, which would outlast the check. The next read connects.
+        if operation is None or now_s >= operation.send_by_s or not link.is_connected:
+            return
+        control = device.profile.controls.position
+        assert control is not None
+        self._offered, operation.sent_at_s = None, now_s
+        words = encode(control, control.closed if operation.closes else control.open)
+        try:
+            await link.write(device.unit, device.timeout_s, control.address, words)
+        except DeviceError as error:
+            self._failed_requests += 1
+            operation.error = str(error)
+            if isinstance(error, NoAnswer):
+                raise
 
     async def _write(self, link: ModbusLink) -> None:
         command, now_s = self._owed, time.monotonic()

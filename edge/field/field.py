@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
-from edge.field.driver import Command, Driver
+from edge.field.driver import Command, Driver, Operation
 from edge.field.endpoint import Endpoint
 from edge.site.section import Address
 from edge.site.site import Site
@@ -36,6 +36,11 @@ class Field:
             self.drivers[name].command(command)
         for endpoint in self._endpoints:
             endpoint.wake()
+
+    def offer(self, name: str, operation: Operation) -> None:
+        """Returns at once. The operation shows whether it has gone out."""
+        self.drivers[name].offer(operation)
+        self.write({})
 
     async def close(self) -> None:
         for endpoint in self._endpoints:

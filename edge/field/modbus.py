@@ -43,6 +43,10 @@ class ModbusLink:
         self._client.ctx.framer = _ForgivingFramer(DecodePDU(is_server=False))
         self._address = address
 
+    @property
+    def is_connected(self) -> bool:
+        return self._client.connected
+
     def close(self) -> None:
         self._client.close()
 
