@@ -20,6 +20,8 @@ _COMMANDS = (
     "status",
     "stop",
     "release",
+    "tag",
+    "untag",
     "restart",
     "journal",
     "network",

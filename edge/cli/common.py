@@ -8,6 +8,7 @@ import click
 from edge.store.journal import to_json
 
 site_argument = click.argument("site_path", metavar="SITE", type=click.Path(path_type=Path, readable=False))
+device_argument = click.argument("device")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
@@ -36,5 +37,7 @@ def format_reading(values: Mapping[str, float | None]) -> str:
 
 
 def fail_on_error(reply: Mapping[str, object]) -> None:
+    if "bad_input" in reply:
+        raise BadInput(inert(str(reply["bad_input"])))
     if "error" in reply:
         raise click.ClickException(str(reply["error"]))

@@ -1,6 +1,7 @@
-"""What `edge stop` and `edge release` share."""
+"""What `stop`, `release`, `tag` and `untag` share: they work with or without a running daemon."""
 
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -20,15 +21,20 @@ _RETRY_S = 0.1
 
 
 def set_stop(state_dir: Path, stopped: bool) -> bool:
-    """Through the daemon, or else on disk for its next start. Returns whether a daemon took it."""
-    command, deadline_s = "stop" if stopped else "release", time.monotonic() + _PATIENCE_S
+    command = "stop" if stopped else "release"
+    return set_latch(state_dir, command, {}, lambda: latches.latch_stop(state_dir, stopped))
+
+
+def set_latch(state_dir: Path, command: str, arguments: dict[str, str], save: Callable[[], None]) -> bool:
+    """Through the daemon, or else by `save` for its next start. Returns whether a daemon took it."""
+    deadline_s = time.monotonic() + _PATIENCE_S
     while time.monotonic() < deadline_s:  # a daemon that is starting has the lock, but no socket yet
         with suppress(admin.NotRunning):
-            fail_on_error(admin.ask(state_dir, command))
+            fail_on_error(admin.ask(state_dir, command, arguments=arguments))
             return True
         with suppress(InUse), take_lock(state_dir, _RETRY_S):
-            latches.latch_stop(state_dir, stopped)
+            save()
             with suppress(StoreError), closing(Writer(tables.open_store(state_dir))) as writer:
-                writer.record(Entry(wall_ms(), command, {"saved": True}))
+                writer.record(Entry(wall_ms(), command, {**arguments, "saved": True}))
             return False
     raise click.ClickException(f"The daemon on {state_dir} does not answer; end it with SIGTERM.")

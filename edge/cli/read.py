@@ -21,7 +21,7 @@ def read(site_path: Path, as_json: bool) -> None:
     site = load_site(site_path)
     try:
         status = admin.ask(site.state_dir, "status")
-        devices = status["meters"] | status["devices"]
+        devices = status["meters"] | status["devices"] | status["switchgear"]
     except admin.NotRunning:
         devices = asyncio.run(_read_devices(site))
     if as_json:

@@ -32,9 +32,61 @@ def status(site_path: Path, as_json: bool) -> None:
             f"Plan {plan['proposal_id']!r}: approved by {', '.join(plan['approvers'])}, "
             f"live until {_utc(plan['expires_at_ms'])}, held until {_utc(plan['hold_until_ms'])}"
         )
+    if reply["network"]:
+        _echo_network(reply["network"])
+    _echo_sequences(reply["sequences"])
+    for name, tag in reply["tags"].items():
+        click.echo(inert(f"Tag on {name}, since {_utc(tag['at_ms'])}: {tag['reason']}"))
     click.echo(f"step(): {', '.join(f'{rank} {us} µs' for rank, us in step_us.items()).replace('_', '.')}\n")
     devices = reply["meters"] | reply["devices"]
     echo_table([("device", "mode", "setpoint", "reading", "notes"), *map(_row, devices, devices.values())])
+    if gear := reply["switchgear"]:
+        click.echo()
+        rows = (_switch_row(name, switch, name in reply["tags"]) for name, switch in gear.items())
+        echo_table([("switchgear", "kind", "position", "today", "notes"), *rows])
+
+
+def _echo_network(network: dict[str, Any]) -> None:
+    facts = []
+    if voltages_pu := network["voltages_pu"].values():
+        facts.append(f"{min(voltages_pu):.3f} to {max(voltages_pu):.3f} pu")
+    if loadings_pct := network["loadings_pct"]:
+        branch = max(loadings_pct, key=loadings_pct.get)
+        facts.append(f"most loaded is {branch}, at {loadings_pct[branch]:g} %")
+    if network["dead_buses"]:
+        facts.append(f"dead: {', '.join(network['dead_buses'])}")
+    if network["looped"]:
+        facts.append("a loop is closed")
+    if network["unknown_position"]:
+        facts.append(f"the position of {network['unknown_position']} is lost")
+    click.echo(inert(f"Network: {'; '.join(facts) or 'no flow'}"))
+    for name, heat in network["transformers"].items():
+        if heat:
+            click.echo(
+                f"Transformer {name}: hot spot {heat['hot_spot_c']:g} °C, top oil {heat['top_oil_c']:g} °C, "
+                f"load {heat['load_pct']:g} % of the {heat['allowed_load_pct']:g} % allowed"
+            )
+
+
+def _echo_sequences(sequences: list[dict[str, Any]]) -> None:
+    """The last to have ended, and those still open."""
+    ended = [sequence for sequence in sequences if sequence["state"] in ("done", "halted")]
+    for sequence in sequences[max(len(ended) - 1, 0) :]:
+        line = "Sequence {proposal_id!r}: {state}, {steps_done} of {step_count} steps done".format(**sequence)
+        if "detail" in sequence:
+            why = sequence.get("rule", sequence["cause"]).replace("_", " ")
+            line += f". At {sequence['target']}, {why}: {sequence['detail']}"
+        click.echo(inert(line))
+
+
+def _switch_row(name: str, switch: dict[str, Any], is_tagged: bool) -> tuple[str, ...]:
+    notes = [
+        "tagged" if is_tagged else None,
+        switch["reading"].get("local") and "local mode",
+        switch["read_error"],
+    ]
+    kind = switch["kind"].replace("_", " ")
+    return name, kind, switch["position"], str(switch["operations_today"]), "; ".join(filter(None, notes))
 
 
 def _utc(time_ms: int) -> str:

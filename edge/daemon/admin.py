@@ -1,4 +1,4 @@
-"""The local control socket: one command a connection, answered with one JSON object.
+"""The local control socket: one command a connection, with any arguments as JSON, and one JSON answer.
 
 It lies in the state folder, and only the daemon's own user may open it.
 """
@@ -17,7 +17,7 @@ from edge.store.journal import to_json
 _SOCKET_NAME = "control.sock"
 _COMMAND_PATIENCE_S = 5.0
 
-Handler = Callable[[], Awaitable[Mapping[str, object]]]
+Handler = Callable[..., Awaitable[Mapping[str, object]]]
 
 
 class NotRunning(Exception):
@@ -37,10 +37,12 @@ def _socket_path(state_dir: Path) -> Iterator[str]:
 @asynccontextmanager
 async def serve(state_dir: Path, handlers: Mapping[str, Handler]) -> AsyncIterator[None]:
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError, ValueError):
-            command = (await asyncio.wait_for(reader.readline(), _COMMAND_PATIENCE_S)).decode().strip()
-            handler = handlers.get(command)
-            reply = await handler() if handler else {"error": f"This daemon has no command {command!r}."}
+        with suppress(OSError, ValueError, TypeError):
+            line = await asyncio.wait_for(reader.readline(), _COMMAND_PATIENCE_S)
+            command, _, arguments = line.decode().strip().partition(" ")
+            reply: Mapping[str, object] = {"error": f"This daemon has no command {command!r}."}
+            if command in handlers:
+                reply = await handlers[command](**json.loads(arguments or "{}"))
             writer.write(to_json(reply).encode())
         writer.close()
 
@@ -57,13 +59,15 @@ async def serve(state_dir: Path, handlers: Mapping[str, Handler]) -> AsyncIterat
         (state_dir / _SOCKET_NAME).unlink(missing_ok=True)
 
 
-def ask(state_dir: Path, command: str, timeout_s: float = 10) -> dict[str, Any]:
+def ask(
+    state_dir: Path, command: str, timeout_s: float = 10, arguments: Mapping[str, str] | None = None
+) -> dict[str, Any]:
     """Raises NotRunning if no daemon takes the command, or OSError if the socket is barred or silent."""
     try:
         with socket.socket(socket.AF_UNIX) as connection, _socket_path(state_dir) as path:
             connection.settimeout(timeout_s)
             connection.connect(path)
-            connection.sendall(command.encode() + b"\n")
+            connection.sendall(f"{command} {to_json(arguments) if arguments else ''}\n".encode())
             with connection.makefile("rb") as stream:
                 reply: dict[str, Any] = json.load(stream)
     except (FileNotFoundError, NotADirectoryError, ConnectionError, json.JSONDecodeError):

@@ -16,11 +16,15 @@ from edge.daemon.control_loop import ControlLoop, Setpoints, make_safe
 from edge.daemon.desk import Desk
 from edge.daemon.exit_request import ExitRequest
 from edge.daemon.holdings import Holdings, describe
+from edge.daemon.memory_book import MemoryBook
 from edge.daemon.recorder import Recorder
 from edge.daemon.reporter import Reporter
+from edge.daemon.sequence_book import progress_fields
+from edge.daemon.sequencer import Sequencer
 from edge.daemon.state_dir import gateway_key, take_lock
-from edge.daemon.status import device_status, site_mode
+from edge.daemon.status import device_status, site_mode, switch_status
 from edge.daemon.supervisor import Supervisor
+from edge.daemon.tags import Tags
 from edge.field.field import Field, open_field
 from edge.site.site import Site
 from edge.store import latches, tables
@@ -77,12 +81,20 @@ class _Gateway:
         self._uplink = Supervisor(site)
         self._reporter = Reporter(site.id, self._run, self._key, self._clock, self._uplink)
         self._holdings = Holdings(site, checker, writer, self._recorder, self._clock)
+        self._checker, self._memory = checker, MemoryBook(checker, writer)
+        self._tags = Tags(site, self._recorder, self._clock)
+        self._sequencer = Sequencer(
+            site, checker, field, self._tags.hung, writer, self._recorder, self._clock
+        )
+        self._holdings.on_ended = self._sequencer.note_ended
         self._restarting = False
         self._latching = asyncio.Lock()
 
         self._recorder.record("start", run=self._run, version=version("vpp-edge"), stopped=self._stopped)
         with tables.reading_store(site.state_dir) as database:
+            self._memory.restore(database, self._clock.now_ms())
             self._holdings.restore(database)
+            self._sequencer.restore(database, self._holdings.plans)
 
     async def run(self, handover: restart.Handover | None) -> Setpoints | None:
         """Returns the setpoints to hold if it ends for a restart."""
@@ -90,6 +102,8 @@ class _Gateway:
             "status": self._tell_status,
             "stop": lambda: self._latch(True),
             "release": lambda: self._latch(False),
+            "tag": self._tag,
+            "untag": self._tags.lift,
             "restart": self._begin_restart,
         }
         gc.collect()
@@ -100,7 +114,7 @@ class _Gateway:
                 tasks.create_task(handover.dismiss_guard())
             desk = Desk(self._holdings, self._recorder, self._reporter)
             uplink = tasks.create_task(self._uplink.run(desk, self._note_uplink_fault))
-            while not (self._exiting or self._restarting):
+            while not self._exiting and (not self._restarting or self._sequencer.is_mid_step):
                 await self._cycle()
             holding = await self._finish()
             uplink.cancel()
@@ -111,29 +125,46 @@ class _Gateway:
         now_ms = self._clock.now_ms()
         if step_ms := self._clock.take_step_ms():
             self._recorder.record_thinned("clock", "clock_step", step_ms=step_ms)
+        self._sequencer.follow(now_ms)
         self._holdings.prepare_cycle(now_ms)
+        if not self._exiting:
+            self._sequencer.ask(self._holdings.plans, now_ms, self._stopped, may_begin=not self._restarting)
         self._loop.decide(now_ms, self._stopped)
+        self._sequencer.act()
+        self._memory.save_if_due(now_ms)
+        self._report()
+
+    def _follow_and_report(self) -> None:
+        self._sequencer.follow(self._clock.now_ms())
         self._report()
 
     def _report(self) -> None:
         loop = self._loop
         self._recorder.note_cycle(loop)
         self._reporter.escalations(loop.outcomes)
+        self._reporter.halts(self._sequencer.halts)
         modes = [
             (outcome.mode, outcome.cause, outcome.plan and outcome.plan.digest)
             for outcome in loop.outcomes.values()
         ]
-        permits = [plan.permit.digest for plan in self._holdings.plans]
-        self._reporter.status((modes, permits, self._stopped, self._writer.problem), self._status)
+        plans = self._holdings.plans
+        permits = [plan.permit.digest for plan in plans]
+        sequences = [
+            (each.proposal_digest, each.state, each.steps_done) for each in self._sequencer.sequences(plans)
+        ]
+        switching = sequences, self._sequencer.switches.moves, dict(self._tags.hung)
+        self._reporter.status((modes, permits, switching, self._stopped, self._writer.problem), self._status)
 
     async def _finish(self) -> bool:
         """Returns whether the setpoints are to be held. The curve of a stop is never frozen."""
+        self._sequencer.withdraw()
         if not self._exiting and not self._stopped:
             await self._loop.finish_writes()
         holding = not self._exiting and not self._stopped
-        unconfirmed = [] if holding else await self._loop.wind_down(self._report)
+        unconfirmed = [] if holding else await self._loop.wind_down(self._follow_and_report)
         if (now_ms := self._clock.now_ms()) is not None:
             self._holdings.save_energy(now_ms)
+        self._memory.save(now_ms)
         self._recorder.flush()
         self._recorder.record("exit" if self._exiting else "restart", unconfirmed=unconfirmed)
         self._reporter.status(None, self._status, at_once=True)
@@ -155,6 +186,7 @@ class _Gateway:
     async def _latch(self, stopped: bool) -> Mapping[str, object]:
         """A stop holds at once, whatever the disk does. A release holds only once it is on disk."""
         self._stopped |= stopped
+        self._sequencer.withdraw()
         async with self._latching:
             self._stopped |= stopped  # again, as a release ahead in the queue may have undone it
             try:
@@ -167,6 +199,10 @@ class _Gateway:
         self._recorder.record("stop" if stopped else "release", saved=problem is None)
         return {"error": problem} if problem else {}
 
+    async def _tag(self, device: str, reason: str) -> Mapping[str, object]:
+        self._sequencer.withdraw()
+        return await self._tags.hang(device, reason)
+
     def _note_uplink_fault(self, detail: str) -> None:
         self._recorder.record_thinned("uplink", "fault", detail=detail)
 
@@ -176,17 +212,26 @@ class _Gateway:
 
     def _status(self) -> dict[str, object]:
         loop, uplink, plans = self._loop, self._uplink, self._holdings.plans
+        drivers, switchgear = loop.field.drivers, self._site.switchgear
         devices = {
             name: device_status(driver, loop.outcomes.get(name))
-            for name, driver in loop.field.drivers.items()
+            for name, driver in drivers.items()
+            if name not in switchgear
         }
         return {
             "mode": site_mode(loop, self._stopped or self._exiting),
             "exiting": self._exiting,
             "devices": {name: status for name, status in devices.items() if name in loop.outcomes},
             "meters": {name: status for name, status in devices.items() if name not in loop.outcomes},
+            "switchgear": {
+                name: switch_status(device, drivers[name], self._sequencer.switches.operations_today(name))
+                for name, device in switchgear.items()
+            },
+            "tags": {name: tag._asdict() for name, tag in self._tags.hung.items()},
+            "sequences": [progress_fields(progress) for progress in self._sequencer.sequences(plans)],
             "permits": [plan.permit.digest for plan in plans],
             "plans": [describe(plan) for plan in plans],
+            "network": self._checker.network_status(),
             "unmet_limits": [finding.as_fields() for finding in loop.unmet_limits],
             "clock_trusted": self._clock.now_ms() is not None,
             "store_error": self._writer.problem,

@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
@@ -21,13 +21,14 @@ from edge.store.writer import Writer
 
 _DISK_PATIENCE_S = 3.0
 _FORGET_EVERY_MS = 10_000
-_MAX_QUOTED_CHARS = 200  # a signed id or reason can run to megabytes, which would choke the status
+MAX_QUOTED_CHARS = 200  # a signed id or reason can run to megabytes, which would choke the status
 
 
 class Holdings:
     def __init__(
         self, site: Site, checker: Checker, writer: Writer, recorder: Recorder, clock: Clock
     ) -> None:
+        self.on_ended: Callable[[Plan, str], None] = lambda _plan, _cause: None
         self._authority = Authority(site)
         self._checker, self._writer, self._recorder, self._clock = checker, writer, recorder, clock
         self._changed = True
@@ -97,7 +98,7 @@ class Holdings:
         if self._authority.has_revoked(ban):
             return self._confirm(ban)
         fields = revocation.body.model_dump(exclude={"site"}, exclude_none=True)
-        fields["reason"] = revocation.body.reason[:_MAX_QUOTED_CHARS]
+        fields["reason"] = revocation.body.reason[:MAX_QUOTED_CHARS]
         entry = self._recorder.entry(
             "revocation", subject=digest(payload), signers=sorted(revocation.signers), **fields
         )
@@ -130,6 +131,7 @@ class Holdings:
         self._changed = True
         self._writer.insist(tables.drop_permit(plan.permit.digest))
         self._recorder.record("ended", **plan_fields(plan), cause=cause)
+        self.on_ended(plan, cause)
 
     def _store_failed(self) -> Refusal:
         return Refusal(
@@ -140,10 +142,10 @@ class Holdings:
 def describe(plan: Plan) -> dict[str, object]:
     permit = plan.permit.body
     return {
-        "proposal_id": plan.proposal.id[:_MAX_QUOTED_CHARS],
+        "proposal_id": plan.proposal.id[:MAX_QUOTED_CHARS],
         **plan_fields(plan),
         "grant_digest": plan.grant.digest,
-        "originator": plan.proposal.originator.agent[:_MAX_QUOTED_CHARS],
+        "originator": plan.proposal.originator.agent[:MAX_QUOTED_CHARS],
         "approvers": sorted(plan.grant.signers),
         "permitted_by": sorted(plan.permit.signers),
         "expires_at_ms": permit.expires_at_ms,

@@ -3,6 +3,8 @@
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from edge.authority.plan import Plan
@@ -11,6 +13,7 @@ from edge.control.outcome import Finding, Outcome
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop
 from edge.store.journal import Entry, to_json
+from edge.store.tables import Statement
 from edge.store.writer import Writer
 from edge.uplink.allowance import Allowance
 
@@ -65,6 +68,11 @@ class Recorder:
     def record(self, kind: str, **fields: object) -> None:
         log.log(logging.DEBUG if kind in _ROUTINE else logging.INFO, "%s %s", kind, to_json(fields))
         self._writer.record(self.entry(kind, **fields))
+
+    def record_with(self, statements: Sequence[Statement], kind: str, **fields: object) -> Future[bool]:
+        """A change and its record, which reach the disk together and are never dropped."""
+        log.info("%s %s", kind, to_json(fields))
+        return self._writer.insist(statements, self.entry(kind, **fields))
 
     def record_thinned(self, source: object, kind: str, **fields: object) -> None:
         """Within the source's allowance; the next record that is kept says how many were not."""

@@ -1,7 +1,7 @@
 """Signs and sends what goes up. The gateway's key stays in the control process."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 
 from nacl.signing import SigningKey
@@ -10,13 +10,16 @@ from edge.control.image import Policy
 from edge.control.outcome import Outcome
 from edge.daemon.clock import Clock
 from edge.daemon.recorder import plan_fields
+from edge.daemon.sequence_book import halt_fields
 from edge.daemon.supervisor import Supervisor
 from edge.protocol.codec import encode, pack
 from edge.protocol.refusals import TRY_AGAIN, Refusal
 from edge.protocol.signing import sign
+from edge.store.switching import Progress
 
 _STATUS_EVERY_S = 10.0
 _STATUS_AT_MOST_EVERY_S = 0.2
+_HALT_REPEATED_FOR_MS = 60_000
 
 
 class Reporter:
@@ -26,6 +29,7 @@ class Reporter:
         self._reported: object = None
         self._reported_s = -_STATUS_EVERY_S
         self._escalated: dict[object, float] = {}
+        self._halts_sent: dict[bytes, tuple[int, float]] = {}  # on which connection, and when
 
     def receipt(self, subject: bytes, refusal: Refusal | None) -> None:
         fields: dict[str, object] = {"subject": subject, "result": "accepted"}
@@ -54,6 +58,19 @@ class Reporter:
             if verdict and stands and (name, verdict.identity) not in self._escalated:
                 self._escalated[name, verdict.identity] = now_s
                 self._send("escalation", {"device": name, **verdict.as_fields(), **plan_fields(verdict.plan)})
+
+    def halts(self, halts: Iterable[Progress]) -> None:
+        """Each is sent at once, every ten seconds for a minute, and again on each new connection."""
+        if not self._uplink.connected:
+            return
+        before, self._halts_sent, now_s = self._halts_sent, {}, time.monotonic()
+        for halt in halts:
+            connection, sent_s = before.get(halt.proposal_digest, (0, now_s))
+            is_recent = self._clock.stamp_ms() < halt.changed_at_ms + _HALT_REPEATED_FOR_MS
+            if connection != self._uplink.connections or (is_recent and now_s >= sent_s + _STATUS_EVERY_S):
+                connection, sent_s = self._uplink.connections, now_s
+                self._send("halt", halt_fields(halt))
+            self._halts_sent[halt.proposal_digest] = connection, sent_s
 
     def _send(self, name: str, fields: Mapping[str, object], answered: bytes | None = None) -> None:
         head = {

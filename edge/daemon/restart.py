@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from edge.control.compiled import compiled_step
+from edge.control.checker import Checker
 from edge.daemon.control_loop import Setpoints, make_safe
 from edge.daemon.exit_request import SIGNALS, ExitRequest
 from edge.daemon.state_dir import InUse, take_lock
@@ -113,7 +113,7 @@ def _check_successor(site_path: Path, footing: list[str]) -> None:
             sys.exit(
                 f"{site_path}: no longer has {lost}; for that change, end the daemon and start it again."
             )
-    compiled_step()
+    Checker(site)  # compiles the kernel that this site needs
 
 
 if __name__ == "__main__":

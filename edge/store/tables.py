@@ -1,9 +1,9 @@
 """What the store holds, and the statements that change it."""
 
+import json
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from json import JSONDecodeError
 from pathlib import Path
 
 from edge.authority.authority import HighestPermit, Memory, Ruling, StoredOrder
@@ -28,6 +28,16 @@ CREATE TABLE energy (
     PRIMARY KEY (holder, device));
 CREATE TABLE energy_saved (at_ms INTEGER);
 INSERT INTO energy_saved VALUES (NULL);
+CREATE TABLE steps (id TEXT PRIMARY KEY, proposal_digest BLOB NOT NULL);
+CREATE TABLE sequences (
+    proposal_digest BLOB PRIMARY KEY, proposal_id TEXT NOT NULL, state TEXT NOT NULL,
+    changed_at_ms INTEGER NOT NULL, step_count INTEGER NOT NULL, steps_done INTEGER NOT NULL,
+    step_id TEXT NOT NULL, target TEXT NOT NULL, commanded INTEGER NOT NULL, setback TEXT);
+CREATE TABLE switches (
+    device TEXT PRIMARY KEY, closed INTEGER, changed_at_ms INTEGER, day INTEGER NOT NULL,
+    operations INTEGER NOT NULL);
+CREATE TABLE checker_memory (memory TEXT NOT NULL, at_ms INTEGER);
+INSERT INTO checker_memory VALUES ('{{}}', NULL);
 {journal.SCHEMA}
 """
 _SWEEP_PROPOSALS: Statement = (
@@ -48,7 +58,7 @@ def reading_store(state_dir: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(open_database(path, None)) as database:
             yield database
-    except (sqlite3.Error, JSONDecodeError) as error:
+    except (sqlite3.Error, json.JSONDecodeError) as error:
         raise StoreError(f"{path}: is damaged ({error}); restore it, or move it aside.") from error
 
 
@@ -70,6 +80,16 @@ def load_ledger(database: sqlite3.Connection) -> tuple[dict[Account, Usage], int
     rows = database.execute("SELECT holder, device, used_kwh, until_ms FROM energy").fetchall()
     (saved_at_ms,) = database.execute("SELECT at_ms FROM energy_saved").fetchone()
     return {Account(*row[:2]): Usage(*row[2:]) for row in rows}, saved_at_ms
+
+
+def load_checker_memory(database: sqlite3.Connection) -> tuple[dict[str, list[float]], int | None]:
+    """Also returns when it was saved, if the clock was trusted."""
+    memory, at_ms = database.execute("SELECT memory, at_ms FROM checker_memory").fetchone()
+    return json.loads(memory), at_ms
+
+
+def save_checker_memory(memory: Mapping[str, list[float]], now_ms: int | None) -> list[Statement]:
+    return [("UPDATE checker_memory SET memory = ?, at_ms = ?", (json.dumps(memory), now_ms))]
 
 
 def save_ruling(ruling: Ruling) -> list[Statement]:
