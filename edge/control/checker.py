@@ -85,7 +85,7 @@ class Checker:
         self.arguments = (
             *(site.cycles, site.devices, site.nodes, site.variables),
             *(held.plans, held.terms, held.days, held.values),
-            *((self._network.net, self.switching.arguments) if self._network else ()),
+            *((self._network.nets, self.switching.arguments) if self._network else ()),
         )
 
     def ledger(self, now_ms: int) -> dict[Account, Usage]:

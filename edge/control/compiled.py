@@ -55,15 +55,15 @@ def compiled_network_step() -> Callable[..., None]:
         terms: Any,
         days: Any,
         values: Any,
-        net: Any,
+        nets: Any,
         gear: Any,
     ) -> None:
         _ = source_digest
-        step(cycles, devices, nodes, variables, plans, terms, days, values, net, gear)
+        step(cycles, devices, nodes, variables, plans, terms, days, values, nets, gear)
 
     layouts = (switching.Operation, switching.Part, switching.Bus, switching.Entry, switching.Need)
     tables: list[Any] = [new_table(layout, 1) for layout in layouts]
-    return _compile(entry, *_step_examples(), new_table(network.Net, 1)[0], switching.Switchgear(*tables))
+    return _compile(entry, *_step_examples(), new_table(network.Net, 1), switching.Switchgear(*tables))
 
 
 def _step_examples() -> list[object]:

@@ -23,7 +23,11 @@ _TRADE_OF_RATING = 0.05
 
 @kernel
 def hand_out_headroom(
-    cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables: Table[Variable], net: Net | None
+    cycle: Cycle,
+    devices: Table[Device],
+    nodes: Table[Node],
+    variables: Table[Variable],
+    nets: Table[Net] | None,
 ) -> None:
     """Sets `found`: from the last setpoint toward the nearest point, and from there toward the full cap."""
     clear_claims(nodes)
@@ -36,13 +40,13 @@ def hand_out_headroom(
             goal_kw = counted(device.belief, _ramped(device, goal_kw))
         claim(device, variable, nodes[device.spec.node], start_kw, goal_kw)
         any_beyond_reach |= counted(device.belief, device.demand.base_kw) != device.demand.base_kw
-        if net is not None:
-            net.levers[index].start = start_kw
+        if nets is not None:
+            nets[0].levers[index].start = start_kw
     waiting = settle_claims(devices, nodes, variables, relieving=True)
     note_passed_limits(cycle, nodes)
-    if net is not None:
-        start_reactive(devices, variables, net)
-        waiting |= pace(cycle, devices, variables, net, relieving=True)
+    if nets is not None:
+        start_reactive(devices, variables, nets[0])
+        waiting |= pace(cycle, devices, variables, nets[0], relieving=True)
     if waiting != RISES | FALLS:
         cycle.unlocked_s = cycle.now_s
     elif cycle.past_export or cycle.past_import:
@@ -51,17 +55,17 @@ def hand_out_headroom(
         cycle.unlocked_s = cycle.now_s
         _trade_places(devices, variables, _TRADE_OF_RATING)
 
-    if net is not None and (cycle.any_nimble or any_beyond_reach):
-        start_from_here(variables, net)
+    if nets is not None and (cycle.any_nimble or any_beyond_reach):
+        start_from_here(variables, nets[0])
     stood_in = cycle.any_nimble and _stand_in(devices, nodes, variables)
-    if net is not None and stood_in:
-        net.clear = not net.modelled
-        pace(cycle, devices, variables, net, relieving=False)
-        start_from_here(variables, net)
+    if nets is not None and stood_in:
+        nets[0].clear = not nets[0].modelled
+        pace(cycle, devices, variables, nets[0], relieving=False)
+        start_from_here(variables, nets[0])
     if any_beyond_reach:
         _raise_caps(devices, nodes, variables)
-        if net is not None:
-            pace(cycle, devices, variables, net, relieving=False)
+        if nets is not None:
+            pace(cycle, devices, variables, nets[0], relieving=False)
 
 
 @kernel

@@ -310,6 +310,7 @@ class Cycle(Record):
     anyone_waits: bool  # for a turn to move
     next_mover: Small
     base_kw: float  # the meter less the devices: all that the gateway does not control
+    base_is_new: bool  # since a reading has come back
     device_sums: Window
 
 

@@ -97,7 +97,8 @@ def _observe_meter(cycle: Cycle, low_kw: float, high_kw: float, power_kw: float,
     meter, reading, sums, was_fresh = cycle.meter, cycle.meter_reading, cycle.device_sums, cycle.meter.fresh
     meter_kw = plausible(reading.p_kw, -cycle.meter_range_kw, cycle.meter_range_kw)
     watch(meter, meter_kw, reading.at_s, cycle.meter_stale_after_s, cycle.now_s)
-    if one_returned or not was_fresh:
+    cycle.base_is_new = one_returned or not was_fresh
+    if cycle.base_is_new:
         reset_window(sums, low_kw, high_kw, cycle.now_s)
         cycle.base_kw = meter.value - power_kw
     add_to_window(sums, low_kw, high_kw, cycle.now_s)

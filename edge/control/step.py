@@ -1,4 +1,4 @@
-"""The control path, from top to bottom. A site with no network has no `net`, and Numba drops those parts."""
+"""The control path, from top to bottom. A site with no network has no `nets`, and Numba drops those parts."""
 
 import math
 
@@ -38,7 +38,7 @@ def step(
     terms: Table[Term],
     days: Table[Day],
     values: Floats,
-    net: Net | None = None,
+    nets: Table[Net] | None = None,
     gear: Switchgear | None = None,
 ) -> None:
     """`variables` has one for each device, and with a network one more for each reactive power."""
@@ -47,22 +47,22 @@ def step(
     cycle.previous_s, cycle.hindrance = cycle.now_s, Cause.NONE
     if cycle.nominal_hz:
         watch_frequency(cycle)
-    if net is not None:
-        follow_switches(cycle, devices, net)
+    if nets is not None:
+        follow_switches(cycle, devices, nets[0])
     observe(cycle, devices, nodes)
-    if net is not None:
-        tie_to_meters(cycle, devices, net)
+    if nets is not None:
+        tie_to_meters(cycle, devices, nets[0])
         if gear is not None and gear.operations[0].asked:
             judge_operation(gear, cycle.now_s)
             if gear.operations[0].cleared and gear.operations[0].switch != NONE:
-                judge_afterwards(cycle, devices, net, gear.operations[0])
+                judge_afterwards(cycle, devices, nets[0], gear.operations[0])
 
     look_up_steps(plans, values, cycle.now_ms)
     for _ in range(len(plans) * len(devices) + 1):  # each further round follows a plan that fell
         if not _take_requests(cycle, devices, nodes, plans, terms, days, values):
             break
-        if net is not None:
-            judge_on_network(devices, net)
+        if nets is not None:
+            judge_on_network(devices, nets[0])
         judge_together(cycle, devices, nodes, plans)
         if not fall_back(devices, plans, terms, cycle.now_ms):
             break
@@ -76,16 +76,16 @@ def step(
         if plan.total_holder == rank:
             hold_total(cycle, devices, plans, rank, active)
 
-    if net is None:
+    if nets is None:
         correct(cycle, devices, nodes, variables)
     else:
-        correct_on_network(cycle, devices, nodes, variables, net)
-    hand_out_headroom(cycle, devices, nodes, variables, net)
+        correct_on_network(cycle, devices, nodes, variables, nets[0])
+    hand_out_headroom(cycle, devices, nodes, variables, nets)
     for index, device in enumerate(devices):
         _put_out(cycle, device, variables[index])
         book_energy(cycle, device, index, plans, terms, days)
-    if net is not None:
-        put_out_reactive(devices, variables, net)
+    if nets is not None:
+        put_out_reactive(devices, variables, nets[0])
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from edge import plane
 from edge.plane import Limit
+from hil.feeder import Feeder
 from hil.plant import Plant
 from hil.virtual import VirtualSite
 
@@ -32,10 +33,24 @@ def kw(low, high, **more):
 
 
 class Trial(VirtualSite):
-    """Each keyword is a device: its table in the site file, and its physics."""
+    """Each further keyword is a device: its table in the site file, and its physics.
+
+    `others` are meters and switchgear. `true_network` is the plant's, where the site file has it wrong.
+    """
 
     def __init__(
-        self, grid=None, groups=None, base_load_kw=0, meter=None, meter_delay_s=0, cycle_s=0.1, **devices
+        self,
+        grid=None,
+        groups=None,
+        base_load_kw=0,
+        meter=None,
+        meter_delay_s=0,
+        cycle_s=0.1,
+        keys=None,
+        network=None,
+        true_network=None,
+        others=None,
+        **devices,
     ):
         tables = {name: table for name, (table, _) in devices.items()}
         site = {
@@ -43,10 +58,13 @@ class Trial(VirtualSite):
             "cycle_s": cycle_s,
             "grid": {"meter": "meter", **(grid or {})},
             "groups": groups or {},
+            **(keys or {}),
+            **({"network": network} if network else {}),
         }
-        site["devices"] = {"meter": {"kind": "meter", **(meter or {})}, **tables}
+        site["devices"] = {"meter": {"kind": "meter", **(meter or {})}, **(others or {}), **tables}
         self.units = {name: unit for name, (_, unit) in devices.items()}
-        super().__init__(site, Plant(self.units, base_load_kw, meter_delay_s))
+        self.feeder = network and Feeder(true_network or network, site["devices"])
+        super().__init__(site, Plant(self.units, base_load_kw, meter_delay_s, feeder=self.feeder))
 
     def plan(
         self, values, limits=None, *, step_s=36_000, timescale="INTRADAY", run_s=900, hold_s=80_000, **permit

@@ -36,6 +36,8 @@ def judge_afterwards(cycle: Cycle, devices: Table[Device], net: Net, operation: 
     unexplained_pu, size_pu = net.unexplained_pu, net.size_pu
     _note_excess(net, net.modelled and solve_pair(net, net.trial))
 
+    tie = net.switches[operation.switch if operation.also_closed == NONE else operation.also_closed]
+    tie_was_closed, tie.closed = tie.closed, True
     switch.closed = operation.closes
     lay_out(net)
     # What a small part of the network does says little of a large one that was dead.
@@ -52,6 +54,7 @@ def judge_afterwards(cycle: Cycle, devices: Table[Device], net: Net, operation: 
         elif not weigh(net):
             _find_worsened(net, verdict)
 
+    tie.closed = tie_was_closed
     switch.closed, net.unexplained_pu = was_closed, unexplained_pu
     lay_out(net)
     spread_base(net)

@@ -27,9 +27,10 @@ class Limit(IntEnum):
 class Quantity(IntEnum):
     VOLTAGE = 0
     CURRENT = 1
-    REACTIVE = 2  # at the connection point
-    AMBIENT = 3
-    TOP_OIL = 4
+    ACTIVE = 2  # these two at the connection point
+    REACTIVE = 3
+    AMBIENT = 4
+    TOP_OIL = 5
 
 
 class Bus(Record):
@@ -276,8 +277,8 @@ class Net(Record):
     typical_pu: complex
     size_pu: float
     unexplained_pu: complex  # for each unit of size
-    losses_pu: complex
-    base_kvar: float  # NaN if the grid meter does not say
+    losses_low_pu: complex  # in the two present flows
+    losses_high_pu: complex
     kvar_per_kw: float
 
     grip: float  # see `relief`

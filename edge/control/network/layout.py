@@ -17,7 +17,7 @@ def follow_switches(cycle: Cycle, devices: Table[Device], net: Net) -> None:
         net.traced = False
     if not net.traced:
         net.standing_loop = _has_standing_loop(net)
-        net.row_count = 0
+        net.row_count, net.traced = 0, True
         lay_out(net)
         for index, device in enumerate(devices):
             device.dead = net.levers[index].junction == NONE

@@ -10,8 +10,8 @@ from edge.control.window import add_to_window, reset_window
 
 
 @kernel
-def note_present(cycle: Cycle, devices: Table[Device], net: Net) -> tuple[float, float]:
-    """Puts what the devices are doing on trial. Returns the least and most that they give in kvar."""
+def note_present(cycle: Cycle, devices: Table[Device], net: Net) -> None:
+    """Puts what the devices are doing on trial."""
     for index, device in enumerate(devices):
         lever, belief = net.levers[index], device.belief
         lever.low = lever.present_low = belief.low_kw
@@ -21,7 +21,6 @@ def note_present(cycle: Cycle, devices: Table[Device], net: Net) -> tuple[float,
             lever.over = max(belief.setpoints.high, device.power.value, 0.0) - device.power.value
             lever.under = device.power.value - min(belief.setpoints.low, device.power.value, 0.0)
 
-    low_kvar = high_kvar = 0.0
     for index, lever in enumerate(net.levers[len(devices) : net.lever_count]):
         device, sent = devices[lever.owner], net.sent_kvar[index]
         q_kvar = device.output.q_kvar
@@ -30,9 +29,6 @@ def note_present(cycle: Cycle, devices: Table[Device], net: Net) -> tuple[float,
         else:
             reset_window(sent, min(sent.low, q_kvar, 0.0), max(sent.high, q_kvar, 0.0), cycle.now_s)
         lever.low, lever.high = lever.present_low, lever.present_high = sent.low, sent.high
-        if lever.junction != NONE:
-            low_kvar, high_kvar = low_kvar + sent.low, high_kvar + sent.high
-    return low_kvar, high_kvar
 
 
 @kernel

@@ -10,7 +10,7 @@ import math
 from edge.control.image import Cause, Cycle, Device
 from edge.control.kernel import NONE, clip, inlined_kernel, kernel
 from edge.control.network.heat import warm
-from edge.control.network.image import BASE_KVA, Gauge, Net, Quantity
+from edge.control.network.image import BASE_KVA, Gauge, Net, Phasors, Quantity
 from edge.control.network.layout import limit_current
 from edge.control.network.levers import note_present
 from edge.control.network.rows import keep_priced_rows
@@ -20,26 +20,18 @@ from edge.control.observe import plausible, watch
 from edge.control.records import Table
 from edge.control.window import add_to_window, reset_window
 
-# The losses come from the last flow. After a switch has moved, it takes a few to find them.
-_FLOWS_AFTER_SWITCHING = 4
+# The grid meter shows the losses too, which only a flow can tell. So after a large move it takes a few.
+_MAX_FLOWS = 4
+_CLOSE_ENOUGH = 2e-3  # of all that is flowing
 
 
 @kernel
 def tie_to_meters(cycle: Cycle, devices: Table[Device], net: Net) -> None:
-    low_kvar, high_kvar = note_present(cycle, devices, net)
     for gauge in net.gauges[: net.gauge_count]:
         _read(cycle, net, gauge)
-        if gauge.quantity == Quantity.REACTIVE:
-            _tie(gauge, low_kvar, high_kvar, cycle.now_s)
-            net.base_kvar = gauge.offset if gauge.tied else math.nan
-
     net.modelled = cycle.meter.fresh and net.lost_contact == NONE and net.topology.loop_count <= 1
-    solved = False
-    for _ in range(net.modelled * (1 if net.traced else _FLOWS_AFTER_SWITCHING)):
-        _scale_base(cycle, net)
-        solved = solve_pair(net, net.present)
-        net.losses_pu = _losses_pu(net) if solved else 0j
-    net.traced = True
+    note_present(cycle, devices, net)
+    solved = net.modelled and _tie_to_grid_meter(cycle, net)
     keep_priced_rows(net)
     if solved:
         _tie_to_flow(net, cycle.now_s)
@@ -85,25 +77,64 @@ def _read(cycle: Cycle, net: Net, gauge: Gauge) -> None:
 
 
 @kernel
-def _tie(gauge: Gauge, low: float, high: float, now_s: float) -> None:
-    window, signal = gauge.modelled, gauge.signal
-    if not gauge.tied:
-        reset_window(window, low, high, now_s)
-    add_to_window(window, low, high, now_s)
-    if signal.is_new:
-        gauge.offset = clip(gauge.offset, signal.value - window.high, signal.value - window.low)
-        gauge.tied = True
+def _fitted(gauge: Gauge, low: float, high: float) -> float:
+    """The offset, if the model lay between these two now."""
+    if not gauge.signal.is_new:
+        return gauge.offset
+    if gauge.tied:
+        low, high = min(low, gauge.modelled.low), max(high, gauge.modelled.high)
+    return clip(gauge.offset, gauge.signal.value - high, gauge.signal.value - low)
 
 
 @kernel
-def _scale_base(cycle: Cycle, net: Net) -> None:
-    """Where no meter says otherwise, reactive power keeps its typical ratio to active power."""
-    active_pu = cycle.base_kw / BASE_KVA + net.losses_pu.real - net.typical_pu.real
-    reactive_pu = net.base_kvar / BASE_KVA + net.losses_pu.imag - net.typical_pu.imag
-    if math.isnan(reactive_pu):
-        reactive_pu = active_pu * net.kvar_per_kw
-    net.unexplained_pu = scaled(complex(active_pu, reactive_pu), 1 / net.size_pu)
-    spread_base(net)
+def _tie(gauge: Gauge, low: float, high: float, now_s: float) -> None:
+    if not gauge.tied:
+        reset_window(gauge.modelled, low, high, now_s)
+    add_to_window(gauge.modelled, low, high, now_s)
+    gauge.offset = _fitted(gauge, low, high)
+    gauge.tied |= gauge.signal.is_new
+
+
+@kernel
+def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
+    """Solves the present flows. Its first two gauges are the grid meter's; the second may be absent."""
+    active, reactive = net.gauges[0], net.gauges[1]
+    active.tied &= not cycle.base_is_new
+    has_reactive = net.gauge_count > 1 and reactive.quantity == Quantity.REACTIVE
+    given_low_pu, given_high_pu = _given_pu(net)
+    tolerance_pu = _CLOSE_ENOUGH * (net.size_pu + abs(given_high_pu.real - net.typical_pu.real))
+    solved, used_pu = False, complex(math.inf, 0.0)
+    for attempt in range(_MAX_FLOWS + 1):
+        low_pu, high_pu = given_low_pu - net.losses_low_pu, given_high_pu - net.losses_high_pu
+        least_pu = complex(min(low_pu.real, high_pu.real), min(low_pu.imag, high_pu.imag))
+        most_pu = low_pu + high_pu - least_pu
+        active_pu = _fitted(active, least_pu.real, most_pu.real)
+        # Where no meter says otherwise, reactive power keeps its typical ratio to active power.
+        reactive_pu = (
+            _fitted(reactive, least_pu.imag, most_pu.imag) if has_reactive else active_pu * net.kvar_per_kw
+        )
+        net.unexplained_pu = scaled(complex(active_pu, reactive_pu), 1 / net.size_pu)
+        spread_base(net)
+        if attempt == _MAX_FLOWS or squared(complex(active_pu, reactive_pu) - used_pu) < tolerance_pu**2:
+            break
+        used_pu, solved = complex(active_pu, reactive_pu), solve_pair(net, net.present)
+        net.losses_low_pu = _losses_pu(net, net.present.low[:]) if solved else 0j
+        net.losses_high_pu = _losses_pu(net, net.present.high[:]) if solved else 0j
+    _tie(active, least_pu.real, most_pu.real, cycle.now_s)
+    if has_reactive:
+        _tie(reactive, least_pu.imag, most_pu.imag, cycle.now_s)
+    return solved
+
+
+@kernel
+def _given_pu(net: Net) -> tuple[complex, complex]:
+    """The least and the most that the live devices and the typical powers give."""
+    low_kva = high_kva = 0j
+    for lever in net.levers[: net.lever_count]:
+        if lever.junction != NONE:
+            low_kva += complex(0.0, lever.low) if lever.reactive else complex(lever.low, 0.0)
+            high_kva += complex(0.0, lever.high) if lever.reactive else complex(lever.high, 0.0)
+    return net.typical_pu + scaled(low_kva, 1 / BASE_KVA), net.typical_pu + scaled(high_kva, 1 / BASE_KVA)
 
 
 @kernel
@@ -113,15 +144,14 @@ def spread_base(net: Net) -> None:
 
 
 @kernel
-def _losses_pu(net: Net) -> complex:
-    """All that the sources and injections give, as the mean of the two present flows."""
+def _losses_pu(net: Net, flow: Table[Phasors]) -> complex:
+    """All that the sources and the injections give."""
     total_pu = 0j
     for index, junction in enumerate(net.junctions[: net.topology.junction_count]):
-        low, high = net.present.low[index], net.present.high[index]
-        total_pu += low.injection_pu + high.injection_pu
+        total_pu += flow[index].injection_pu
         if junction.parent == NONE:
-            total_pu += scaled((low.current_pu + high.current_pu).conjugate(), junction.idle_pu)
-    return scaled(total_pu, 0.5)
+            total_pu += scaled(flow[index].current_pu.conjugate(), junction.idle_pu)
+    return total_pu
 
 
 @kernel

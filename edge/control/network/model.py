@@ -21,6 +21,7 @@ from edge.site.site import Site
 _POINTS = {
     Quantity.VOLTAGE: "voltage_v",
     Quantity.CURRENT: "current_a",
+    Quantity.ACTIVE: "p_kw",
     Quantity.REACTIVE: "q_kvar",
     Quantity.AMBIENT: "ambient_c",
     Quantity.TOP_OIL: "top_oil_c",
@@ -38,7 +39,7 @@ _HEAT_STATE = ("top_oil_c", "winding_k", "flow_k", "load")
 
 class NetworkModel:
     def __init__(self, site: Site, tables: SiteTables) -> None:
-        assert site.network is not None
+        assert site.network and site.grid
         self._site, self._network = site, site.network.model
         network = self._network
         self.bus_names = [network.stubs.get(name, name) for name in network.buses_kv]
@@ -54,18 +55,20 @@ class NetworkModel:
             switch_count=len(network.switches),
             branch_count=len(network.branches),
             max_loop_s=site.network.max_loop_s,
-            base_kvar=math.nan,
             kvar_per_kw=typical_kva.imag / typical_kva.real if typical_kva else 0.0,
         )
         self._contacts: list[str] = []
         self._gauges: list[tuple[str, int]] = []
         self._add_contacts(site.network.ties)
         self._add_levers(tables)
+        range_pu = tables.cycles[0].meter_range_kw / BASE_KVA
+        for quantity in (Quantity.ACTIVE, Quantity.REACTIVE):
+            self._add_gauge(site.grid.meter, quantity, (-range_pu, range_pu), bus=NONE, scale=1 / BASE_KVA)
         for name, heat in network.heat.items():
             self._add_heat(self.branch_names.index(name), heat)
         for name, device in site.devices.items():
             if device.kind == "meter":
-                self._add_gauges(name, device, tables.cycles[0].meter_range_kw)
+                self._add_gauges(name, device, range_pu)
         self._positions = net.contacts[: net.contact_count][["position", "at_s"]]
         self._readings = net.gauges[: net.gauge_count][["reading", "at_s"]]
 
@@ -192,17 +195,15 @@ class NetworkModel:
         for quantity in (Quantity.AMBIENT, Quantity.TOP_OIL) if heat.sensor else ():
             self._add_gauge(str(heat.sensor), quantity, _PLAUSIBLE[quantity], element=index)
 
-    def _add_gauges(self, name: str, meter: Device, range_kw: float) -> None:
+    def _add_gauges(self, name: str, meter: Device, range_pu: float) -> None:
         network = self._network
-        if self._site.grid and name == self._site.grid.meter:
-            self._add_gauge(name, Quantity.REACTIVE, (-range_kw, range_kw), bus=NONE)
         if meter.bus is not None:
             scale = 1 / (1000 * network.buses_kv[meter.bus])
             self._add_gauge(name, Quantity.VOLTAGE, _PLAUSIBLE[Quantity.VOLTAGE], scale=scale)
         if meter.branch is not None:
             index = self.branch_names.index(meter.branch)
             end = network.own_ends(network.branches[index]).index(meter.bus)
-            most_pu = min(_PLAUSIBLE_RATINGS * self.net.branches[index].ratings_pu[end], range_kw / BASE_KVA)
+            most_pu = min(_PLAUSIBLE_RATINGS * self.net.branches[index].ratings_pu[end], range_pu)
             scale = 1 / base_a(network, str(meter.bus))
             self._add_gauge(name, Quantity.CURRENT, (-most_pu, most_pu), element=index, end=end, scale=scale)
 
