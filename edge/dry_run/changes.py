@@ -11,8 +11,10 @@ from edge.dry_run.ideal_site import IdealSite
 from edge.protocol.messages import GRID
 
 _SAME_KW = 0.005
+_EQUAL_OF_VALUE = 0.005
+_LAST_OF_A_WAIT = 0.005  # of the rating: what may be left of a move when the site counts as settled
 _TRACKED_OF_RATINGS = 0.002
-_IN_CASE_OF_SUN = (Rule.EXPORT_HEADROOM, Rule.IMPORT_HEADROOM)
+_FOR_HEADROOM = (Rule.EXPORT_HEADROOM, Rule.IMPORT_HEADROOM)
 
 Asked = Mapping[tuple[str, str], float]  # by target and quantity
 
@@ -66,8 +68,8 @@ class Changes:
 
 
 def _equal(one: Change, other: Change) -> bool:
-    pairs = ((one.asked, other.asked), (one.given, other.given))
-    return all(math.isclose(first, second, rel_tol=1e-4, abs_tol=_SAME_KW) for first, second in pairs)
+    near = math.isclose(one.given, other.given, rel_tol=_EQUAL_OF_VALUE, abs_tol=_SAME_KW)
+    return near and abs(one.asked - other.asked) <= _SAME_KW
 
 
 def corrections(
@@ -117,7 +119,8 @@ def _of_device(ideal: IdealSite, name: str, quantity: str, asked: float, outcome
         return None
     # A cap that stands above the sun either way takes nothing away.
     harmless = quantity == "p_kw" and abs(ideal.able_kw(name, given) - ideal.able_kw(name, asked)) <= _SAME_KW
-    if harmless and (finding is None or finding.rule in _IN_CASE_OF_SUN):
+    harmless |= abs(given - asked) <= _LAST_OF_A_WAIT * ideal.site.devices[name].rating_kw
+    if harmless and (finding is None or finding.rule in _FOR_HEADROOM):
         return None
     if finding:
         return _found(name, quantity, asked, given, finding)

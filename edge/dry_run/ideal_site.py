@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from edge.control.checker import Checker, Measurement
 from edge.control.network.flow import NotRadial
 from edge.control.switching.image import Position
-from edge.dry_run.flows import solve_site
+from edge.dry_run.flows import model_of, solve_site
 from edge.site.device import Device
 from edge.site.site import Site
 
@@ -15,8 +15,11 @@ _CYCLE_S = 1e-6
 _TICK_S = 3 * _CYCLE_S  # long enough for the checker to take each move as settled
 _QUIET_CYCLES = 3
 _MAX_CYCLES = 200
-_STILL_OF_RATING = 1e-5
-_KNOWN_POINTS = ("p_kw", "q_kvar", "soc_pct", "voltage_v", "frequency_hz", "position", "local")
+# Under a network limit, devices of about equal effect go on trading shares for hundreds of cycles.
+_STILL_OF_RATING = 2e-3
+# Summed over the devices. A smaller move leaves the losses as good as they were, and needs no new flow.
+_SAME_FLOW_OF_RATINGS = 2e-3
+_ECHOES_OF_THE_MODEL = ("q_kvar", "voltage_v", "current_a")
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,12 @@ class IdealSite:
         self._voltages_pu: dict[str, float] = {}
         self._setpoints = {name: (device.safe_kw, 0.0) for name, device in self._devices.items()}
         self._measurements: dict[str, Measurement] = {}
-        self._solve()
+        self._flowed_kva: dict[str, complex] = {}
+        self._same_flow_kva = _SAME_FLOW_OF_RATINGS * sum(
+            device.rating_kw for device in self._devices.values()
+        )
+        self._rest_kw = assumptions.base_kw
+        self._follow()
 
     def able_kw(self, name: str, setpoint_kw: float) -> float:
         """What a live device makes of a setpoint."""
@@ -59,8 +67,9 @@ class IdealSite:
     def is_live(self, name: str) -> bool:
         return self.site.network is None or self._devices[name].bus in self._voltages_pu
 
-    def settle(self, now_ms: int) -> None:
-        quiet = 0
+    def settle(self, now_ms: int, *, at_rest: bool = False) -> None:
+        """`at_rest` says that only time has passed, so that a move would come sooner."""
+        quiet = 1 if at_rest else 0
         for _ in range(_MAX_CYCLES):
             quiet = 0 if self.cycle(now_ms) else quiet + 1
             if quiet == _QUIET_CYCLES:
@@ -76,7 +85,7 @@ class IdealSite:
         before, self._setpoints = self._setpoints, self.checker.setpoints()
         if before == self._setpoints:
             return False
-        self._solve()
+        self._follow()
         return any(
             math.dist(before[name], self._setpoints[name]) > _STILL_OF_RATING * device.rating_kw
             for name, device in self._devices.items()
@@ -101,7 +110,7 @@ class IdealSite:
 
     def move(self, name: str, closes: bool) -> None:
         self.closed[name] = closes
-        self._solve()
+        self._follow(switched=True)
 
     def points(self, name: str) -> dict[str, float]:
         return self._measurements[name]._asdict() | {"local": 0.0}
@@ -109,33 +118,34 @@ class IdealSite:
     def _soc_pct_per_s(self, name: str) -> float:
         return -self.powers_kva[name].real / 36 / self._devices[name].capacity_kwh
 
-    def _solve(self) -> None:
-        self.powers_kva = {
+    def _follow(self, switched: bool = False) -> None:
+        powers_kva = {
             name: complex(self.able_kw(name, p_kw), q_kvar)
             for name, (p_kw, q_kvar) in self._setpoints.items()
         }
-        if self.site.network is None:
-            self.grid_kw = self._assumptions.base_kw + sum(self.powers_kva.values()).real
-        else:
-            try:
-                self._solve_flow()
-            except NotRadial:  # a tie's loop is brief, and the last flow stands for it
-                if not self._voltages_pu:
-                    raise
-            self.powers_kva = {name: kva * self.is_live(name) for name, kva in self.powers_kva.items()}
+        if self.site.network:
+            moved_kva = sum(abs(kva - self._flowed_kva.get(name, 0)) for name, kva in powers_kva.items())
+            if switched or moved_kva > self._same_flow_kva or not self._voltages_pu:
+                self._solve_flow(powers_kva)
+        self.powers_kva = {name: kva * self.is_live(name) for name, kva in powers_kva.items()}
+        self.grid_kw = self._rest_kw + sum(self.powers_kva.values()).real
         self._measurements = {name: self._measure(name, device) for name, device in self.site.devices.items()}
 
-    def _solve_flow(self) -> None:
-        assert self.site.network is not None
-        model, flow = self.site.network.model, solve_site(self.site, self.powers_kva, self.closed)
-        live_pu = self._voltages_pu = flow.voltages_pu
+    def _solve_flow(self, powers_kva: dict[str, complex]) -> None:
+        try:
+            flow = solve_site(self.site, powers_kva, self.closed)
+        except NotRadial:
+            if self._voltages_pu:
+                return  # a tie's loop is brief, and the last flow stands for it
+            raise
+        model, live_pu = model_of(self.site), flow.voltages_pu
         given_kw = sum(kva.real for bus, kva in model.injections_kva if bus in live_pu)
-        given_kw += sum(kva.real for name, kva in self.powers_kva.items() if self.is_live(name))
         shunts_kw = sum(
             1000 * siemens.real * (live_pu.get(bus, 0) * model.buses_kv[bus]) ** 2
             for bus, siemens in model.shunts_siemens
         )
-        self.grid_kw = given_kw - shunts_kw - flow.losses_kw
+        self._voltages_pu, self._flowed_kva = live_pu, powers_kva
+        self._rest_kw = given_kw - shunts_kw - flow.losses_kw
 
     def _measure(self, name: str, device: Device) -> Measurement:
         site = self.site
@@ -172,9 +182,8 @@ def _idealised(site: Site, load_share: float) -> Site:
 
 
 def _ideal_device(device: Device) -> Device:
-    points = {name: point for name, point in device.profile.points.items() if name in _KNOWN_POINTS}
-    if device.kind == "meter":
-        points.pop("q_kvar", None)
+    hidden = _ECHOES_OF_THE_MODEL if device.kind == "meter" else ()
+    points = {name: point for name, point in device.profile.points.items() if name not in hidden}
     changes: dict[str, object] = {
         "settle_s": 0.0,
         "branch": None,

@@ -47,8 +47,9 @@ def dry_run(site: Site, plan: Plan, assumptions: Assumptions) -> Result:
 
     sequence, corrected, affected, unmet = SwitchSequence(ideal, plan), Changes(), Changes(), Changes()
     columns: list[tuple[str, str]] = [(series.target, series.quantity) for series in payload.series]
+    turns_ms = now_ms
     while now_ms < end_ms:
-        ideal.settle(now_ms)
+        ideal.settle(now_ms, at_rest=now_ms < turns_ms)
         sequence.run_due(now_ms)
         outcomes, asked = ideal.checker.outcomes(), {}
         step = (now_ms - payload.start_ms) // payload.step_ms
@@ -89,7 +90,7 @@ def _warm_up(ideal: IdealSite, start_ms: int) -> None:
     """A day without a plan, for the temperatures and timers to start from. It charges no battery."""
     strides = _WARM_UP_STRIDES if ideal.site.network and ideal.site.network.heat else 1
     for left in range(strides, 0, -1):
-        ideal.settle(max(start_ms - round(1000 * _WARM_UP_S * left / strides), 0))
+        ideal.settle(max(start_ms - round(1000 * _WARM_UP_S * left / strides), 0), at_rest=left < strides)
         ideal.pass_time(_WARM_UP_S / strides, charges=False)
     ideal.cycle(start_ms)
 
