@@ -1,10 +1,15 @@
 """Plans on a feeder: mv -t1- lv -d1- a -q1- b -d2- c -cable- far, with a battery at lv and PV at far."""
 
 import math
+import tomllib
 
 import pytest
 from pytest import approx
 
+from edge import plane
+from hil.feeder import Feeder
+from hil.plant import Battery, Plant, Pv
+from hil.virtual import VirtualSite
 from tests.dry_run.support import START_MS, check_plan, dry_run, minutes, payload, rows
 from tests.operating.support import edge_json
 from tests.site.support import CABLE, HEAT, device, write_feeder
@@ -25,6 +30,33 @@ def test_pv_is_cut_to_where_the_voltage_meets_its_limit(tmp_path):
     )
     assert (steps, target, asked_kw, rule, element) == ([1, 2], "pv", 150, "overvoltage", "far")
     assert 1.0195 < solved(site_path, pv=given_kw)["vm_pu"]["far"] <= 1.02001
+
+
+def test_it_foretells_where_a_plant_with_ramps_and_delays_settles(tmp_path):
+    changes = {
+        "network.buses.far.max_voltage_pu": 1.02,
+        "groups.all": {"members": ["battery", "pv"], "max_export_kw": 120},
+    }
+    site_path = write_feeder(tmp_path, changes)
+    foretold = dry_run(site_path, payload({"battery": [90], "pv": [150]}, step_ms=120_000))["corrections"]
+
+    site = tomllib.loads(site_path.read_text())
+    del site["trust"]
+    for table in site["devices"].values():
+        del table["profile"]
+    units = {"battery": Battery(capacity_kwh=200), "pv": Pv(sun_kw=150)}
+    virtual = VirtualSite(site, Plant(units, feeder=Feeder(site["network"], site["devices"])))
+    at, limits = {"now_ms": virtual.now_ms}, dict.fromkeys(units, plane.Limit(min_kw=0, max_kw=150))
+    proposal = plane.propose(
+        "yard", {"battery": {"p_kw": [90]}, "pv": {"p_kw": [150]}}, agent="a", step_s=120, **at
+    )
+    grant = plane.approve(proposal, limits, virtual.signers.approver, valid_s=120, **at)
+    virtual.admit(plane.permit(proposal, grant, virtual.signers.permit, run_s=120, **at))
+    for _ in range(600):
+        virtual.measure()
+        virtual.decide()
+    given_kw = {change["target"]: change["given"] for change in foretold}
+    assert given_kw == approx({name: unit.p_kw for name, unit in units.items()}, abs=1)
 
 
 def test_the_other_loads_decide_how_far_a_battery_may_charge(tmp_path):
