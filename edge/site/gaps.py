@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 from edge.site.network import Network
 from edge.site.radial import reach
-from edge.site.reading import listed
 from edge.site.site import Site
 
 _ROW_OF_KIND = {"pv": "sgen ", "battery": "storage "}
 
 
 def gaps(site: Site) -> Iterator[str]:
-    if names := list(site.controlled):
-        yield f"No reversion timer is armed on {listed(names)}: if the gateway dies, the last setpoint stays."
+    if controlled := ", ".join(site.controlled):
+        yield f"No reversion timer is armed on {controlled}: if the gateway dies, the last setpoint stays."
     if site.mqtt.allow_plaintext and not site.mqtt.uses_tls:
         yield "MQTT is not encrypted: orders cannot be forged, but others can read them."
     if not site.clock.has_rtc:
@@ -21,7 +20,7 @@ def gaps(site: Site) -> Iterator[str]:
     if site.network:
         for sentence, names in _network_gaps(site, site.network.model):
             if names:
-                yield sentence.format(listed(names))
+                yield sentence.format(", ".join(names))
         meters = [device for device in site.devices.values() if device.kind == "meter"]
         if not any(meter.bus and "voltage_v" in meter.profile.points for meter in meters):
             yield "No meter has both a bus and a voltage_v point: voltages rest on the model alone."
