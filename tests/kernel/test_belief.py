@@ -164,3 +164,4 @@ def test_reach_and_stride_stay_bounded():
 def test_a_staged_load_that_keeps_up_is_trusted_with_every_stage():
     load = Watched(Kind.LOAD, -30, -30, spec__level_count=4).read(10.1, -30, -30)
     assert attainable(load.belief, -100) == -100
+    assert load.read(12, -90, -30).reach_kw(-1) == approx(30.55)

@@ -66,7 +66,7 @@ CURTAILED = {
     "PV over its cap": (Kind.PV, 50, 70, math.nan, 30),
     "PV at 80 % of its cap less 2 kW": (Kind.PV, 50, 38, math.nan, 50),
     "PV below that": (Kind.PV, 50, 37.9, math.nan, 0),
-    "PV in shade with a small cap": (Kind.PV, 0, 0, 0.5, 0.5),
+    "PV that draws at night": (Kind.PV, 50, -0.2, math.nan, 0),
     "a cap that the permit lowers": (Kind.PV, 95, 80, math.nan, 20),
     "PV that says what it could give": (Kind.PV, 50, 50, 60, 10),
     "and could give less than its cap": (Kind.PV, 50, 20, 20, 0),

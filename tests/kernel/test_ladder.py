@@ -73,6 +73,8 @@ NO_METER = {"meter__usable": False}
 UNPLANNED = {
     "a stop": (offer(7), {"stopped": True, "clock_trusted": False}, {}, Mode.STOP, Cause.STOPPED, 1),
     "no clock": (offer(7), {"clock_trusted": False}, {}, Mode.SAFE, Cause.CLOCK_UNTRUSTED, 1),
+    "cut off": (offer(7), {}, {"dead": True, "power__usable": False}, Mode.SAFE, Cause.DE_ENERGISED, 1),
+    "a loop": (offer(7), {"hindrance": Cause.NETWORK_LOOPED}, {}, Mode.SAFE, Cause.NETWORK_LOOPED, 1),
     "no power": (offer(7), NO_METER, {"power__usable": False}, Mode.SAFE, Cause.READING_LOST, 1),
     "no charge": (offer(7), {}, {"soc__usable": False}, Mode.SAFE, Cause.READING_LOST, 1),
     "no meter": (offer(7), NO_METER, {}, Mode.SAFE, Cause.METER_LOST, 1),
@@ -144,12 +146,19 @@ def test_the_safe_curve_joins_its_points_by_straight_lines():
     assert points == [(90, 40), (90, 40), (70, 30), (50, 20), (20, 5), (10, 0), (10, 0)]
 
 
+def test_a_curve_may_lead_upward():
+    unit = on_curve(output__p_kw=-70, power__value=-70, output__q_kvar=-40)
+    assert [point(unit, now_s) for now_s in (100, 104)] == [(-70, -40), (-30, -20)]
+
+
 def test_a_curve_may_start_below_the_whole():
     unit = on_curve(curve_times_s=[0, 2], curve_shares=[0.5, 0], spec__curve_length=2)
     assert [point(unit, now_s) for now_s in (100, 101)] == [(50, 20), (30, 10)]
 
 
-@pytest.mark.parametrize(("power_kw", "fresh", "entry_kw"), [(50, True, 50), (99, True, 90), (50, False, 90)])
+@pytest.mark.parametrize(
+    ("power_kw", "fresh", "entry_kw"), [(50, True, 50), (0, True, 10), (99, True, 90), (50, False, 90)]
+)
 def test_a_curve_starts_from_the_setpoint_or_the_reading_whichever_is_nearer(power_kw, fresh, entry_kw):
     unit = on_curve(power__value=power_kw, power__fresh=fresh)
     point(unit, 100)

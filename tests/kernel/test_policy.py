@@ -32,9 +32,8 @@ def ask(p_kw, **fields):
     return unit(**{"demand__p_kw": p_kw, "demand__policy": Policy.FALLBACK} | fields)
 
 
-def judged(*units, cycle=None, parent=NONE, total_kw=None):
-    """Under limits of 50 kW each way."""
-    limits = {"min_kw": -50, "low_kw": -50, "max_kw": 50, "high_kw": 50}
+def judged(*units, cycle=None, parent=NONE, total_kw=None, low_kw=-50):
+    limits = {"min_kw": low_kw, "low_kw": low_kw, "max_kw": 50, "high_kw": 50}
     nodes = table(Node, {"end": len(units), "parent": parent, **limits})
     first = {"total_holder": NONE} if total_kw is None else {"total_kw": total_kw}
     devices = table(Device, *units)
@@ -78,6 +77,7 @@ def test_a_broken_export_limit_is_blamed_on_the_requests_that_push_against_it(ot
 IMPORTS = {
     "a free load counts for what it draws": (ask(-90, power__value=-25, **LOAD, **FREE), -55),
     "a cap on a load is no push": (ask(-26, **LOAD), -56),
+    "a load's cap counts, not its power": (ask(-26, power__value=-5, **LOAD), -56),
     "free PV counts for its cap": (ask(10, power__value=-40, **PV, **FREE), None),
     "a pooled device gives way": (ask(-90, demand__pooled=True), None),
 }
@@ -87,6 +87,14 @@ IMPORTS = {
 def test_and_so_is_an_import_limit(other, sum_kw):
     verdicts = [ruling(each.output.verdict) for each in judged(ask(-30), other)]
     assert verdicts == [sum_kw and ("IMPORT_LIMIT", -50, sum_kw, 0), None]
+
+
+def test_each_side_has_its_own_limit_and_a_pooled_device_goes_as_far_as_it_may():
+    assert ruling(judged(ask(-21), low_kw=-20)[0].output.verdict) == ("IMPORT_LIMIT", -20, -21, 0)
+    assert ruling(judged(ask(49), low_kw=-20)[0].output.verdict) is None
+    assert ruling(judged(ask(90), ask(0, demand__pooled=True))[0].output.verdict) is None
+    assert judged(ask(55), ask(-10, power__value=-40, **LOAD, **FREE))[0].output.verdict.rule == Rule.NONE
+    assert judged(ask(65), ask(-10, power__value=-40, **LOAD, **FREE))[0].output.verdict.value == 55
 
 
 def test_shedding_a_load_pushes_export_up_and_an_earlier_verdict_stands():

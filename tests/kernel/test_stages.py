@@ -35,9 +35,9 @@ def test_the_levels_around_a_setpoint(setpoint_kw, below_kw, above_kw):
     assert level_at_or_below(device(), setpoint_kw) == level_at_or_above(device(), setpoint_kw) == setpoint_kw
 
 
-@pytest.mark.parametrize(("now_s", "range_kw"), [(102.9, (-30, -30)), (103, (-60, 0)), (999, (-60, 0))])
+@pytest.mark.parametrize(("now_s", "range_kw"), [(102.9, (-60, -60)), (103, (-90, -30)), (999, (-90, -30))])
 def test_a_load_moves_one_stage_once_its_ramp_would_have_covered_it(now_s, range_kw):
-    unit = load(spec__ramp_kw_per_s=10, output__p_kw=-30, changed_s=100)
+    unit = load(spec__ramp_kw_per_s=10, output__p_kw=-60, changed_s=100)
     assert ramp_range_kw(row(Cycle, now_s=now_s), unit) == range_kw
 
 
@@ -55,6 +55,13 @@ RAMPS = {
 def test_a_ramp_of_10_kw_a_second(elapsed_s, fields, range_kw):
     unit = device(**{"output__p_kw": 50} | fields | {"spec__ramp_kw_per_s": 10})
     assert ramp_range_kw(row(Cycle, period_s=0.1, elapsed_s=elapsed_s), unit) == approx(range_kw)
+
+
+@pytest.mark.parametrize(("unchanged_s", "stride_kw"), [(0, 1), (2, 20), (60, 30)])
+def test_a_setpoint_that_may_change_only_every_3_s_strides_as_far_as_it_has_waited(unchanged_s, stride_kw):
+    unit = device(spec__ramp_kw_per_s=10, restraint__min_interval_s=3, changed_s=100 - unchanged_s)
+    cycle = row(Cycle, period_s=0.1, elapsed_s=0.1, now_s=100, any_timed=True)
+    assert ramp_range_kw(cycle, unit) == approx((-stride_kw, stride_kw))
 
 
 def end_cycle(unit, level_kw, now_s, forced=False):
@@ -111,6 +118,14 @@ def test_each_release_taken_back_within_five_minutes_makes_the_wait_six_times_as
         now_s += 2000
         end_cycle(unit, -90, now_s)
     assert waits_s == [5, 30, 180, 1080, 1800, 1800, 5]
+
+
+def test_holding_a_stage_is_no_release():
+    unit = load(output__p_kw=-60, staging__curbed=True)
+    end_cycle(unit, -60, 100, forced=True)
+    end_cycle(unit, -30, 101, forced=True)
+    must_dwell(unit, 102)
+    assert unit.output.verdict.limit == 5
 
 
 def test_a_stage_that_a_plan_sheds_takes_back_no_release():

@@ -28,12 +28,17 @@ RANGES = {
     "requests are cut alike": ([ask(50), ask(-30, output__plan=1)], [(-40, 40), (-20, 20)]),
     "the spare goes by rating": ([ask(10), ask(10, spec__rating_kw=300)], [(-20, 20), (-40, 40)]),
     "a request counts as permitted": ([ask(90, demand__high_kw=20), ask(40)], [(-20, 20), (-40, 40)]),
+    "a total that is all but used": (
+        [ask(59.5), ask(0, demand__pooled=True, demand__low_kw=0, **PV)],
+        [(-59.5, 59.5), (99.5, 100)],
+    ),
     "from the default": ([ask(10, **PV)], [(40, 100)]),
     "another envelope's plan": ([ask(70), ask(70, output__plan=2)], [(-60, 60), (-100, 100)]),
     "no plan": ([ask(70), ask(70, output__plan=NONE)], [(-60, 60), (-100, 100)]),
     "a plan for kvar alone": ([ask(70), ask(70, demand__commands_p=False)], [(-60, 60), (-100, 100)]),
     "ramping back comes first": ([ask(0, **RAMPING), ask(50)], [(-40, 40), (-20, 20)]),
     "also from below the default": ([ask(100, **RAMPING, **PV), ask(50)], [(60, 100), (-20, 20)]),
+    "and takes no more than it needs": ([ask(0, **RAMPING), ask(20), ask(0)], [(-40, 40), (-20, 20), (0, 0)]),
     "tracking's caps come after requests": (
         [ask(0, demand__pooled=True, **PV), ask(25, demand__pooled=True), ask(75, **PV), ask(0)],
         [(90, 100), (-25, 25), (75, 100), (0, 0)],

@@ -21,6 +21,14 @@ def test_a_value_is_remembered_for_the_span_and_forgotten_within_a_quarter_more(
         assert max(high for *_, high in sure) <= window.high <= max(high for *_, high in maybe)
 
 
+def test_what_it_was_reset_to_is_forgotten_in_the_same_time():
+    window = row(Window, span_s=0.5)
+    reset_window(window, -9, 9, 0)
+    for now_s, high in ((0.25, 9), (0.5, 9), (0.625, 0)):
+        add_to_window(window, 0, 0, now_s)
+        assert window.high == high
+
+
 def test_a_reset_forgets_everything():
     window = row(Window, span_s=4)
     add_to_window(window, -9, 9, 0)

@@ -23,11 +23,13 @@ def interpreted(entry):
 def _mirror(argument, mirrors):
     if isinstance(argument, tuple):
         return type(argument)(*(_mirror(part, mirrors) for part in argument))
+    if not isinstance(argument, np.ndarray | np.generic):
+        return argument
     if not argument.dtype.names:
         return argument if argument.shape else argument.item()
     if argument.shape:
-        mirrors.append(table := _Table(np.asarray(argument)))
-        return table if len(table) > _MOST_ROWS_AT_ONCE else table[:]
+        mirrors.append(table := _Table(np.asarray(argument), {}))
+        return table[:]
     mirrors.append(record := _Record(argument))
     return record
 
@@ -35,15 +37,18 @@ def _mirror(argument, mirrors):
 class _Table:
     """Copies only the rows that are used, since most of a network's tables is spare room."""
 
-    def __init__(self, table):
-        self._table, self._layout, self._rows = table, _layout(table.dtype), {}
+    def __init__(self, table, rows):
+        self._table, self._layout, self._rows = table, _layout(table.dtype), rows
 
     def __len__(self):
         return len(self._table)
 
     def __getitem__(self, index):
         if type(index) is slice:
-            return [self[each] for each in range(len(self._table))[index]]
+            places = range(len(self._table))[index]
+            if len(places) > _MOST_ROWS_AT_ONCE and places == range(len(places)):
+                return _Table(self._table[index], self._rows)
+            return [self[place] for place in places]
         if index < 0:
             index += len(self._table)
         if (row := self._rows.get(index)) is None:
