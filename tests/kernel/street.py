@@ -1,0 +1,94 @@
+"""A network for hand arithmetic: 1 kV, and two lines of half an ohm with no reactance.
+
+    supply --first-- near --second-- far
+
+Per unit, an ohm is 1, 1,000 kW is 1 and 577.35 A is 1. Power P behind R gives V * (V - 1) = P * R, so the
+limits of 0.95 and 1.05 allow -47.5 to 52.5 kW at `far`, and twice that at `near`.
+"""
+
+import math
+
+from edge.control.headroom import hand_out_headroom, take_setpoint
+from edge.control.image import Cycle, Device, Node, Policy, Rule
+from edge.control.kernel import NONE
+from edge.control.nearest import Variable
+from edge.control.network.layout import lay_out
+from edge.control.network.levers import note_present, put_out_reactive
+from edge.control.network.model import NetworkModel
+from edge.control.network.relief import correct_on_network
+from edge.control.network.rows import keep_priced_rows
+from edge.control.site_tables import SiteTables
+from tests.kernel.correcting import NOW_S, limits, settled
+from tests.kernel.paper import BATTERY, paper_site
+from tests.kernel.rows import put, row, ruling, table
+from tests.mutation.mirror import interpreted
+
+BASE_A = 1000 / math.sqrt(3)
+SUPPLY, NEAR, FAR = range(3)
+
+
+def voltage_pu(p_kw, ohm=1):
+    return (1 + math.sqrt(1 + 4 * ohm * p_kw / 1000)) / 2
+
+
+def line(first, second, **keys):
+    return {"buses": [first, second], "length_km": 1, "r_ohm_per_km": 0.5, "x_ohm_per_km": 0, **keys}
+
+
+def street(first=None, second=None, **keys):
+    lines = {"first": line("supply", "near", **first or {}), "second": line("near", "far", **second or {})}
+    network = {"buses": {bus: {"kv": 1} for bus in ("supply", "near", "far")}, "lines": lines}
+    network |= {"sources": {"utility": {"bus": "supply"}}, "min_voltage_pu": 0.95, "max_voltage_pu": 1.05}
+    for key, value in keys.items():
+        network[key] = network.get(key, {}) | value if isinstance(value, dict) else value
+    return network
+
+
+def laid_out(network, *buses, reactive=()):
+    """The kernel's record, with a device at each of these buses and nothing else drawing power."""
+    kvar = {"min_kvar": -100, "max_kvar": 100}
+    devices = {str(n): BATTERY | {"bus": bus} | (kvar if n in reactive else {}) for n, bus in enumerate(buses)}
+    site = paper_site(devices, network=network)
+    net = NetworkModel(site, SiteTables(site)).net
+    interpreted(lay_out)(net)
+    return put(net, modelled=True)
+
+
+class OnStreet:
+    """Devices, each a bus and a row, corrected in cycles of a second. They follow their setpoints at once."""
+
+    def __init__(self, *placed, network=None, node=None, **cycle):
+        units = [unit for _, unit in placed]
+        reactive = [n for n, unit in enumerate(units) if unit["spec__max_kva"] < math.inf]
+        self.net = laid_out(network or street(), *(bus for bus, _ in placed), reactive=reactive)
+        self.devices = table(Device, *units)
+        self.nodes = table(Node, {"end": len(units), "parent": 1} | (node or limits()), limits(end=len(units), parent=NONE))
+        count = len(units) + len(reactive)
+        self.variables = table(Variable, *[{"weight": 100, "straight_until": math.inf}] * count)
+        times = {"now_s": NOW_S, "unlocked_s": NOW_S, "elapsed_s": 1, "period_s": 1, "longest_settling_s": 99}
+        self.cycle = row(Cycle, any_staged=self.devices["spec"]["level_count"].any(), **times | cycle)
+
+    def run(self, cycles=1):
+        for _ in range(cycles):
+            interpreted(_cycle)(self.cycle, self.devices, self.nodes, self.variables, self.net)
+            for device in self.devices:
+                put(device, **settled(device.output.p_kw))
+        self.setpoints_kw = list(self.devices["output"]["p_kw"])
+        self.setpoints_kvar = list(self.devices["output"]["q_kvar"])
+        self.verdicts = [ruling(device.output.verdict) for device in self.devices]
+        self.unmet = [ruling(each.verdict_now) for each in self.net.rows[: self.net.row_count] if each.verdict_now.rule]
+        return self
+
+
+def _cycle(cycle, devices, nodes, variables, net):
+    cycle.now_s, net.any_unmet, net.shortfall.rule = cycle.now_s + 1, False, Rule.NONE
+    for device in devices:
+        if device.output.verdict.policy == Policy.CORRECT:
+            device.output.verdict.rule = Rule.NONE
+    note_present(cycle, devices, net)
+    keep_priced_rows(net)
+    correct_on_network(cycle, devices, nodes, variables, net)
+    hand_out_headroom(cycle, devices, nodes, variables, net)
+    for index, device in enumerate(devices):
+        device.output.p_kw = take_setpoint(cycle, device, variables[index])
+    put_out_reactive(devices, variables, net)
