@@ -10,6 +10,7 @@ from edge.control.nearest import Variable
 from tests.kernel.rows import row, ruling, table, unit
 
 NOW_S = 1000
+_STALE = {"rise__taken_kw": 999, "fall__wanted_kw": 999}  # from the last cycle
 
 
 def moving(from_kw, to_kw, **fields):
@@ -31,7 +32,7 @@ class Corrected:
     def __init__(self, units, *nodes, **cycle):
         self.devices = table(Device, *units)
         self.nodes = table(
-            Node, *({"end": len(units), "parent": NONE} | each for each in nodes or [limits()])
+            Node, *({"end": len(units), "parent": NONE, **_STALE} | each for each in nodes or [limits()])
         )
         self.variables = table(Variable, *({"weight": each["spec__rating_kw"]} for each in units))
         times = {"now_s": NOW_S, "unlocked_s": NOW_S, "elapsed_s": 1, "period_s": 1, "longest_settling_s": 2}

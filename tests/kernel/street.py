@@ -19,12 +19,13 @@ from edge.control.network.relief import correct_on_network
 from edge.control.network.rows import keep_priced_rows
 from edge.control.site_tables import SiteTables
 from tests.kernel.correcting import NOW_S, limits, settled
-from tests.kernel.paper import BATTERY, paper_site
+from tests.kernel.paper import BATTERY, Desk, found, paper_site
 from tests.kernel.rows import put, row, ruling, table
 from tests.mutation.mirror import interpreted
 
 BASE_A = 1000 / math.sqrt(3)
-SUPPLY, NEAR, FAR = range(3)
+FAR = 2  # among the buses
+OPEN, CLOSED, BETWEEN, FAULTY = ({"position": position} for position in (1, 2, 0, 3))
 
 
 def voltage_pu(p_kw, ohm=1):
@@ -47,7 +48,9 @@ def street(first=None, second=None, **keys):
 def laid_out(network, *buses, reactive=()):
     """The kernel's record, with a device at each of these buses and nothing else drawing power."""
     kvar = {"min_kvar": -100, "max_kvar": 100}
-    devices = {str(n): BATTERY | {"bus": bus} | (kvar if n in reactive else {}) for n, bus in enumerate(buses)}
+    devices = {
+        str(n): BATTERY | {"bus": bus} | (kvar if n in reactive else {}) for n, bus in enumerate(buses)
+    }
     site = paper_site(devices, network=network)
     net = NetworkModel(site, SiteTables(site)).net
     interpreted(lay_out)(net)
@@ -62,7 +65,9 @@ class OnStreet:
         reactive = [n for n, unit in enumerate(units) if unit["spec__max_kva"] < math.inf]
         self.net = laid_out(network or street(), *(bus for bus, _ in placed), reactive=reactive)
         self.devices = table(Device, *units)
-        self.nodes = table(Node, {"end": len(units), "parent": 1} | (node or limits()), limits(end=len(units), parent=NONE))
+        self.nodes = table(
+            Node, {"end": len(units), "parent": 1} | (node or limits()), limits(end=len(units), parent=NONE)
+        )
         count = len(units) + len(reactive)
         self.variables = table(Variable, *[{"weight": 100, "straight_until": math.inf}] * count)
         times = {"now_s": NOW_S, "unlocked_s": NOW_S, "elapsed_s": 1, "period_s": 1, "longest_settling_s": 99}
@@ -76,7 +81,9 @@ class OnStreet:
         self.setpoints_kw = list(self.devices["output"]["p_kw"])
         self.setpoints_kvar = list(self.devices["output"]["q_kvar"])
         self.verdicts = [ruling(device.output.verdict) for device in self.devices]
-        self.unmet = [ruling(each.verdict_now) for each in self.net.rows[: self.net.row_count] if each.verdict_now.rule]
+        self.unmet = [
+            ruling(each.verdict_now) for each in self.net.rows[: self.net.row_count] if each.verdict_now.rule
+        ]
         return self
 
 
@@ -88,7 +95,55 @@ def _cycle(cycle, devices, nodes, variables, net):
     note_present(cycle, devices, net)
     keep_priced_rows(net)
     correct_on_network(cycle, devices, nodes, variables, net)
-    hand_out_headroom(cycle, devices, nodes, variables, net)
+    hand_out_headroom(cycle, devices, nodes, variables, [net])
     for index, device in enumerate(devices):
         device.output.p_kw = take_setpoint(cycle, device, variables[index])
     put_out_reactive(devices, variables, net)
+
+
+class Street(Desk):
+    """The whole step. Readings last until they are changed. The grid meter starts at no power."""
+
+    def __init__(self, network, devices=None, **readings):
+        super().__init__({"battery": BATTERY | {"bus": "far"}} | (devices or {}), network=network)
+        self.readings = {"meter": {"p_kw": 0, "q_kvar": 0, "voltage_v": 1000}}
+        self.read(0, **readings)
+
+    def read(self, cycles=1, elapsed_s=1, **readings):
+        for name, fields in readings.items():
+            self.readings[name] = fields and (self.readings.get(name) or {}) | fields
+        for _ in range(cycles):
+            self.cycle(elapsed_s, **self.readings)
+        return self
+
+    @property
+    def status(self):
+        return self.checker.network_status()
+
+    @property
+    def cause(self):
+        return self.outcomes["battery"].cause
+
+    @property
+    def unmet(self):
+        return [found(finding) for finding in self.checker.unmet_limits()]
+
+
+def breaker(*buses, **keys):
+    return {"kind": "breaker", "buses": list(buses), "stale_after_s": 5, "travel_s": 10, **keys}
+
+
+def yard(network=None, devices=None, **readings):
+    """far --out-- yard --deep-- shed, and supply --spare-- end --tie-- far."""
+    buses = {bus: {"kv": 1} for bus in ("yard", "shed", "end")}
+    keys = {"buses": buses, "lines": {"spare": line("supply", "end")}, "ties": ["tie"], "max_loop_s": 3}
+    for key, value in (network or {}).items():
+        keys[key] = keys.get(key, {}) | value if isinstance(value, dict) else value
+    gear = {
+        "out": breaker("far", "yard"),
+        "deep": breaker("yard", "shed"),
+        "tie": breaker("end", "far", normally="open"),
+    }
+    return Street(
+        street(**keys), gear | (devices or {}), **{"out": CLOSED, "deep": CLOSED, "tie": OPEN} | readings
+    )

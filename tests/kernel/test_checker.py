@@ -80,7 +80,7 @@ def test_plans_fall_one_after_another_within_a_cycle():
 
 
 def test_an_envelopes_total_is_one_for_all_its_plans_and_binds_no_other():
-    desk = Desk({name: BATTERY for name in "abc"})
+    desk = Desk(dict.fromkeys("abc", BATTERY))
     desk.plan({"c": [70]}, REALTIME)
     bounds = {name: {"min_kw": -80, "max_kw": 80} for name in "ab"}
     for name in "ab":

@@ -36,6 +36,7 @@ CASES = {
         [(50, 50, UNPLANNED | SLOW, 15), (50, 50, {"permit_kw": (45, 99)}, 45)],
     ),
     "nor any way from zero": (-20, [(-5, -5, UNPLANNED, -5)]),
+    "a stop to the other side, as far as zero": (-20, [(50, 40, STOPPING | {"safe_kw": -10}, 0)]),
     "a stop may be hastened": (0, [(50, 40, STOPPING | {"safe_kw": 10}, 10)]),
     "no stop, no floor": (0, [(50, 40, UNPLANNED | {"safe_kw": 10}, 0)]),
     "a strict request moves last": (70, [(50, 50, REJECTING, 50), (50, 50, {}, 20)]),
@@ -103,6 +104,15 @@ CIRCLES = {
     "kW keeps what its permit demands": (120, 160, 0, {"kw": (80, 100)}, (80, 60)),
     "kvar keeps what its permit demands": (900, 80, 0, {"kvar": (80, 100)}, (60, 80)),
     "kW wins if both do": (90, 90, 0, {"kw": (80, 100), "kvar": (80, 100)}, (80, 60)),
+    "kvar may take the whole circle": (0, 200, 0, {}, (0, 100)),
+    "so may kW": (200, 0, 0, {}, (100, 0)),
+    "kvar that is ramping down keeps its room": (
+        100,
+        0,
+        90,
+        {"spec__ramp_kw_per_s": 10, "output__p_kw": 0, "kw": (55, 100)},
+        (55, 80),
+    ),
     "kvar has a range": (0, 90, 0, {"kvar": (-5, 20)}, (0, 20)),
     "and a ramp": (0, 90, 30, {"spec__ramp_kw_per_s": 10}, (0, 40)),
     "which the range outranks": (0, 90, 90, {"spec__ramp_kw_per_s": 10, "kvar": (0, 20)}, (0, 20)),
@@ -123,7 +133,7 @@ def test_the_kva_circle(side, p_kw, q_kvar, last_kvar, more, point):
 
 @SIDES
 def test_a_limit_does_not_push_kw_into_the_kvar_that_a_permit_demands(side):
-    unit = inverter(0, 80, demand__low_kvar=80)
+    unit = inverter(0, 0, demand__low_kvar=80)
     site = Corrected([unit], limits(*sorted((side * 90, side * math.inf))))
     assert (*site.setpoints_kw, *site.setpoints_kvar) == approx((side * 60, 80))
 
@@ -153,6 +163,12 @@ STAGES = {
     "export takes a stage back": (limits(high_kw=-40), [stages(-30, -30)], [-60]),
     "a release waits": (limits(), [stages(-60, -90, **CURBED)], [-60]),
     "and leaves its room to others": (limits(-90), [stages(-60, -90, **CURBED), moving(0, -30)], [-60, -30]),
+    "and the rest is solved again": (
+        limits(high_kw=-30),
+        [stages(-60, -90, **CURBED), moving(30, 60)],
+        [-60, 30],
+    ),
+    "a new stage is not spared by a limit": (limits(-70), [stages(-90, -60), moving(0, -40)], [-60, -10]),
     "but not once the permit is gone": (limits(), [stages(-60, -90, **CURBED | UNPLANNED)], [-90]),
     "nor for a lost load": (limits(), [stages(-60, -90, power__fresh=False, **CURBED)], [-90]),
     "shedding does not wait": (limits(), [stages(-60, -30, **CURBED)], [-30]),

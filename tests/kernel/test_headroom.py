@@ -5,6 +5,7 @@ import math
 import pytest
 from pytest import approx
 
+from edge.control.image import Rule
 from tests.kernel.correcting import NOW_S, Corrected, limits, moving, settled
 from tests.kernel.rows import staged
 
@@ -13,7 +14,7 @@ NIMBLE = {"spec__nimble": True}
 
 
 def way(side, rows, *nodes, **cycle):
-    """A row is a setpoint, a request, and more. A node is how far it lets the sum go back and forth, and more."""
+    """A row is a setpoint, a request, and more. A node is its limits back and forth, and more."""
     units = []
     for from_kw, to_kw, *more in rows:
         fields = dict(*more)
@@ -64,8 +65,18 @@ def test_an_outer_limit_shares_out_what_the_inner_ones_grant(side):
     assert (site.way_kw, site.verdicts[1]) == ([0, 20, 0, 20], headroom(side, 50, 70, 0))
 
 
+def test_what_a_group_takes_and_wants_counts_outside_it(side):
+    rows = [(30, 0), (0, 20), (0, 20, {"spec__node": 1})]
+    assert way(side, rows, (-999, 999, {"end": 2, "parent": 1}), (-999, 50)).way_kw == [0, 10, 10]
+
+
+def test_a_wait_does_not_hide_the_limit_that_cut_the_request(side):
+    site = way(side, [(40, 0), (0, 90)], (-999, 60))
+    assert (site.way_kw, site.verdicts[1][0][-5:]) == ([0, 20], "LIMIT")
+
+
 def test_a_limit_that_cannot_be_met_does_not_hold_up_relief_further_in(side):
-    rows = [(0, 0), (50, 0, {"power__fresh": False, "spec__node": 1})]
+    rows = [(0, 0), (-9.5, 0, {"power__fresh": False, "spec__node": 1})]
     assert way(side, rows, (20, 999, {"end": 1, "parent": 1}), (-999, 10)).way_kw == [20, 0]
 
 
@@ -78,6 +89,11 @@ def test_rises_and_falls_that_wait_for_each_other_move_5_per_cent_each_settling_
     )
     assert site.way_kw == [40 - moved_kw, moved_kw, 0]
     assert site.cycle.unlocked_s == (NOW_S if moved_kw else NOW_S - waited_s)
+
+
+def test_what_is_left_to_trade_counts_from_where_each_has_got_to(side):
+    site = way(side, [(40, 10), (10, 40)], (50, 50), unlocked_s=0, past_export=True, past_import=True)
+    assert site.way_kw == [35, 15]
 
 
 def test_a_small_trade_is_made_whole(side):
@@ -102,8 +118,9 @@ def test_a_stage_does_not_trade_by_parts(side):
 
 
 def test_an_aim_is_dropped_once_a_limit_the_other_way_is_passed(side):
-    rows = [(0, 30), (-50, -50, {"power__fresh": False}), (60, 0, {"giving_kw": 0})]
-    assert math.isnan(way(side, rows, (-30, 20), unlocked_s=0).devices[1].aim_kw)
+    rows = [(0, 0, {"giving_kw": 45}), (0, 40), (0, 0, {"giving_kw": -20, "spec__node": 1})]
+    site = way(side, rows, (-999, 50, {"end": 2, "parent": 1}), (-10, 999))
+    assert (site.way_kw, math.isnan(site.devices[1].aim_kw)) == ([0, 5, 0], True)
     site = way(side, [(45, 0), (0, 40)], (-999, 40))
     assert (site.way_kw, site.devices[1].aim_kw) == ([0, 0], side * 40)
 
@@ -120,6 +137,20 @@ def test_quick_devices_stand_in_for_a_slow_one_by_what_they_can_spare(side):
 def test_they_give_no_more_than_they_have_or_is_needed(side, spare_kw, limit_kw, next_kw):
     rows = [(60, 20), (spare_kw, spare_kw, NIMBLE | {"floor_kw": 0})]
     assert way(side, rows, (-999, limit_kw)).way_kw == [20, next_kw]
+
+
+def test_they_go_past_their_permits_toward_zero_but_not_beyond_and_keep_an_earlier_verdict(side):
+    kept = {"output__verdict__rule": Rule.PERMIT_KW}
+    rows = [
+        (60, 20),
+        (10, 10, NIMBLE | kept | {"floor_kw": 8}),
+        (0, 0, NIMBLE | {"floor_kw": 0}),
+        (0.5, 0.5, NIMBLE | {"floor_kw": 0}),
+    ]
+    site = way(side, rows, (-999, 40))
+    assert site.way_kw == [20, 0, 0, 0]
+    assert [verdict and verdict[0][-5:] for verdict in site.verdicts] == [None, "IT_KW", None, "LIMIT"]
+    assert list(side * site.variables["found"]) == [20, 0, 0, 0]
 
 
 def test_a_quick_device_that_is_on_its_way_needs_no_stand_in(side):
@@ -147,4 +178,6 @@ def test_and_rises_on_its_ramp(side):
 
 
 def test_a_cap_that_a_limit_holds_below_its_reach_is_not_raised(side):
-    assert way(side, [(10, 100, {"belief__reach_kw": 20})], (-999, 10)).way_kw == [10]
+    rows = [(10, 100, {"belief__reach_kw": 20}), (0, 40, {"spec__ramp_kw_per_s": 1, "aim_kw": side * 40})]
+    site = way(side, rows, (-999, 50))
+    assert side * site.setpoints_kw[0] == side * site.nearest_kw[0] < 20

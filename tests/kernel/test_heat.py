@@ -1,4 +1,4 @@
-"""The ONAF transformer of IEC 60076-7's worked example, against the standard's equations written out again."""
+"""The ONAF transformer of IEC 60076-7's worked example, against its equations written out again."""
 
 import math
 

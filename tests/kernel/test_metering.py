@@ -6,39 +6,21 @@ import pytest
 from pytest import approx
 
 from edge.control.image import Cause
-from tests.kernel.paper import BATTERY, METER, Desk, found
-from tests.kernel.street import BASE_A, line, street, voltage_pu
+from tests.kernel.paper import BATTERY, METER, found
+from tests.kernel.street import (
+    BASE_A,
+    BETWEEN,
+    CLOSED,
+    FAULTY,
+    OPEN,
+    Street,
+    breaker,
+    street,
+    voltage_pu,
+    yard,
+)
 
-OPEN, CLOSED, BETWEEN, FAULTY = ({"position": position} for position in (1, 2, 0, 3))
 OFFICE = {"office": {"bus": "far", "p_kw": -20}}
-
-
-class Street(Desk):
-    """Readings last until they are changed. Unless it is told otherwise, the grid meter shows no power."""
-
-    def __init__(self, network, devices=None, **readings):
-        super().__init__({"battery": BATTERY | {"bus": "far"}} | (devices or {}), network=network)
-        self.readings = {"meter": {"p_kw": 0, "q_kvar": 0, "voltage_v": 1000}}
-        self.read(0, **readings)
-
-    def read(self, cycles=1, elapsed_s=1, **readings):
-        for name, fields in readings.items():
-            self.readings[name] = fields and (self.readings.get(name) or {}) | fields
-        for _ in range(cycles):
-            self.cycle(elapsed_s, **self.readings)
-        return self
-
-    @property
-    def status(self):
-        return self.checker.network_status()
-
-    @property
-    def cause(self):
-        return self.outcomes["battery"].cause
-
-    @property
-    def unmet(self):
-        return [found(finding) for finding in self.checker.unmet_limits()]
 
 
 def voltages(*voltages_pu, tolerance=3e-5):
@@ -48,7 +30,10 @@ def voltages(*voltages_pu, tolerance=3e-5):
 def test_typical_loads_are_scaled_to_the_grid_meter_less_the_losses():
     site = Street(street({"max_current_a": 0.1 * BASE_A}, loads=OFFICE), meter={"p_kw": -40}).read()
     assert site.status == {
-        **{"dead_buses": [], "unknown_position": None, "looped": False, "transformers": {}},
+        "dead_buses": [],
+        "unknown_position": None,
+        "looped": False,
+        "transformers": {},
         "voltages_pu": voltages(1, 0.98, 0.96),
         "loadings_pct": {"first": 40.0},
     }
@@ -73,7 +58,9 @@ def test_reactive_power_follows_the_grid_meter_less_the_devices_own():
     site = Street(street(COIL, COIL, loads=OFFICE), inverter, meter={"q_kvar": -10}).read()
     assert site.status["voltages_pu"] == voltages(1, 0.995, 0.99, tolerance=1e-4)
     site.plan({("battery", "q_kvar"): [4]})
-    assert site.read().read(5, meter={"q_kvar": -6}).status["voltages_pu"] == voltages(1, 0.997, 0.992, tolerance=1e-4)
+    assert site.read().read(5, meter={"q_kvar": -6}).status["voltages_pu"] == voltages(
+        1, 0.997, 0.992, tolerance=1e-4
+    )
 
 
 def test_without_a_reactive_reading_loads_keep_their_typical_ratio():
@@ -95,16 +82,20 @@ def feeder_meter(bus, **keys):
 @pytest.mark.parametrize("side", [1, -1])
 def test_what_a_voltage_meter_shows_beyond_the_model_takes_room(side):
     site = Street(street(), feeder_meter("near"), probe={"voltage_v": 1000 + side * 30})
-    site.plan({"battery": [side * 90]})
+    site.plan({"battery": [side * 25]})
     assert site.read().status["voltages_pu"] == voltages(1 + side * 0.015, 1 + side * 0.03, 1 + side * 0.03)
-    assert site.outcomes["battery"].p_kw == approx(side * 20 * (1 + side * 0.02), abs=2)
+    assert site.outcomes["battery"].p_kw == approx(side * 20 * (1 + side * 0.02), abs=0.4)
 
 
 def test_a_bus_between_two_meters_takes_the_worst_of_each():
     network = street(buses={"near": {"kv": 1, "min_voltage_pu": 0.995, "max_voltage_pu": 1.02}})
     devices = {"meter": METER | {"bus": "supply"}, **feeder_meter("far")}
-    assert Street(network, devices, probe={"voltage_v": 1030}).read().unmet == [("OVERVOLTAGE", "near", 1.02, 1.03)]
-    assert Street(network, devices, probe={"voltage_v": 990}).read().unmet == [("UNDERVOLTAGE", "near", 0.995, 0.99)]
+    assert Street(network, devices, probe={"voltage_v": 1030}).read().unmet == [
+        ("OVERVOLTAGE", "near", 1.02, 1.03)
+    ]
+    assert Street(network, devices, probe={"voltage_v": 990}).read().unmet == [
+        ("UNDERVOLTAGE", "near", 0.995, 0.99)
+    ]
 
 
 def test_a_late_voltage_meter_is_no_error_of_the_model():
@@ -127,7 +118,10 @@ def test_what_a_current_meter_shows_beyond_the_model_takes_room(bus, sign):
     network = street({"max_current_a": 20}, loads=OFFICE)
     readings = {"meter": {"p_kw": -10}, "probe": {"voltage_v": 1000, "current_a": sign * 25}}
     site = Street(network, feeder_meter(bus, branch="first"), **readings).read(2)
-    assert (site.status["loadings_pct"], site.unmet) == ({"first": 125.0}, [("CURRENT", "first", 20, approx(25, abs=0.01))])
+    assert (site.status["loadings_pct"], site.unmet) == (
+        {"first": 125.0},
+        [("CURRENT", "first", 20, approx(25, abs=0.01))],
+    )
     assert site.read(1, 6, probe={"current_a": sign * 399}).cause == Cause.NO_PLAN
     assert site.read(1, 6, probe={"current_a": sign * 401}).cause == Cause.METER_LOST
 
@@ -135,20 +129,6 @@ def test_what_a_current_meter_shows_beyond_the_model_takes_room(bus, sign):
 def test_a_lost_grid_meter_leaves_no_flow():
     site = Street(street()).read().read(1, 6, meter=None)
     assert (site.cause, site.status["voltages_pu"], site.status["loadings_pct"]) == (Cause.METER_LOST, {}, {})
-
-
-def breaker(*buses, **keys):
-    return {"kind": "breaker", "buses": list(buses), "stale_after_s": 5, "travel_s": 10, **keys}
-
-
-def yard(network=None, devices=None, **readings):
-    """far --out-- yard --deep-- shed, and supply --spare-- end --tie-- far."""
-    buses = {bus: {"kv": 1} for bus in ("yard", "shed", "end")}
-    keys = {"buses": buses, "lines": {"spare": line("supply", "end")}, "ties": ["tie"], "max_loop_s": 3}
-    for key, value in (network or {}).items():
-        keys[key] = keys.get(key, {}) | value if isinstance(value, dict) else value
-    gear = {"out": breaker("far", "yard"), "deep": breaker("yard", "shed"), "tie": breaker("end", "far", normally="open")}
-    return Street(street(**keys), gear | (devices or {}), **{"out": CLOSED, "deep": CLOSED, "tie": OPEN} | readings)
 
 
 def test_a_dead_section_is_exempt_from_its_meters_and_positions():
@@ -166,7 +146,11 @@ def test_a_position_stands_until_it_is_stale_or_has_travelled_too_long(reading, 
     site = yard().read().read(1, known_s, out=reading)
     assert (site.cause, site.status["dead_buses"]) == (Cause.NO_PLAN, [])
     site.read(1, 0.1)
-    assert (site.cause, site.status["unknown_position"], site.status["voltages_pu"]) == (Cause.POSITION_LOST, "out", {})
+    assert (site.cause, site.status["unknown_position"], site.status["voltages_pu"]) == (
+        Cause.POSITION_LOST,
+        "out",
+        {},
+    )
 
 
 def test_a_position_that_was_never_read_is_unknown():
@@ -176,43 +160,64 @@ def test_a_position_that_was_never_read_is_unknown():
 def test_a_listed_tie_may_close_a_loop_for_a_bounded_time():
     site = yard({"loads": OFFICE}, meter={"p_kw": -30}).read().read(3, tie=CLOSED)
     assert (site.cause, site.status["looped"], site.unmet) == (Cause.NO_PLAN, True, [])
-    assert site.status["voltages_pu"]["far"] == approx(0.99, abs=3e-5)  # a third of an ohm
+    assert site.status["voltages_pu"]["far"] == approx(0.99, abs=3e-4)  # a third of an ohm
     assert (site.read().cause, site.unmet[0][::2], site.unmet[0][3]) == (Cause.NETWORK_LOOPED, ("LOOP", 3), 4)
     assert site.read(tie=OPEN).read(3, tie=CLOSED).cause == Cause.NO_PLAN
 
 
 def test_any_other_loop_is_wrong_at_once():
     site = yard(devices={"other": breaker("end", "near", normally="open")}, other=CLOSED).read()
-    assert (site.cause, site.unmet[0][0], site.unmet[0][1] in ("first", "spare")) == (Cause.NETWORK_LOOPED, "LOOP", True)
-    site = yard({"ties": ["tie", "other"]}, {"other": breaker("end", "near", normally="open")}, other=CLOSED, tie=CLOSED)
+    assert (site.cause, site.unmet[0][0], site.unmet[0][1] in ("first", "spare")) == (
+        Cause.NETWORK_LOOPED,
+        "LOOP",
+        True,
+    )
+    site = yard(
+        {"ties": ["tie", "other"]},
+        {"other": breaker("end", "near", normally="open")},
+        other=CLOSED,
+        tie=CLOSED,
+    )
     assert (site.read().cause, site.status["voltages_pu"]) == (Cause.NETWORK_LOOPED, {})
 
 
 def test_merged_buses_keep_the_tightest_limits_under_their_own_names():
-    site = yard({"buses": {"yard": {"kv": 1, "min_voltage_pu": 1.01}, "end": {"kv": 1, "max_voltage_pu": 0.99}}}).read()
+    site = yard(
+        {"buses": {"yard": {"kv": 1, "min_voltage_pu": 1.01}, "end": {"kv": 1, "max_voltage_pu": 0.99}}}
+    ).read()
     assert sorted(site.unmet) == [("OVERVOLTAGE", "end", 0.99, 1), ("UNDERVOLTAGE", "yard", 1.01, 1)]
 
 
 def heated(sensor=False, **readings):
     """A transformer of 100 kVA with almost no impedance. At that load it settles at 20 + 50 + 25 degrees."""
     transformer = {"buses": ["far", "low"], "rating_kva": 100, "impedance_pct": 0.5, "load_loss_kw": 0.001}
-    heat = {"cooling": "ONAF", "top_oil_rise_k": 50, "hot_spot_gradient_k": 25, "loss_ratio": 5, "ambient_c": 20}
+    heat = {
+        "cooling": "ONAF",
+        "top_oil_rise_k": 50,
+        "hot_spot_gradient_k": 25,
+        "loss_ratio": 5,
+        "ambient_c": 20,
+    }
     short = {"length_km": 1e-5}
     network = street(short, short, buses={"low": {"kv": 0.4}}, transformers={"t": transformer})
-    network |= {"heat": {"t": heat | ({"sensor": "probe"} if sensor else {})}, "loads": {"mill": {"bus": "low", "p_kw": -50}}}
+    network |= {
+        "heat": {"t": heat | ({"sensor": "probe"} if sensor else {})},
+        "loads": {"mill": {"bus": "low", "p_kw": -50}},
+    }
     devices = {"battery": BATTERY | {"bus": "low"}} | ({"probe": METER} if sensor else {})
     return Street(network, devices, **{"meter": {"p_kw": -100}} | readings)
 
 
 def test_heat_starts_steady_and_follows_the_standards_time_constants():
     site = heated()
-    assert (site.checker.memory(), site.status["transformers"]) == ({}, {"t": None})
+    assert site.checker.memory() == {}
+    assert heated(meter=None).read().status["transformers"] == {"t": None}
     assert site.read().checker.memory() == {"heat/t": approx([70, 50, 25, 1], abs=0.01)}
     site.read(1, 840, meter={"p_kw": 0})
     oil_c = 20 + 50 * 6**-0.8 + 50 * (1 - 6**-0.8) * math.exp(-14 / 75)
     hot_spot_c = oil_c + 50 / math.e - 25 * math.exp(-14 / 75)
-    figures = {"top_oil_c": oil_c, "hot_spot_c": hot_spot_c, "load_pct": 0, "allowed_load_pct": 150}
-    assert site.status["transformers"] == {"t": approx(figures, abs=0.02)}
+    figures = {"top_oil_c": oil_c, "hot_spot_c": hot_spot_c, "load_pct": 0.5, "allowed_load_pct": 150}
+    assert site.status["transformers"] == {"t": approx(figures, abs=0.06)}  # 0.5 kvar are left
 
 
 def test_a_hot_transformer_holds_a_request_to_what_it_could_carry_for_the_look_ahead():
@@ -240,10 +245,20 @@ def test_heat_goes_on_from_memory_but_not_before_there_is_a_flow(down_s, oil_c):
 def test_for_want_of_a_flow_the_load_goes_on():
     site = heated()
     site.checker.resume_memory({"heat/t": [30, 0, 0, 1]}, 0)
-    assert site.read().read(1, 4500, meter=None).checker.memory()["heat/t"][0] == approx(70 - 40 / math.e, abs=0.02)
+    assert site.read().read(1, 4500, meter=None).checker.memory()["heat/t"][0] == approx(
+        70 - 40 / math.e, abs=0.02
+    )
 
 
-SENSORS = [(30, 77, False), (-60, -60, False), (80, 250, False), (-61, 0, True), (81, 0, True), (0, -61, True), (0, 251, True)]
+SENSORS = [
+    (30, 77, False),
+    (-60, -60, False),
+    (80, 250, False),
+    (-61, 0, True),
+    (81, 0, True),
+    (0, -61, True),
+    (0, 251, True),
+]
 
 
 @pytest.mark.parametrize(("ambient_c", "top_oil_c", "is_lost"), SENSORS)

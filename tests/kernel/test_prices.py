@@ -24,7 +24,10 @@ class Problem:
         self.weights, self.centres = chance.choice([50.0, 100, 300], 6), chance.uniform(20, 50, 6)
         self.gains, self.box, self.group = chance.uniform(-0.3, 1, (3, 6)), box, group
         self.bounds = self.gains @ (self.centres * chance.uniform(-0.5, 1, 6)) + 1
-        rows = [{"weight": weight, "path": [-box] * 3 + [box] * 3, "straight_until": math.inf} for weight in self.weights]
+        rows = [
+            {"weight": weight, "path": [-box] * 3 + [box] * 3, "straight_until": math.inf}
+            for weight in self.weights
+        ]
         self.variables = table(Variable, *(each | {"rest": 999} for each in rows))
         self.nodes = table(Node, {"end": 4, "low_kw": -math.inf, "high_kw": group})
         net = self.net = put(new_table(Net, 1)[0], row_count=3, grip=grip, solves_left=solves)

@@ -184,7 +184,7 @@ def test_an_excursion_is_what_lies_beyond_the_deadband_while_the_reading_is_fres
 
 
 DROOP = {"restraint__droop_kw_per_hz": 40, "restraint__held_kw": 30}
-# Half a hertz beyond the deadband. The setpoint, the request, more, whether it has just begun, the next setpoint.
+# 0.5 Hz beyond the deadband: the setpoint, the request, more, whether it has just begun, the next setpoint.
 EXCURSIONS = {
     "no move that worsens it": (20, 50, {}, True, 20),
     "with no plan either": (20, 50, {"output__cause": Cause.NO_PLAN, "demand__commands_p": False}, True, 20),

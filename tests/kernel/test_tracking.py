@@ -81,6 +81,12 @@ CASES = {
         [battery(**WEAK), battery(demand__high_kw=60, **WEAK)],
         [40, 30],
     ),
+    "one that gives what it can is asked for no more than is lacking": (
+        (50, INF),
+        0,
+        [battery(power__value=20, **WEAK)],
+        [50],
+    ),
     "also when charging": ((-INF, -50), 0, [battery(belief__side=-1, **WEAK)], [-50]),
     "one that goes the wrong way is not chased": ((50, INF), 0, [battery(power__value=-8, **WEAK)], [42]),
     "one that has no reach one way is not pushed the other": ((0, 0), 0, [battery(belief__reach_kw=0)], [1]),

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 _MOST_ROWS_AT_ONCE = 256
+_LARGE_ROW_BYTES = 65_536
 
 
 def interpreted(entry):
@@ -27,6 +28,8 @@ def _mirror(argument, mirrors):
         return argument
     if not argument.dtype.names:
         return argument if argument.shape else argument.item()
+    if argument.shape and argument.itemsize > _LARGE_ROW_BYTES:
+        return [_mirror(record, mirrors) for record in argument]
     if argument.shape:
         mirrors.append(table := _Table(np.asarray(argument), {}))
         return table[:]

@@ -1,0 +1,134 @@
+"""A switching step, on the network as it would be afterwards."""
+
+import pytest
+from pytest import approx
+
+from edge.control.image import Rule
+from edge.control.kernel import NONE
+from edge.control.network.afterwards import judge_afterwards
+from edge.control.switching.image import Operation
+from tests.kernel.paper import BATTERY, METER, found
+from tests.kernel.rows import table
+from tests.kernel.street import BASE_A, CLOSED, OPEN, breaker, line, voltage_pu, yard
+from tests.mutation.mirror import interpreted
+
+
+def judged(site, name, closes, may_loop=False, also_closed=None):
+    names = [switch.name for switch in site.site.network.model.switches]
+    fields = {
+        "switch": names.index(name),
+        "closes": closes,
+        "may_loop": may_loop,
+        "flow__rule": Rule.PERMIT_KW,
+    }
+    operations = table(Operation, fields | {"also_closed": names.index(also_closed) if also_closed else NONE})
+    cycles, devices, *_, nets, _ = site.checker.arguments
+    before = site.status
+    interpreted(lambda cycles, devices, nets, asked: judge_afterwards(cycles[0], devices, nets[0], asked[0]))(
+        cycles, devices, nets, operations
+    )
+    near = {"voltages_pu": approx(before["voltages_pu"], abs=2e-4)}
+    assert site.status == before | near | {"loadings_pct": approx(before["loadings_pct"], abs=0.5)}
+    return found(site.checker.finding(operations[0].flow)) if operations[0].flow.rule else None
+
+
+def powers(**by_bus):
+    """Typical powers in kW."""
+    tables = {"loads": {}, "generators": {}}
+    for bus, p_kw in by_bus.items():
+        tables["loads" if p_kw < 0 else "generators"][f"at_{bus}"] = {"bus": bus, "p_kw": p_kw}
+    return tables
+
+
+def meter(p_kw, ohm=1):
+    return {"p_kw": p_kw / voltage_pu(p_kw, ohm)}
+
+
+def voltage(p_kw):
+    rule, limit_pu = ("OVERVOLTAGE", 1.05) if p_kw > 0 else ("UNDERVOLTAGE", 0.95)
+    return rule, "far", limit_pu, approx(voltage_pu(p_kw), abs=2e-4)
+
+
+@pytest.mark.parametrize(("p_kw", "passes"), [(-47.4, True), (-47.6, False), (52.4, True), (52.6, False)])
+def test_closing_is_judged_with_the_typical_powers_that_it_picks_up(p_kw, passes):
+    site = yard(powers(shed=p_kw), out=OPEN).read()
+    assert judged(site, "out", closes=True) == (None if passes else voltage(p_kw))
+
+
+@pytest.mark.parametrize(("live_kw", "shown_kw", "then_kw"), [(-20, -30, -75), (-1, -11, -1 - 30 - 4 * 10)])
+def test_they_are_scaled_like_the_live_ones_but_not_far_beyond_those(live_kw, shown_kw, then_kw):
+    site = yard(powers(far=live_kw, shed=-30), out=OPEN, meter=meter(shown_kw)).read()
+    assert judged(site, "out", closes=True) == voltage(then_kw)
+
+
+@pytest.mark.parametrize("p_kw", [60, -60])
+def test_a_dead_device_may_wake_at_its_setpoint(p_kw):
+    site = yard(devices={"cut": BATTERY | {"bus": "shed", "safe_kw": p_kw}}, out=OPEN).read(3)
+    assert judged(site, "out", closes=True) == voltage(p_kw)
+
+
+def test_a_current_is_named_before_a_voltage_and_a_collapse_before_both():
+    rated = {"lines": {"first": line("supply", "near", max_current_a=0.055 * BASE_A)}}
+    site = yard(powers(shed=-56.4) | rated, out=OPEN).read()
+    assert judged(site, "out", closes=True) == (
+        "CURRENT",
+        "first",
+        approx(0.055 * BASE_A, abs=1e-3),
+        approx(0.06 * BASE_A, abs=0.02),
+    )
+    assert judged(yard(powers(shed=-300), out=OPEN).read(), "out", closes=True)[:2] == ("NO_FLOW", "network")
+
+
+@pytest.mark.parametrize("rated", [{}, {"max_current_a": 20}], ids=["voltage", "current"])
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(("picked_up_kw", "passes"), [(-5, True), (0.001, True), (0.5, False)])
+def test_past_a_limit_a_step_must_leave_it_no_worse(side, picked_up_kw, passes, rated):
+    network = powers(far=side * 60, shed=side * picked_up_kw) | {
+        "lines": {"first": line("supply", "near", **rated)}
+    }
+    site = yard(network, out=OPEN, meter=meter(side * 60)).read()
+    finding = judged(site, "out", closes=True)
+    assert (finding and finding[0]) == (None if passes else "CURRENT" if rated else voltage(side)[0])
+
+
+def test_a_loop_needs_a_listed_tie_and_leave_to_close_it():
+    site = yard(devices={"other": breaker("end", "near", normally="open")}, other=OPEN).read()
+    assert judged(site, "tie", closes=True, may_loop=True) is None
+    assert judged(site, "tie", closes=True)[:2] in [("LOOP", name) for name in ("first", "second", "spare")]
+    assert judged(site, "other", closes=True, may_loop=True)[0] == "LOOP"
+
+
+def test_a_second_loop_is_refused_and_the_way_out_of_two_is_open():
+    ties = {
+        name: breaker("end", bus, normally="open") for name, bus in (("other", "near"), ("third", "supply"))
+    }
+    site = yard({"ties": ["tie", *ties]}, ties, other=OPEN, third=OPEN, tie=CLOSED).read()
+    assert judged(site, "other", closes=True, may_loop=True)[0] == "LOOP"
+    assert judged(site, "out", closes=False) is None
+    site.read(other=CLOSED)
+    assert [judged(site, name, closes=False, may_loop=True) for name in ("tie", "out")] == [None, None]
+
+
+def test_the_opening_that_ends_a_transfer_is_rehearsed_with_the_tie_closed():
+    network = powers(shed=-40) | {"lines": {"spare": line("supply", "end", length_km=4)}}
+    site = yard(network, {"tie": breaker("end", "shed", normally="open")}, meter=meter(-40)).read()
+    assert judged(site, "out", closes=False, may_loop=True) is None
+    finding = judged(site, "out", closes=False, may_loop=True, also_closed="tie")
+    assert (finding[0], finding[3]) == ("UNDERVOLTAGE", approx(voltage_pu(-40, ohm=2), abs=2e-4))
+
+
+def test_what_a_meter_shows_beyond_the_model_counts_afterwards_too():
+    site = yard(
+        powers(shed=-29.1), {"probe": METER | {"bus": "near"}}, out=OPEN, probe={"voltage_v": 970}
+    ).read()
+    assert judged(site, "out", closes=True) == ("UNDERVOLTAGE", "far", 0.95, approx(0.94, abs=2e-4))
+
+
+@pytest.mark.parametrize("lost", ["meter", "probe", "out"])
+def test_nothing_passes_while_the_flow_is_unknown(lost):
+    site = (
+        yard(devices={"probe": METER | {"bus": "near"}}, probe={"voltage_v": 1000})
+        .read()
+        .read(1, 6, **{lost: None})
+    )
+    assert judged(site, "deep", closes=False)[:2] == ("NO_MODEL", "network")
