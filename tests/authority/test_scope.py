@@ -23,6 +23,10 @@ ROWS = {
     "only nil for a target that is not granted": ("accepted", {SERIES: [series("spare", [None])]}),
     "a permit for no energy": ("accepted", {f"{ASKED}.battery.energy_kwh": 0}),
     "a permit for no operations": ("accepted", {f"{ASKED}.battery.operations": 0}),
+    "a permit for the operations that are granted": (
+        "accepted",
+        {f"{BOUNDS}.battery.operations": 2, f"{ASKED}.battery.operations": 2},
+    ),
     "a window inside another": ("accepted", windows((0, 1.5), (0.25, 0.5), (1.5, 2))),
     "a window that opens with the second step": ("accepted", windows((1, 2)) | values(None, 30)),
     "a window that opened before the plan": ("accepted", windows((-1, 2))),

@@ -38,7 +38,6 @@ class Corrected:
         times = {"now_s": NOW_S, "unlocked_s": NOW_S, "elapsed_s": 1, "period_s": 1, "longest_settling_s": 2}
         self.cycle = row(Cycle, any_staged=True, any_nimble=True, **times | cycle)
         correct(self.cycle, self.devices, self.nodes, self.variables)
-        self.nearest_kw = list(self.variables["at"])
         hand_out_headroom(self.cycle, self.devices, self.nodes, self.variables, None)
         pairs = list(zip(self.devices, self.variables, strict=True))
         self.setpoints_kw = [take_setpoint(self.cycle, *pair) for pair in pairs]

@@ -168,7 +168,7 @@ STAGES = {
         [stages(-60, -90, **CURBED), moving(30, 60)],
         [-60, 30],
     ),
-    "a new stage is not spared by a limit": (limits(-70), [stages(-90, -60), moving(0, -40)], [-60, -10]),
+    "room that a stage has yet to leave": (limits(-70), [stages(-90, -60), moving(0, -40)], [-60, 0]),
     "but not once the permit is gone": (limits(), [stages(-60, -90, **CURBED | UNPLANNED)], [-90]),
     "nor for a lost load": (limits(), [stages(-60, -90, power__fresh=False, **CURBED)], [-90]),
     "shedding does not wait": (limits(), [stages(-60, -30, **CURBED)], [-30]),

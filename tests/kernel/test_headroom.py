@@ -71,7 +71,7 @@ def test_what_a_group_takes_and_wants_counts_outside_it(side):
 
 
 def test_a_wait_does_not_hide_the_limit_that_cut_the_request(side):
-    site = way(side, [(40, 0), (0, 90)], (-999, 60))
+    site = way(side, [(40, 0, {"floor_kw": 0}), (0, 90)], (-999, 60))
     assert (site.way_kw, site.verdicts[1][0][-5:]) == ([0, 20], "LIMIT")
 
 
@@ -178,6 +178,6 @@ def test_and_rises_on_its_ramp(side):
 
 
 def test_a_cap_that_a_limit_holds_below_its_reach_is_not_raised(side):
-    rows = [(10, 100, {"belief__reach_kw": 20}), (0, 40, {"spec__ramp_kw_per_s": 1, "aim_kw": side * 40})]
+    rows = [(10, 21, {"belief__reach_kw": 20}), (0, 40, {"spec__ramp_kw_per_s": 1, "aim_kw": side * 40})]
     site = way(side, rows, (-999, 50))
-    assert side * site.setpoints_kw[0] == side * site.nearest_kw[0] < 20
+    assert site.way_kw == [15.5, 1]

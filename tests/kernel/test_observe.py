@@ -57,6 +57,7 @@ def test_what_is_plausible(side):
 
 def test_an_unread_state_of_charge_goes_by_the_setpoint():
     site = Site(unit(output__p_kw=30), unit(spec__kind=Kind.PV, output__p_kw=30)).read(10, 0, 30, 30)
+    assert site.devices[0].soc.value == 50
     assert site.read(12, 0, 30, 30, soc_pct=NAN).devices["soc"]["value"] == approx([49.4, 0])
 
 
@@ -102,6 +103,29 @@ def test_a_device_that_comes_back_may_still_follow_what_it_was_told_before(side)
     assert (belief.low_kw, belief.high_kw)[::side] == (side * 5, side * 30)
     assert (belief.bias_kw, site.cycle.base_kw) == (0, 7 - side * 30)
     assert site.read(10.2, 7 + side * 3, side * 30, 0).cycle.base_kw == 7 - side * 27
+    assert site.read(10.3, 7 - side * 30, side * 30, 0).cycle.base_kw == 7 - side * 35
+
+
+@SIDES
+def test_it_is_believed_afresh_and_has_time_to_reach_its_setpoint(side):
+    site = Site(unit(output__p_kw=side * 30, belief__reach_kw=1)).read(10, 0, 0)
+    belief = site.devices[0].belief
+    assert (belief.low_kw, belief.high_kw)[::side] == (0, side * 30)
+    assert (belief.setpoints.low, belief.setpoints.high)[::side] == (0, side * 30)
+
+
+@SIDES
+def test_a_lost_device_does_not_make_a_late_meter_a_load_step(side):
+    site = Site(unit(), unit()).read(10, 7, 0, NAN)
+    put(site.devices[0], output__p_kw=side * 30)
+    assert site.read(10.1, 7, side * 30, NAN).cycle.base_kw == 7
+
+
+@pytest.mark.parametrize(("p_kw", "may_hold_kw"), [(0, 0), (NAN, 30)])
+def test_a_dead_device_forgets_its_old_setpoints_only_if_it_still_answers(p_kw, may_hold_kw):
+    site = Site(unit(output__p_kw=30)).read(10, 30, 30)
+    put(site.devices[0], dead=True, output__p_kw=0)
+    assert site.read(14, 0, p_kw).devices[0].belief.setpoints.high == may_hold_kw
 
 
 def test_a_meter_that_comes_back_starts_the_base_afresh():
