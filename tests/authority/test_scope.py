@@ -35,6 +35,10 @@ ROWS = {
         "outside_scope",
         {"proposal.payload.start_ms": 0, "grant.windows": [{"from_ms": 1, "to_ms": NOW_MS}]},
     ),
+    "a step at time 0, a window from 0": (
+        "accepted",
+        {"proposal.payload.start_ms": 0, "grant.windows": [{"from_ms": 0, "to_ms": NOW_MS}]},
+    ),
     "kvar is no part of the total": (
         "accepted",
         {

@@ -1,5 +1,7 @@
 """A switching step, on the network as it would be afterwards."""
 
+from types import SimpleNamespace
+
 import pytest
 from pytest import approx
 
@@ -7,6 +9,7 @@ from edge.control.image import Rule
 from edge.control.kernel import NONE
 from edge.control.network.afterwards import judge_afterwards
 from edge.control.switching.image import Operation
+from edge.control.switching.tables import Request, Standing
 from tests.kernel.paper import BATTERY, METER, found
 from tests.kernel.rows import table
 from tests.kernel.street import BASE_A, CLOSED, OPEN, breaker, line, voltage_pu, yard
@@ -91,6 +94,23 @@ def test_past_a_limit_a_step_must_leave_it_no_worse(side, picked_up_kw, passes, 
     assert (finding and finding[0]) == (None if passes else "CURRENT" if rated else voltage(side)[0])
 
 
+@pytest.mark.parametrize(("tagged", "rule"), [(False, Rule.UNDERVOLTAGE), (True, Rule.NONE)])
+def test_the_step_checks_the_flow_of_an_operation_that_is_asked_for_and_cleared(tagged, rule):
+    site = yard(powers(shed=-60), out=OPEN).read()
+    replies = {
+        name: SimpleNamespace(read_at_s=site.now_s, values=values | {"local": 0})
+        for name, values in site.readings.items()
+    }
+    switching = site.checker.switching
+    switching.ask(Request("out", closes=True), Standing(tagged=tagged), replies)
+    switching.ask_nothing()
+    site.read()
+    assert not switching.arguments.operations[0].cleared
+    switching.ask(Request("out", closes=True), Standing(tagged=tagged), replies)
+    site.read()
+    assert (switching.block() is None, switching.arguments.operations[0].flow.rule) == (not tagged, rule)
+
+
 def test_a_loop_needs_a_listed_tie_and_leave_to_close_it():
     site = yard(devices={"other": breaker("end", "near", normally="open")}, other=OPEN).read()
     assert judged(site, "tie", closes=True, may_loop=True) is None
@@ -131,4 +151,4 @@ def test_nothing_passes_while_the_flow_is_unknown(lost):
         .read()
         .read(1, 6, **{lost: None})
     )
-    assert judged(site, "deep", closes=False)[:2] == ("NO_MODEL", "network")
+    assert judged(site, "tie", closes=True)[:2] == ("NO_MODEL", "network")

@@ -119,6 +119,12 @@ def test_frequency_a_stop_and_an_untrusted_clock_reach_the_step():
     assert desk.checker.outcomes()["a"].cause == Cause.CLOCK_UNTRUSTED
 
 
+def test_a_stop_runs_the_safe_curve():
+    desk = Desk({"a": BATTERY | {"safe_curve": [[0, 1], [4, 0]]}})
+    desk.plan({"a": [40]})
+    assert [desk.cycle(stopped=stopped)["a"] for stopped in (False, True, True, True)] == [40, 40, 30, 20]
+
+
 def test_a_site_needs_no_meter():
     desk = Desk(TWO, grid=None)
     desk.plan({"a": [10]})
@@ -184,10 +190,10 @@ def test_time_down_is_booked_and_an_endless_plans_account_can_be_stored():
 def test_a_restart_goes_on_from_the_setpoints_and_the_loads_that_it_may_have_left_shed():
     slow = {"ramp_kw_per_s": 1}
     desk = Desk({"a": BATTERY | slow, "shed": LOAD | slow, "other": LOAD | slow})
-    desk.plan({"a": [90], "shed": [-30]})
+    desk.plan({"a": [90], "shed": [-90]})
     desk.checker.resume_setpoints({"a": (50, 0), "gone": (1, 1)})
     desk.checker.resume_plans(desk.authority.plans)
-    assert desk.cycle(shed={"p_kw": -30}, other={"p_kw": -30}) == {"a": 51, "shed": -30, "other": -90}
+    assert desk.cycle(shed={"p_kw": -30}, other={"p_kw": -30}) == {"a": 51, "shed": -31, "other": -90}
 
 
 def test_the_days_operations_outlast_a_restart():

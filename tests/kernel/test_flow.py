@@ -1,5 +1,6 @@
 """The sweep against Kirchhoff's laws, and the gains against finite differences."""
 
+import dataclasses
 import random
 
 import numpy as np
@@ -7,13 +8,16 @@ import pytest
 from pytest import approx
 
 from edge.control.kernel import NONE
+from edge.control.network.flow import NoSolution, NotRadial, solve_network
 from edge.control.network.image import Branch, Bus, Junction, Limit, Phasors, Switch, Topology
 from edge.control.network.layout import lay_out
 from edge.control.network.rows import find_rows
 from edge.control.network.sweep import solve_typical
 from edge.control.network.trial import solve_pair, weigh
+from edge.site.network import Switch as NamedSwitch
+from tests.kernel.paper import paper_site
 from tests.kernel.rows import table
-from tests.kernel.street import laid_out, line, street
+from tests.kernel.street import BASE_A, laid_out, line, street
 from tests.mutation.mirror import interpreted
 
 
@@ -125,6 +129,78 @@ def test_the_impedance_around_a_loop_leaves_out_what_feeds_it_and_counts_through
 def test_a_line_carries_no_more_than_a_quarter_of_its_short_circuit_power(load_pu, voltage_pu):
     flow = Solved([{"source_pu": 1}, {"typical_pu": -load_pu}], [(0, 1, OHM)])
     assert (flow.settled, flow.voltages_pu[1]) == (bool(voltage_pu), approx(voltage_pu or 1))
+
+
+def solved(network):
+    return solve_network(paper_site({}, network=network).network.model)
+
+
+def test_a_network_in_physical_units():
+    """A transformer with a resistance of 0.5 per unit feeds a resistor that draws 100 kW at 0.5 kV."""
+    transformer = {
+        "buses": ["supply", "low"],
+        "rating_kva": 100,
+        "impedance_pct": 5,
+        "load_loss_kw": 4.99999999,
+    }
+    network = street(
+        buses={"low": {"kv": 0.5}}, shunts={"heater": {"bus": "low", "q_kvar": 0, "loss_kw": 100}}
+    )
+    network["buses"]["dead"], network["loads"] = {"kv": 1}, {"mill": {"bus": "far", "p_kw": -47.5}}
+    network["lines"]["first"]["max_current_a"] = 0.1 * BASE_A
+    network |= {
+        "transformers": {"t": transformer},
+        "switches": {"open": {"buses": ["far", "dead"], "closed": False}},
+    }
+    flow = solved(network)
+    assert flow.voltages_pu == approx({"supply": 1, "near": 0.975, "far": 0.95, "low": 1 / 1.05})
+    assert flow.loadings_pct == approx({"first": 50, "second": 0, "t": 100 / 1.05})
+    assert flow.losses_kw == approx(2.5 + 5 / 1.05**2)
+
+
+def test_a_tap_and_an_iron_loss_show_at_the_right_end():
+    transformer = {"buses": ["supply", "low"], "rating_kva": 100, "impedance_pct": 0.5, "load_loss_kw": 1e-3}
+    transformer |= {"rated_kv": [1, 0.55], "no_load_loss_kw": 0.4, "no_load_current_pct": 0.4}
+    flow = solved(
+        street(
+            buses={"low": {"kv": 0.5}},
+            transformers={"t": transformer},
+            loads={"mill": {"bus": "low", "p_kw": -50}},
+        )
+    )
+    assert flow.voltages_pu["low"] == approx(1.1, abs=1e-4)
+    assert (flow.loadings_pct["t"], flow.losses_kw) == approx((50.4, 0.4), abs=0.01)
+
+
+def test_a_transformer_may_be_fed_from_its_low_side():
+    transformer = {
+        "buses": ["high", "supply"],
+        "rating_kva": 100,
+        "impedance_pct": 5,
+        "load_loss_kw": 4.99999999,
+    }
+    network = street(buses={"high": {"kv": 2}}, transformers={"t": transformer | {"rated_kv": [2.2, 1]}})
+    flow = solved(network | {"loads": {"mill": {"bus": "high", "p_kw": -95}}})
+    assert (flow.voltages_pu["high"], flow.loadings_pct["t"], flow.losses_kw) == approx((1.1 * 0.95, 100, 5))
+
+
+def test_a_network_with_no_flow_says_why():
+    with pytest.raises(NoSolution):
+        solved(street(loads={"mill": {"bus": "far", "p_kw": -260}}))
+    model = paper_site({}, network=street()).network.model
+    (source,), first = model.sources, model.branches[0]
+    faults = {
+        "closes a loop": {"branches": [*model.branches, first]},
+        "take utility out of service": {"sources": [source, source]},
+        "open a switch between them": {
+            "sources": [source, source._replace(bus="far")],
+            "switches": [NamedSwitch("link", ("supply", "far"), True)],
+            "branches": [first],
+        },
+    }
+    for words, changes in faults.items():
+        with pytest.raises(NotRadial, match=words):
+            solve_network(dataclasses.replace(model, **changes))
 
 
 CABLE = {"x_ohm_per_km": 0.3, "max_current_a": 5}

@@ -153,6 +153,41 @@ def test_a_position_stands_until_it_is_stale_or_has_travelled_too_long(reading, 
     )
 
 
+@pytest.mark.parametrize("buses", [("far", "yard"), ("yard", "far")], ids=str)
+def test_the_position_of_an_open_switch_at_the_edge_of_a_dead_section_matters(buses):
+    site = yard(devices={"out": breaker(*buses)}, out=OPEN).read()
+    assert site.read(1, 6, out=None).cause == Cause.POSITION_LOST
+
+
+def test_a_switch_that_falls_silent_on_its_way_is_lost_like_any_other():
+    site = yard().read().read(out=BETWEEN)
+    assert site.read(1, 5.5, out=None).cause == Cause.POSITION_LOST
+
+
+def test_a_meters_offset_is_forgotten_while_its_bus_is_dead():
+    site = yard(devices=feeder_meter("yard"), probe={"voltage_v": 1030}).read().read(out=OPEN)
+    assert site.read(out=CLOSED, probe=None).status["voltages_pu"]["yard"] == 1
+    assert site.read(probe={"voltage_v": 1010}).status["voltages_pu"]["yard"] == 1.01
+
+
+def test_of_two_current_meters_on_a_branch_the_higher_counts():
+    devices = {
+        name: METER | {"bus": bus, "branch": "first"} for name, bus in (("a", "supply"), ("b", "near"))
+    }
+    site = Street(street({"max_current_a": 20}), devices)
+    for a, b in ((15, 5), (5, 10)):
+        site.read(a={"voltage_v": 1000, "current_a": a}, b={"voltage_v": 1000, "current_a": b})
+        assert site.status["loadings_pct"] == {"first": 5 * max(a, b)}
+
+
+def test_a_strict_request_that_breaks_a_network_limit_is_rejected_and_kvar_is_put_out():
+    site = Street(street(COIL, COIL), {"battery": BATTERY | {"bus": "far", "max_kvar": 90}})
+    site.plan({"battery": [70]}, {"permit.on_violation": "reject"})
+    assert site.read().outcomes["battery"].p_kw == 0
+    site.plan({("battery", "q_kvar"): [60]})
+    assert site.read().outcomes["battery"].q_kvar == approx(53, abs=2)
+
+
 def test_a_position_that_was_never_read_is_unknown():
     assert yard(out=BETWEEN).read().cause == Cause.POSITION_LOST
 
@@ -212,6 +247,7 @@ def test_heat_starts_steady_and_follows_the_standards_time_constants():
     site = heated()
     assert site.checker.memory() == {}
     assert heated(meter=None).read().status["transformers"] == {"t": None}
+    site.checker.resume_memory({"heat/gone": [1, 2, 3, 4]}, 0)
     assert site.read().checker.memory() == {"heat/t": approx([70, 50, 25, 1], abs=0.01)}
     site.read(1, 840, meter={"p_kw": 0})
     oil_c = 20 + 50 * 6**-0.8 + 50 * (1 - 6**-0.8) * math.exp(-14 / 75)
@@ -229,7 +265,10 @@ def test_a_hot_transformer_holds_a_request_to_what_it_could_carry_for_the_look_a
     oil_c = 90 + (20 + 50 * ((1 + 5 * allowed**2) / 6) ** 0.8 - 90) * slow
     assert oil_c + 25 + (2 * gradient_k - 50) * quick - (gradient_k - 25) * slow == approx(120, abs=0.05)
     assert site.outcomes["battery"].p_kw == approx(100 - 100 * allowed, abs=1)
-    assert found(site.outcomes["battery"].verdict)[:3] == ("HOT_SPOT", "t", 120)
+    asked_k = 25 * 1.4**1.3
+    asked_c = 90 + (20 + 50 * ((1 + 5 * 1.4**2) / 6) ** 0.8 - 90) * slow + 25
+    asked_c += (2 * asked_k - 50) * quick - (asked_k - 25) * slow
+    assert found(site.outcomes["battery"].verdict) == ("HOT_SPOT", "t", 120, approx(asked_c, abs=0.1))
     assert site.status["transformers"]["t"]["load_pct"] == approx(100, abs=0.02)
 
 
@@ -240,6 +279,13 @@ def test_heat_goes_on_from_memory_but_not_before_there_is_a_flow(down_s, oil_c):
     assert site.read(1).checker.memory()["heat/t"][0] == approx(30, abs=0.01)
     site.read(meter={"p_kw": -100, "q_kvar": 0})
     assert site.checker.memory()["heat/t"][0] == approx(oil_c, abs=0.02)
+
+
+def test_a_cool_transformer_is_held_to_its_short_time_ceiling():
+    site = heated(meter={"p_kw": -60})
+    site.plan({"battery": [-100]})
+    assert found(site.read().outcomes["battery"].verdict)[:2] == ("CURRENT", "t")
+    assert site.outcomes["battery"].p_kw == approx(-90, abs=0.5)
 
 
 def test_for_want_of_a_flow_the_load_goes_on():

@@ -58,7 +58,7 @@ def test_the_prices_lead_to_the_nearest_point(seed, prices):
     assert max(problem.gains @ problem.variables["at"] - problem.bounds) <= 5e-4
 
 
-@pytest.mark.parametrize("group", [math.inf, -200])
+@pytest.mark.parametrize("group", [math.inf, -900])
 def test_where_nothing_reaches_a_bound_one_step_is_exact(group):
     problem = Problem(1, box=1e4, group=group, grip=1e9, solves=2)
     for each, price in zip(problem.net.rows, (1, 2, 3), strict=False):

@@ -7,6 +7,7 @@ from pytest import approx
 
 from edge.control.image import Kind, Policy, Rule
 from edge.control.network.blame import judge_on_network
+from edge.control.network.levers import note_present
 from edge.control.network.retreat import retreat
 from edge.control.network.trial import solve_pair, weigh
 from tests.kernel.correcting import limits, moving, settled
@@ -158,6 +159,15 @@ def test_without_a_model_only_the_groups_are_held():
     assert site.run().setpoints_kw == [80]
 
 
+def test_with_more_broken_limits_than_rows_it_retreats_and_says_so():
+    buses = [f"end{n}" for n in range(33)]
+    network = street(buses={bus: {"kv": 1} for bus in buses})
+    network["lines"] |= {f"to_{bus}": line("supply", bus) for bus in buses}
+    site = OnStreet(*((bus, moving(0, -99)) for bus in buses), network=network).run()
+    assert all(-95 <= p_kw <= 0 for p_kw in site.setpoints_kw)
+    assert (site.net.shortfall.rule, site.net.any_unmet) == (Rule.NO_CORRECTION, True)
+
+
 def test_a_rejection_keeps_its_verdict():
     kept = {"output__verdict__policy": Policy.REJECT, "output__verdict__rule": Rule.PERMIT_KW}
     assert OnStreet(("far", moving(70, 70, **kept))).run().verdicts[0][0] == "PERMIT_KW"
@@ -263,6 +273,18 @@ def test_room_is_kept_for_what_a_lost_device_was_sent(side):
     assert just_inside(site.run(3).setpoints_kw[1], MOST_KW[-side])
 
 
+@SIDES
+@pytest.mark.parametrize(("sent_kvar", "then_kvar"), [(30, 10), (10, 30)])
+def test_a_lost_device_may_hold_any_kvar_that_it_was_sent_or_none(side, sent_kvar, then_kvar):
+    site = OnStreet(("far", inverter(0, 0, output__q_kvar=side * sent_kvar)))
+    put(site.cycle, now_s=2000)
+    for _ in range(2):
+        interpreted(note_present)(site.cycle, site.devices, site.net)
+        put(site.devices[0], power__fresh=False, output__q_kvar=side * then_kvar)
+    lever = site.net.levers[1]
+    assert (lever.low, lever.high)[::side] == (0, side * 30)
+
+
 def retreated(site, powers_kw, rule):
     for variable, lever, p_kw in zip(site.variables, site.net.levers, powers_kw, strict=False):
         put(variable, at=p_kw, path=[-999, 0, 0, 0, 0, 999])
@@ -305,6 +327,7 @@ def test_a_retreat_sheds_whole_stages():
 def blamed(*placed, network=None, **net):
     strict = {"demand__policy": Policy.REJECT}
     site = OnStreet(*((bus, strict | unit) for bus, unit in placed), network=network)
+    interpreted(note_present)(site.cycle, site.devices, site.net)
     interpreted(judge_on_network)(site.devices, put(site.net, **net))
     return [ruling(device.output.verdict) for device in site.devices]
 
@@ -322,6 +345,9 @@ def test_a_broken_limit_is_blamed_on_the_strict_requests_that_push_against_it(si
     ) == [verdict, None, None]
     assert blamed(at_far(50), at_far(90, demand__pooled=True, **permit(side, 10))) == [verdict, None]
     assert blamed(at_far(47), at_far(90, demand__pooled=True)) == [None, None]
+    assert blamed(at_far(45, belief__over_kw=15, belief__under_kw=15)) == [verdict]
+    assert blamed(at_far(60), at_far(-9, demand__pooled=True)) == [verdict, None]
+    assert blamed(at_far(60, spec__free_kw=side * 100)) == [verdict]
     assert blamed(at_far(60), modelled=False) == [None]
     assert blamed(at_far(60, output__verdict__rule=Rule.PERMIT_KW))[0][0] == "PERMIT_KW"
 

@@ -64,6 +64,7 @@ TIMERS = {
     "unless it has no time off": (20, -50, {}, INF, -50, None),
     "or is stopping": (20, -5, OFF | STOP, INF, -5, None),
     "once it has been off, it is free": (0, 50, {"restraint__min_off_s": 10}, INF, 50, None),
+    "time off does not hold it on": (20, 10, OFF, INF, 10, None),
     "the last operation of the day": (0, 50, {"restraint__operations": 2}, INF, 50, None),
     "no more": (0, 50, SPENT, INF, 0, ("OPERATIONS", 3, 4)),
     "no turning round": (20, -50, SPENT, INF, 0, ("OPERATIONS", 3, 4)),
@@ -93,6 +94,23 @@ def test_others_relieve_a_limit_before_a_device_that_must_wait(side, fields, lim
     other = timed(20, 20, (0, 100), side)
     site = Corrected([waiting, other], toward(side, limit_kw), any_timed=True)
     assert site.setpoints_kw == approx([side * p_kw for p_kw in setpoints_kw])
+
+
+@SIDES
+def test_a_device_that_must_stay_on_is_not_taken_off_to_make_up_for_a_slow_one(side):
+    units = [timed(20, 20, side=side, spec__nimble=True, **ON), timed(60, 20, (20, 100), side)]
+    site = Corrected(units, toward(side, 40), any_timed=True)
+    assert site.setpoints_kw == [side * 5, side * 20]
+    assert (site.devices[0].demand.least_kw, site.devices[0].demand.most_kw)[::side] == (side * 5, side * 100)
+
+
+@SIDES
+def test_a_wait_that_outranks_the_permit_leaves_the_rest_to_others(side):
+    unit = timed(20, 50, (30, 100), side, spec__ramp_kw_per_s=1)
+    assert Corrected([unit], excursion_hz=side * 0.5).setpoints_kw == [side * 20]
+    unit = timed(20, 50, (30, 100), side, restraint__on_side=0, restraint__off_kw=side * 20, **OFF)
+    site = Corrected([unit, timed(0, 0, side=side)], toward(-side, -25), any_timed=True)
+    assert site.setpoints_kw == approx([side * 20, side * 5])
 
 
 def test_the_state_of_charge_outranks_the_time_on_and_a_rejection_keeps_its_verdict():
@@ -200,6 +218,13 @@ EXCURSIONS = {
     "unless the request helps": (10, 25, DROOP, False, 5),
     "as far as it is permitted": (10, -90, DROOP | {"permit_kw": (22, 90)}, False, 2),
     "and has ramped": (10, 10, DROOP | {"spec__ramp_kw_per_s": 3}, False, 7),
+    "droop does not go back to a permit that it has left": (
+        0,
+        0,
+        DROOP | {"restraint__held_kw": -30, "permit_kw": (0, 90)},
+        False,
+        -30,
+    ),
     "droop needs a permit to pass zero": (5, 5, DROOP | {"permit_kw": (0, 90)}, True, 0),
 }
 
@@ -215,7 +240,7 @@ def test_frequency(side, from_kw, to_kw, fields, is_new, p_kw):
     site = Corrected([unit], **hz)
     assert site.setpoints_kw == approx([side * p_kw])
     assert site.verdicts == [None if p_kw == to_kw else ("FREQUENCY", 50 + side * 0.2, 50 + side * 0.7)]
-    assert math.isnan(site.devices[0].restraint.held_kw) == (to_kw == 0)
+    assert math.isnan(site.devices[0].restraint.held_kw) == (to_kw == 0 and from_kw < 0)
 
 
 @SIDES

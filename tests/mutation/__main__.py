@@ -2,13 +2,15 @@
 
 import math
 import sys
+from functools import cache
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 from hypothesis import Phase, settings
 
-from edge.control import compiled
+from edge.control import compiled, records
 from tests.mutation.campaign import Campaign
 from tests.mutation.mirror import interpreted
 from tests.mutation.report import Report, read_explanations
@@ -53,6 +55,8 @@ def main(paths, slowest_s, budget_s, suites):
     if not chosen:
         raise click.UsageError(f"Nothing there is mutated; name files or folders in {' or '.join(TARGETS)}.")
     compiled._compile = lambda entry, *_: interpreted(entry)
+    records._dtype_of = cache(records._dtype_of)  # filled afresh in each fork
+    np._core.multiarray._set_madvise_hugepage(False)  # or a fork clears megabytes to use a table's first rows
 
     def work(tests):
         explanations = read_explanations(EXPLANATIONS)

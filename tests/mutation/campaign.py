@@ -62,14 +62,7 @@ class Campaign:
 
         kills, passed = self._kills[unit.name], set(result["passed"])
         queue = []
-        for name in sorted(
-            self._tests_reaching(mutant),
-            key=lambda name: (
-                name != last_killer,
-                self._cost_s(name) / (1 + 10 * kills[name]),
-                name,
-            ),
-        ):
+        for name in self._likeliest_first(self._tests_reaching(mutant), kills, last_killer):
             is_new = _mark(name) not in passed
             if (is_new or not goes_on) and (name == last_killer or self._cost_s(name) <= budget_s):
                 budget_s -= self._cost_s(name)
@@ -95,6 +88,15 @@ class Campaign:
     def _save_now_and_then(self):
         if time.monotonic() > self._saved_s + _SAVE_EVERY_S:
             self.save()
+
+    def _likeliest_first(self, names, kills, last_killer):
+        """Quick tests that run little else, and have killed here before. A table's rows are spread out."""
+        rows, odds = Counter(), {}
+        for name in sorted(names, key=lambda name: (-kills[name], name)):
+            rows[table := name.partition("[")[0]] += 1
+            breadth = len(self.usable[name]["ran"])
+            odds[name] = (1 + kills[name]) / (self._cost_s(name) * breadth * rows[table] ** 0.5)
+        return sorted(odds, key=lambda name: (name != last_killer, -odds[name]))
 
     def _cost_s(self, name):
         return self.usable[name]["cost_s"] - self._fork_cost_s
