@@ -1,0 +1,155 @@
+"""A sample of the yard's states against the graph search, quick enough for mutants, and what it omits."""
+
+import math
+import random
+
+import pytest
+
+from edge.control.kernel import NONE
+from edge.control.switching.interlocks import judge_operation
+from edge.control.switching.tables import Request, Standing, SwitchingTables
+from tests.mutation.mirror import interpreted
+from tests.switching.rules import Rules
+from tests.switching.support import BETWEEN, NOW_S, Panel, Reply
+from tests.switching.yard import BUSES, GEAR, NORMALLY_CLOSED, on_paper, yard
+
+OPENED = NORMALLY_CLOSED - {"breaker"}
+ISOLATED = OPENED - {"da", "dl"}
+EARTHED = ISOLATED | {"ex", "ey"}
+
+
+class Interlocks(Panel):
+    """Without the rest of the step."""
+
+    def __init__(self, tables, closed=NORMALLY_CLOSED, unknown=()):
+        self.site = on_paper(tables)
+        self.tables = SwitchingTables(self.site)
+        self.set(closed, unknown)
+
+    def set(self, closed, unknown=()):
+        super().set(closed)
+        for name in unknown:
+            self.replies[name].values["position"] = BETWEEN
+
+    def judge(self, target, closes, de_energises=(), assumed=None):
+        self.tables.ask(Request(target, closes, de_energises, 2**40), Standing(), self.replies, assumed)
+        interpreted(judge_operation)(self.tables.arguments, NOW_S)
+        return self.tables.block()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_states_agree_with_the_graph_search_however_buses_and_ends_are_listed(seed):
+    chance, infeeds = random.Random(seed), ("far",) * (seed % 2)
+    tables = yard(devices__battery__bus=[*infeeds, "in"][0])
+    tables["network"]["buses"] = {bus: {"kv": 0.4} for bus in chance.sample(BUSES, len(BUSES))}
+    for device in tables["devices"].values():
+        chance.shuffle(device.get("buses", []))
+    panel, rules = Interlocks(tables), Rules(infeeds)
+    for _ in range(14):
+        closed = chance.choice([NORMALLY_CLOSED, ISOLATED, EARTHED - {"door"}]) ^ set(chance.sample(GEAR, 2))
+        unknown = set(chance.sample(GEAR, chance.choice([0, 1])))
+        closed -= unknown
+        panel.set(closed, unknown)
+        for target in GEAR:
+            block = panel.judge(target, target not in closed, rules.de_energised(closed, target))
+            assert (block is None) == rules.allows_despite(closed, unknown, target)
+            if block and block.rule.name == "UNKNOWN_POSITION":
+                assert block.element in unknown
+            elif block:
+                assert block.rule.name.lower() in rules.broken(closed, target)
+
+
+SECOND_BAY = {"bays__other": {"buses": ["z"], "door": "gate"}, "devices__gate": {"kind": "door_lock"}}
+OPEN_END = {
+    "network__buses__end": {"kv": 0.4},
+    "devices__tail": {"kind": "disconnector", "buses": ["A", "end"]},
+}
+# Changes to the yard, what is closed, what is unknown, the target, the buses that it names, and the verdict.
+CASES = {
+    "the target is in doubt": ({}, NORMALLY_CLOSED, ["door"], "door", [], ("unknown_position", "door")),
+    "an earth beyond the breaker is": ({}, ISOLATED, ["ey"], "da", [], ("unknown_position", "ey")),
+    "the door is": ({}, ISOLATED, ["door"], "da", [], ("unknown_position", "door")),
+    "the door of an earthed bay is": ({}, EARTHED, ["door"], "ex", [], ("unknown_position", "door")),
+    "the zone may end at a disconnector": ({}, ISOLATED, ["da"], "ey", [], ("unknown_position", "da")),
+    "but not at a breaker": ({}, OPENED - {"dl"}, ["coupler"], "ey", [], ("not_isolated", "utility")),
+    "or at one that is far away": (
+        {},
+        ISOLATED - {"ca", "cb"} | {"ey"},
+        ["cb"],
+        "breaker",
+        [],
+        ("closing_onto_earth", "ey"),
+    ),
+    "an earthed bay that is not isolated": ({}, EARTHED | {"db"}, [], "door", [], ("live", "utility")),
+    "a boundary on a stub": ({"network__boundaries": ["x"]}, OPENED, [], "da", ["x"], ("under_load", "da")),
+    "a bar that just ends": (OPEN_END, OPENED | {"tail"}, [], "tail", ["end"], ("under_load", "tail")),
+    "another bay need not be earthed": (SECOND_BAY, EARTHED | {"gate"}, [], "door", [], None),
+    "a closed breaker is no earth": ({}, ISOLATED | {"breaker"}, [], "door", [], ("not_earthed", "x")),
+    "a line carries no earth": (
+        {"bays__bay__buses": ["far"]},
+        ISOLATED | {"ez"},
+        [],
+        "door",
+        [],
+        ("not_earthed", "far"),
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("changes", "closed", "unknown", "target", "named", "verdict"), CASES.values(), ids=CASES
+)
+def test_what_a_refusal_names(changes, closed, unknown, target, named, verdict):
+    panel = Interlocks(yard(**changes), closed, unknown)
+    assert panel.verdict(target, target not in closed, named) == verdict
+
+
+def test_a_position_is_fresh_up_to_its_time_and_a_missing_one_is_unknown():
+    panel = Interlocks(yard(devices__door__stale_after_s=2))
+    panel.age("door", 0)
+    assert panel.judge("door", closes=True).detail == "door is closed already"
+    assert panel.judge("db", closes=False).detail == "db is open already"
+    panel.replies["door"] = Reply({"position": None, "local": 0})
+    assert panel.verdict("door", closes=True) == ("unknown_position", "door")
+
+
+def test_dead_is_below_5_per_cent_and_a_refusal_keeps_no_figures_of_the_last():
+    panel = Interlocks(yard(), ISOLATED)
+    panel.replies["vy"].values["voltage_v"] = 20
+    assert panel.judge("ey", closes=True)[3:] == (20, 20)
+    assert all(map(math.isnan, panel.judge("ey", closes=False)[3:]))
+
+
+def test_assumed_positions_rehearse_a_later_operation():
+    panel = Interlocks(
+        yard(devices__db__needs=[{"device": "coupler", "point": "local", "max": 0}]), OPENED - {"coupler"}
+    )
+    assert panel.verdict("dl", False, assumed={"breaker": True}) == ("under_load", "dl")
+    assert panel.verdict("db", True, assumed={"coupler": True}) is None
+    operation = panel.tables.arguments.operations[0]
+    panel.judge("db", True, assumed={"door": True, "coupler": True, "da": False})
+    assert panel.site.network.model.switches[operation.also_closed].name == "coupler"
+    assert (panel.verdict("ex", True, assumed={"da": False}), operation.also_closed) == (None, NONE)
+
+
+def test_a_need_with_no_value_names_its_only_bound():
+    panel = Interlocks(yard(devices__db__needs=[{"device": "vx", "point": "voltage_v", "max": 9}]))
+    panel.replies["vx"].values["voltage_v"] = None
+    assert panel.judge("db", closes=True).detail.endswith("at most 9, and it has no fresh value")
+
+
+@pytest.mark.parametrize(("count", "ending"), [(5, "4, and the step"), (6, "4 and 1 more, and the step")])
+def test_at_most_eight_buses_are_listed(count, ending):
+    changes = {f"network__buses__{n}": {"kv": 0.4} for n in range(count)}
+    changes |= {
+        f"network__switches__to_{n}": {"buses": ["far", str(n)], "closed": True} for n in range(count)
+    }
+    assert f"y, z, far, 0, 1, 2, 3, {ending}" in Interlocks(yard(**changes)).judge("breaker", False).detail
+
+
+def test_there_is_no_answer_before_a_step_has_judged():
+    panel = Interlocks(yard())
+    assert panel.judge("db", closes=True) is None
+    panel.tables.ask(Request("db", closes=True), Standing(), panel.replies)
+    with pytest.raises(RuntimeError):
+        panel.tables.block()
