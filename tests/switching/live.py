@@ -34,7 +34,7 @@ def live_site():
     network["transformers"] = {"t1": {"buses": ["mv", "in"], **_TRANSFORMER}}
     network["heat"] = {"t1": _HEAT}
     network["buses"]["w"] = {"kv": 0.4}
-    network["lines"]["weak"] = network["lines"]["ring"] | {"buses": ["B", "w"], "max_current_a": 20}
+    network["lines"]["weak"] = network["lines"]["ring"] | {"buses": ["B", "w"], "max_current_a": 35}
     network["ties"].append("weak tie")
     site["devices"]["weak tie"] = {
         "kind": "breaker",

@@ -200,12 +200,13 @@ def test_a_feeder_is_moved_make_before_break(live):
 
 
 def test_a_step_is_checked_on_the_network_as_it_would_be_afterwards(live):
-    """The weak line could not carry the works: neither after a break, nor after a loop."""
+    """The weak line could carry its share of the works in a loop, but not the whole."""
     halt = live.assert_halted(live.send(Step("weak tie", "closed"), Step("breaker", "open")), rule="current")
     assert (halt["element"], halt["steps_done"], live.commands) == ("weak", 0, {})
+    assert halt["detail"].startswith("the loop could not be ended")
     halt = live.assert_halted(live.send(OPEN_FEEDER, Step("weak tie", "closed")), rule="current")
     assert (halt["element"], halt["steps_done"], live.commands) == ("weak", 1, {"breaker": ["open"]})
-    assert halt["value"] > halt["limit"] == 20
+    assert halt["value"] > halt["limit"] == 35
 
 
 def test_a_loop_is_not_closed_unless_its_sequence_can_open_it_in_time(live):
