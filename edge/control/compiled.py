@@ -112,7 +112,9 @@ def _compile(entry: Callable[..., T], *examples: object) -> Callable[..., T]:
     gc.disable()  # the compiler makes millions of objects, and frees few
     try:
         numba = _numba_with_kernel()
-        signature = tuple(map(numba.typeof, examples))
+        from edge.control.simd import type_of
+
+        signature = tuple(map(type_of, examples))
         compiled: Callable[..., T] = numba.njit(cache=True, **_OPTIONS)(entry).compile(signature)
     finally:
         gc.enable()
@@ -122,8 +124,12 @@ def _compile(entry: Callable[..., T], *examples: object) -> Callable[..., T]:
 @cache
 def _numba_with_kernel() -> Any:
     import numba
+    from llvmlite.binding import set_option
     from numba.extending import register_jitable
 
+    # The step runs cold, so it waits for each line of its code. Unrolled loops only make that longer.
+    numba.config.LOOP_VECTORIZE = 0
+    set_option("", "-unroll-runtime=false")
     for function in FUNCTIONS:
         # Work on one element is inlined into the loop over all. Inlining the loops too only slows the build.
         has_loop = not _WHOLES.isdisjoint(function.__annotations__.values()) and function not in INLINED

@@ -45,7 +45,7 @@ def fill(record: Record, **fields: object) -> None:
 
 
 def _element_dtype(annotation: Any) -> Any:
-    if isinstance(annotation, tuple) and issubclass(annotation[0], Record):
+    if isinstance(annotation, tuple) and annotation[0] in Record.__subclasses__():
         return _dtype_of(annotation[0]), annotation[1]
     return annotation
 

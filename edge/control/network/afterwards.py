@@ -10,7 +10,7 @@ from edge.control.network.levers import note_present, try_on_the_way
 from edge.control.network.metering import spread_base, spread_offsets
 from edge.control.network.rows import rule_on_collapse, rule_on_limit
 from edge.control.network.sweep import scaled
-from edge.control.network.trial import solve_pair, weigh
+from edge.control.network.trial import solve_range, weigh
 from edge.control.records import Table
 from edge.control.switching.image import Operation
 from edge.control.verdicts import rule_on
@@ -34,7 +34,7 @@ def judge_afterwards(cycle: Cycle, devices: Table[Device], net: Net, operation: 
             lever.low, lever.high = min(lever.low, setpoint_kw), max(lever.high, setpoint_kw)
     loops_before, was_closed = net.topology.loop_count, switch.closed
     unexplained_pu, size_pu = net.unexplained_pu, net.size_pu
-    _note_excess(net, net.modelled and solve_pair(net, net.trial))
+    _note_excess(net, net.modelled and solve_range(net, net.trial))
 
     tie = net.switches[operation.switch if operation.also_closed == NONE else operation.also_closed]
     tie_was_closed, tie.closed = tie.closed, True
@@ -49,7 +49,7 @@ def judge_afterwards(cycle: Cycle, devices: Table[Device], net: Net, operation: 
         rule_on(verdict, Rule.LOOP, 0.0, 0.0)
         verdict.node = net.topology.loop_branch
     elif loops <= 1:  # with more there is no flow to check, and opening is the way out
-        if not solve_pair(net, net.trial):
+        if not solve_range(net, net.trial):
             rule_on_collapse(verdict)
         elif not weigh(net):
             _find_worsened(net, verdict)
@@ -61,7 +61,7 @@ def judge_afterwards(cycle: Cycle, devices: Table[Device], net: Net, operation: 
     spread_offsets(net)
     note_present(cycle, devices, net)
     if net.modelled:
-        solve_pair(net, net.present)
+        solve_range(net, net.present)
 
 
 @kernel

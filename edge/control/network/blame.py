@@ -1,16 +1,21 @@
-"""Blaming a broken network limit on the requests that push against it, for `on_violation` to act on."""
+"""Which limit of the network a request has broken, or a correction was made for."""
 
+from edge.control.correction import outrun_ramp
 from edge.control.image import Device, Kind, Policy, Rule
-from edge.control.kernel import clip, kernel
-from edge.control.network.image import Lever, Net
-from edge.control.network.rows import find_rows, rule_on_collapse, rule_on_limit
-from edge.control.network.trial import solve_pair, weigh
+from edge.control.kernel import NONE, ROUNDING_KW, clip, kernel
+from edge.control.nearest import Variable
+from edge.control.network.gains import block_count, gain, rows_of, zeros
+from edge.control.network.image import Lever, Net, Row
+from edge.control.network.rows import find_rows, forget_gains, rule_on_collapse, rule_on_limit
+from edge.control.network.trial import solve_range, weigh
 from edge.control.policy import settled_kw
 from edge.control.records import Table
+from edge.control.verdicts import copy_finding
 
 
 @kernel
 def judge_on_network(devices: Table[Device], net: Net) -> None:
+    """Blames the requests that push against a broken limit, for `on_violation` to act on."""
     if not net.modelled:
         return
     levers = net.levers[: net.lever_count]
@@ -26,7 +31,7 @@ def judge_on_network(devices: Table[Device], net: Net) -> None:
                 settled_kw(device, -1.0) - lever.under,
                 settled_kw(device, 1.0) + lever.over,
             )
-    if not solve_pair(net, net.trial):
+    if not solve_range(net, net.trial):
         for lever in levers:
             if _pushes(devices[lever.owner], lever, net.trial.collapse_side):
                 rule_on_collapse(devices[lever.owner].output.verdict)
@@ -35,17 +40,62 @@ def judge_on_network(devices: Table[Device], net: Net) -> None:
         for at, row in enumerate(net.rows[: net.row_count]):
             for index, lever in enumerate(levers):
                 device = devices[lever.owner]
-                if row.excess > 0 and _pushes(device, lever, net.gains[at, index]):
+                if row.excess > 0 and _pushes(device, lever, gain(net, at, index)):
                     rule_on_limit(device.output.verdict, net, row.limit, row.junction, row.excess)
-            row.up_to_date = False  # the requests may be far from where the correction will look
+        forget_gains(net)  # the requests may be far from where the correction will look
 
 
 @kernel
-def _pushes(device: Device, lever: Lever, gain: float) -> bool:
+def _pushes(device: Device, lever: Lever, effect: float) -> bool:
     demand = device.demand
     if device.output.verdict.rule != Rule.NONE or demand.policy == Policy.CORRECT or demand.pooled:
         return False
     if lever.reactive:
-        return demand.commands_q and gain * demand.q_kvar > 0
+        return demand.commands_q and effect * demand.q_kvar > 0
     idle_kw = device.spec.free_kw if device.spec.kind == Kind.LOAD else 0.0
-    return demand.commands_p and gain * (demand.p_kw - idle_kw) > 0
+    return demand.commands_p and effect * (demand.p_kw - idle_kw) > 0
+
+
+@kernel
+def blame_rows(devices: Table[Device], variables: Table[Variable], net: Net) -> None:
+    """After a correction: names the row behind each move that no group had more to do with."""
+    levers, retreated = net.levers[: net.lever_count], net.shortfall.rule != Rule.NONE
+    net.any_unmet |= retreated
+    for lever in levers:
+        lever.push, lever.pushed_by = 0.0, NONE
+    for block in range(block_count(net)):
+        gains, asked = net.blocks[block].gains, zeros()
+        for index, lever in enumerate(levers):
+            asked += gains[index].rows * (lever.asked - lever.last_at)
+        for at in rows_of(net, block):
+            _word_row(net, net.rows[at], asked[at & 3])
+            net.binding |= net.rows[at].was_priced
+    for at, row in enumerate(net.rows[: net.row_count]):
+        for index in range(len(levers) if row.was_priced or not net.binding or retreated else 0):
+            push = -levers[index].last_side * gain(net, at, index) * (row.price + ROUNDING_KW)
+            if push > levers[index].push:
+                levers[index].push, levers[index].pushed_by = push, at
+
+    for index, lever in enumerate(levers):
+        by_group = lever.moved_by != NONE and lever.push < net.grip / 2 and not retreated
+        if by_group or not lever.last_side:
+            continue
+        net.binding, variables[index].moved_by = True, NONE
+        verdict = devices[lever.owner].output.verdict
+        if not lever.reactive:
+            outrun_ramp(devices[index], variables[index])
+        if verdict.policy != Policy.CORRECT:  # a rejection keeps the verdict that led to it
+            continue
+        if lever.pushed_by != NONE:
+            copy_finding(net.rows[lever.pushed_by].verdict, verdict)
+        elif retreated:
+            copy_finding(net.shortfall, verdict)
+
+
+@kernel
+def _word_row(net: Net, row: Row, asked: float) -> None:
+    excess = net.stations[row.junction].excess[row.limit]
+    rule_on_limit(row.verdict, net, row.limit, row.junction, excess + row.scale * max(asked, 0.0))
+    if excess > 0 and net.trial.converged:
+        rule_on_limit(row.verdict_now, net, row.limit, row.junction, excess)
+        net.any_unmet = True

@@ -29,9 +29,10 @@ def solve_network(network: Network) -> Flow:
         new_table(image.Switch, len(network.switches)),
     )
     topologies, branches = new_table(image.Topology, 1), new_table(image.Branch, len(network.branches))
-    junctions, flow = new_table(image.Junction, len(buses) + 1), new_table(image.Phasors, len(buses) + 1)
+    count = len(buses) + image.SPARE_JUNCTIONS
+    junctions, flows = new_table(image.Junction, count), new_table(image.Phasors, count)
     fill_elements(network, buses, switches, branches)
-    settled = compiled_flow()(topologies, buses, switches, branches, junctions, flow)
+    settled = compiled_flow()(topologies, buses, switches, branches, junctions, flows)
     if (branch := topologies[0].loop_branch) != NONE:
         name = network.branches[branch].name
         raise NotRadial(f"{name} closes a loop, or joins two sources; open a switch on that path")
@@ -40,12 +41,15 @@ def solve_network(network: Network) -> Flow:
     if not settled:
         raise NoSolution("The power flow does not converge: the network cannot carry these powers.")
 
+    volts_pu, amps_pu = (
+        (flows[f"{name}_re"] + 1j * flows[f"{name}_im"])[:, 0].tolist() for name in ("volts", "amps")
+    )
     voltages = zip(network.buses_kv, buses["junction"].tolist(), strict=True)
-    voltages_pu = {name: float(abs(flow[at].voltage_pu)) for name, at in voltages if at != NONE}
+    voltages_pu = {name: abs(volts_pu[at]) for name, at in voltages if at != NONE}
     loadings_pct, losses_kw = {}, 0.0
     for described, row in zip(network.branches, branches, strict=True):
         if row.junction != NONE:
-            ends = _ends(row, buses, flow)
+            ends = _ends(row, buses, volts_pu, amps_pu)
             losses_kw += BASE_KVA * float(
                 sum(voltage * current.conjugate() for voltage, current in ends).real
             )
@@ -59,12 +63,12 @@ def solve_network(network: Network) -> Flow:
 
 
 def _ends(
-    branch: image.Branch, buses: Table[image.Bus], flow: Table[image.Phasors]
+    branch: image.Branch, buses: Table[image.Bus], volts_pu: list[complex], amps_pu: list[complex]
 ) -> list[tuple[complex, complex]]:
     """The voltage at each end, and the current into it."""
     first, second = buses[branch.first_bus].junction, buses[branch.second_bus].junction
-    first_pu, second_pu = flow[first].voltage_pu, flow[second].voltage_pu
-    series_pu = flow[branch.junction].current_pu * (1 if branch.junction == second else -branch.ratio)
+    first_pu, second_pu = volts_pu[first], volts_pu[second]
+    series_pu = amps_pu[branch.junction] * (1 if branch.junction == second else -branch.ratio)
     return [
         (first_pu, (series_pu + branch.shunt_pu * first_pu / branch.ratio) / branch.ratio),
         (second_pu, branch.shunt_pu * second_pu - series_pu),

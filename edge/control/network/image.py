@@ -3,16 +3,22 @@
 from enum import IntEnum
 from typing import Annotated
 
+import numpy as np
+from numpy.typing import NDArray
+
 from edge.control.image import Signal, Verdict
+from edge.control.lanes import FourLanes, TwoLanes
 from edge.control.records import Floats, Record, Small, Table
 from edge.control.window import Window
 from edge.site.assembly import MAX_ELEMENTS
 
 BASE_KVA = 1000.0
-MAX_ROWS = 32
+MAX_ROWS = 64
+BLOCK_ROWS = 4
 HORIZONS = 4
 TIERS = 4
-_JUNCTIONS = MAX_ELEMENTS + 1  # a loop is cut open by doubling one
+SPARE_JUNCTIONS = 2  # a loop is cut open by doubling one, and the current across the cut takes another
+_JUNCTIONS = MAX_ELEMENTS + SPARE_JUNCTIONS
 _LEVERS = MAX_ELEMENTS  # two for each device at most
 
 
@@ -116,6 +122,7 @@ class Station(Record):
     far_limit_pu: float
     excess: Annotated[Floats, (float, len(Limit))]  # per unit of voltage, or as a share of the rating
     per_rating: float
+    inverse_pu: complex  # of the voltage
     min_bus: Small
     max_bus: Small
     metered: bool
@@ -123,11 +130,29 @@ class Station(Record):
 
 
 class Phasors(Record):
-    """A junction in one flow."""
+    """A junction in two flows: with every device at the low end of a range, and at the high end."""
 
-    injection_pu: complex
-    voltage_pu: complex
-    current_pu: complex  # into it, for itself and all beyond
+    p_pu: TwoLanes
+    q_pu: TwoLanes
+    volts_re: TwoLanes
+    volts_im: TwoLanes
+    amps_re: TwoLanes  # into it, for itself and all beyond
+    amps_im: TwoLanes
+
+
+class Effects(Record):
+    """A junction in the linear flows of four rows. The voltage is the effect of a current there."""
+
+    volts_re: FourLanes
+    volts_im: FourLanes
+    amps_re: FourLanes
+    amps_im: FourLanes
+
+
+class Four(Record):
+    """A number for each of four rows."""
+
+    rows: FourLanes
 
 
 class Topology(Record):
@@ -140,13 +165,19 @@ class Topology(Record):
     loop_pu: complex  # the impedance around the loop
 
 
-class Pair(Record):
-    """Two flows: with every device at the low end of a range, and at the high end."""
-
+class Flows(Record):
     converged: bool
     collapse_side: float  # 1 if it failed for too much export, -1 for import
-    low: Annotated[Table[Phasors], (Phasors, _JUNCTIONS)]
-    high: Annotated[Table[Phasors], (Phasors, _JUNCTIONS)]
+    junctions: Annotated[Table[Phasors], (Phasors, _JUNCTIONS)]
+
+
+class Block(Record):
+    """Four rows."""
+
+    up_to_date: bool
+    term: FourLanes
+    curvature: Annotated[Table[Four], (Four, MAX_ROWS)]
+    gains: Annotated[Table[Four], (Four, _LEVERS)]  # of each lever; the largest in a row is 1 in size
 
 
 class Lever(Record):
@@ -159,6 +190,7 @@ class Lever(Record):
     reactive: bool
     present_low: float  # its true power right now lies between these two
     present_high: float
+    weight: float
     over: float  # how much more, and less, than it is counted for it may give
     under: float
     low: float  # the range that is being tried
@@ -169,8 +201,11 @@ class Lever(Record):
     want: float  # its variable's own, while the correction borrows these
     straight_until: float
     request: float  # as far as it has ramped
+    stir: float  # how far that has moved since the last cycle
     asked: float  # once it has ramped all the way
     centre: float  # of the present solve
+    push: float  # of the row that moved it most
+    pushed_by: Small
     last_at: float  # where the last cycle's correction put it
     last_side: float  # of its request: 1, -1, or 0 if it was left alone
 
@@ -238,6 +273,7 @@ class Row(Record):
     limit: Small
     junction: Small
     scale: float  # excess for each unit of that sum; 0 if no device has any effect
+    reach: float  # the sum of its gains, by the levers' weights
     excess: float
     margin: float  # how far inside the limit the correction aims
     bound: float
@@ -248,7 +284,6 @@ class Row(Record):
     step: float
     stepping: bool
     was_priced: bool  # in any tier
-    up_to_date: bool
     unmet: bool
     verdict: Verdict  # on the requests
     verdict_now: Verdict  # on the answer, if that leaves it broken
@@ -291,7 +326,7 @@ class Net(Record):
     shortfall: Verdict  # why the correction had to retreat
 
     rows: Annotated[Table[Row], (Row, MAX_ROWS)]
-    curvature: Annotated[Floats, (float, (MAX_ROWS, MAX_ROWS))]
+    stepping_rows: Annotated[NDArray[np.int32], (np.int32, MAX_ROWS)]
     factors: Annotated[Floats, (float, (MAX_ROWS, MAX_ROWS))]
     buses: Annotated[Table[Bus], (Bus, MAX_ELEMENTS)]
     switches: Annotated[Table[Switch], (Switch, MAX_ELEMENTS)]
@@ -303,8 +338,7 @@ class Net(Record):
     sent_kvar: Annotated[Table[Window], (Window, _LEVERS // 2)]
     gauges: Annotated[Table[Gauge], (Gauge, 3 * MAX_ELEMENTS)]
     heats: Annotated[Table[Heat], (Heat, MAX_ELEMENTS)]
-    present: Pair
-    trial: Pair
-    adjoint: Annotated[Table[Phasors], (Phasors, _JUNCTIONS)]
-    gains: Annotated[Floats, (float, (MAX_ROWS, _LEVERS))]
-    group_sums: Annotated[Floats, (float, (_LEVERS, MAX_ROWS + 1))]
+    present: Flows
+    trial: Flows
+    effects: Annotated[Table[Effects], (Effects, _JUNCTIONS)]
+    blocks: Annotated[Table[Block], (Block, MAX_ROWS // BLOCK_ROWS)]

@@ -98,9 +98,8 @@ def lay_out(net: Net) -> None:
             _tighten(station, index, bus.min_pu, bus.max_pu)
     for lever in net.levers[: net.lever_count]:
         lever.junction = net.buses[lever.bus].junction
-    for pair in (net.present, net.trial):
-        start_flat(junctions, pair.low[:])
-        start_flat(junctions, pair.high[:])
+    start_flat(junctions, net.present.junctions[:])
+    start_flat(junctions, net.trial.junctions[:])
 
 
 @kernel

@@ -8,14 +8,15 @@ far as it must to fit some state that the model had within the meter's delay.
 import math
 
 from edge.control.image import Cause, Cycle, Device
-from edge.control.kernel import NONE, clip, inlined_kernel, kernel
+from edge.control.kernel import NONE, between, clip, inlined_kernel, kernel
+from edge.control.lanes import Lanes, lanes
 from edge.control.network.heat import warm
-from edge.control.network.image import BASE_KVA, Gauge, Net, Phasors, Quantity
+from edge.control.network.image import BASE_KVA, Gauge, Net, Quantity
 from edge.control.network.layout import limit_current
 from edge.control.network.levers import note_present
 from edge.control.network.rows import keep_priced_rows
 from edge.control.network.sweep import scaled, squared
-from edge.control.network.trial import end_current_pu, solve_pair
+from edge.control.network.trial import end_current_pu, most_current_pu, solve_range, voltage_range_pu
 from edge.control.observe import plausible, watch
 from edge.control.records import Table
 from edge.control.window import add_to_window, reset_window
@@ -117,9 +118,8 @@ def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
         spread_base(net)
         if attempt == _MAX_FLOWS or squared(complex(active_pu, reactive_pu) - used_pu) < tolerance_pu**2:
             break
-        used_pu, solved = complex(active_pu, reactive_pu), solve_pair(net, net.present)
-        net.losses_low_pu = _losses_pu(net, net.present.low[:]) if solved else 0j
-        net.losses_high_pu = _losses_pu(net, net.present.high[:]) if solved else 0j
+        used_pu, solved = complex(active_pu, reactive_pu), solve_range(net, net.present)
+        net.losses_low_pu, net.losses_high_pu = _losses_pu(net) if solved else (0j, 0j)
     _tie(active, least_pu.real, most_pu.real, cycle.now_s)
     if has_reactive:
         _tie(reactive, least_pu.imag, most_pu.imag, cycle.now_s)
@@ -144,14 +144,15 @@ def spread_base(net: Net) -> None:
 
 
 @kernel
-def _losses_pu(net: Net, flow: Table[Phasors]) -> complex:
-    """All that the sources and the injections give."""
-    total_pu = 0j
+def _losses_pu(net: Net) -> tuple[complex, complex]:
+    """All that the sources and the injections give, in each of the present flows."""
+    p_pu, q_pu = lanes(0.0, 0.0), lanes(0.0, 0.0)
     for index, junction in enumerate(net.junctions[: net.topology.junction_count]):
-        total_pu += flow[index].injection_pu
+        phasors = net.present.junctions[index]
+        p_pu, q_pu = p_pu + phasors.p_pu, q_pu + phasors.q_pu
         if junction.parent == NONE:
-            total_pu += scaled(flow[index].current_pu.conjugate(), junction.idle_pu)
-    return total_pu
+            p_pu, q_pu = p_pu + junction.idle_pu * phasors.amps_re, q_pu - junction.idle_pu * phasors.amps_im
+    return complex(p_pu[0], q_pu[0]), complex(p_pu[1], q_pu[1])
 
 
 @kernel
@@ -159,17 +160,13 @@ def _present_current_pu(net: Net, branch: int, end: int) -> tuple[float, float]:
     index = net.branches[branch].junction
     if index == NONE:
         return 0.0, 0.0
-    far = end == net.junctions[index].far_end
-    one = end_current_pu(net, net.present.low, index, far)
-    other = end_current_pu(net, net.present.high, index, far)
-    least = complex(_least_between(one.real, other.real), _least_between(one.imag, other.imag))
-    most = complex(max(abs(one.real), abs(other.real)), max(abs(one.imag), abs(other.imag)))
-    return math.sqrt(squared(least)), math.sqrt(squared(most))
+    re, im = end_current_pu(net, net.present, index, end == net.junctions[index].far_end)
+    return math.sqrt(squared(complex(_nearest_zero(re), _nearest_zero(im)))), most_current_pu(re, im)
 
 
 @kernel
-def _least_between(one: float, other: float) -> float:
-    return clip(0.0, min(one, other), max(one, other))
+def _nearest_zero(ends: Lanes) -> float:
+    return between(0.0, ends[0], ends[1])
 
 
 @kernel
@@ -180,12 +177,8 @@ def _tie_to_flow(net: Net, now_s: float) -> None:
             _tie(gauge, low_pu, high_pu, now_s)
             net.branches[gauge.element].offset_pu = -math.inf
         elif gauge.quantity == Quantity.VOLTAGE and not _is_dead(net, gauge):
-            index = net.buses[gauge.bus].junction
-            one, other = (
-                squared(net.present.low[index].voltage_pu),
-                squared(net.present.high[index].voltage_pu),
-            )
-            _tie(gauge, math.sqrt(min(one, other)), math.sqrt(max(one, other)), now_s)
+            low_pu, high_pu = voltage_range_pu(net.present, net.buses[gauge.bus].junction)
+            _tie(gauge, low_pu, high_pu, now_s)
     for gauge in net.gauges[: net.gauge_count]:
         if gauge.quantity == Quantity.CURRENT:
             branch = net.branches[gauge.element]

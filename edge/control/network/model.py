@@ -39,7 +39,8 @@ _HEAT_STATE = ("top_oil_c", "winding_k", "flow_k", "load")
 
 class NetworkModel:
     def __init__(self, site: Site, tables: SiteTables) -> None:
-        assert site.network and site.grid
+        assert site.network is not None
+        assert site.grid is not None
         self._site, self._network = site, site.network.model
         network = self._network
         self.bus_names = [network.stubs.get(name, name) for name in network.buses_kv]
@@ -125,21 +126,21 @@ class NetworkModel:
             if verdict.rule:
                 yield verdict.rule, verdict.node, verdict.limit, verdict.value
 
-    def _mean_of_present(self, field: str) -> Any:
-        present, count = self.net.present, self.net.topology.junction_count
-        return (present.low[:count][field] + present.high[:count][field]) / 2
+    def _mean_of_present(self, phasor: str) -> Any:
+        flows = self.net.present.junctions[: self.net.topology.junction_count]
+        return (flows[f"{phasor}_re"] + 1j * flows[f"{phasor}_im"]).mean(axis=1)
 
     def _voltages_pu(self) -> list[float]:
         stations = self.net.stations[: self.net.topology.junction_count]
         offsets_pu = (stations["low_offset_pu"] + stations["high_offset_pu"]) / 2
-        voltages_pu: list[float] = np.round(abs(self._mean_of_present("voltage_pu")) + offsets_pu, 5).tolist()
+        voltages_pu: list[float] = np.round(abs(self._mean_of_present("volts")) + offsets_pu, 5).tolist()
         return voltages_pu
 
     def _loadings_pct(self) -> dict[str, float]:
         """Of the current limit, at the end away from the source."""
         net, count = self.net, self.net.topology.junction_count
-        charging_pu = net.stations[:count]["far_shunt_pu"] * self._mean_of_present("voltage_pu")
-        currents_pu = abs(self._mean_of_present("current_pu") - charging_pu).tolist()
+        charging_pu = net.stations[:count]["far_shunt_pu"] * self._mean_of_present("volts")
+        currents_pu = abs(self._mean_of_present("amps") - charging_pu).tolist()
         far_ends = net.junctions[:count]["far_end"].tolist()
         rows = net.branches[: net.branch_count][["junction", "offset_pu", "ratings_pu"]].tolist()
         return {
@@ -166,6 +167,7 @@ class NetworkModel:
         for index, at in enumerate([*range(count), *tables.reactive_devices]):
             bus = self._site.devices[tables.device_names[at]].bus
             fill(net.levers[index], owner=at, bus=self._buses[str(bus)], reactive=index >= count)
+            net.levers[index].weight = tables.variables[index].weight
         for sent, at in zip(net.sent_kvar, tables.reactive_devices, strict=False):
             sent.span_s = tables.devices[at].belief.setpoints.span_s
         net.lever_count = count + len(tables.reactive_devices)

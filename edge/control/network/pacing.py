@@ -2,11 +2,13 @@
 
 from edge.control.image import Cycle, Device, Rule
 from edge.control.kernel import FALLS, RISES, ROUNDING_KW, clip, inlined_kernel, kernel
+from edge.control.lanes import larger
 from edge.control.nearest import Variable
+from edge.control.network.gains import block_count, gain, rows_of, zeros
 from edge.control.network.image import Lever, Net
 from edge.control.network.levers import try_on_the_way
 from edge.control.network.rows import find_rows, rule_on_collapse, rule_on_limit
-from edge.control.network.trial import SETTLED_PU, solve_pair, weigh
+from edge.control.network.trial import FLOW_ERROR_PU, solve_range, weigh
 from edge.control.records import Table
 from edge.control.verdicts import copy_finding
 
@@ -41,7 +43,7 @@ def pace(cycle: Cycle, devices: Table[Device], variables: Table[Variable], net: 
             any_moves |= lever.move != 0
         if not any_moves:
             break
-        if not solve_pair(net, net.trial):
+        if not solve_range(net, net.trial):
             _withhold_all(devices, net, net.trial.collapse_side, 1.0 if attempt >= _MAX_ROUNDS - 1 else 0.5)
         elif weigh(net):
             break
@@ -68,26 +70,29 @@ def _move(lever: Lever, found: float) -> float:
 
 @kernel
 def _withhold_by_rows(cycle: Cycle, devices: Table[Device], net: Net, relieving: bool, wholly: bool) -> bool:
-    any_withheld = False
-    for at, row in enumerate(net.rows[: net.row_count]):
-        # A limit that cannot be met has given way to those before it, and must not hold up their relief.
-        if row.excess <= 0 or (relieving and row.unmet):
-            continue
-        gains, wanted = net.gains[at], 0.0
-        for index, lever in enumerate(net.levers[: net.lever_count]):
-            wanted += max(gains[index] * lever.move, 0.0)
-        if wanted == 0:
-            continue
-        any_withheld = True
-        share = ((1 + _MARGIN_OF_EXCESS) * row.excess + SETTLED_PU) / (row.scale * wanted)
-        is_passed = relieving and row.excess > row.scale * wanted + _CLEARLY_PASSED
-        share = 1.0 if wholly else min(share, 1.0)
-        rule_on_limit(net.waited_for, net, row.limit, row.junction, row.excess)
-        for index, lever in enumerate(net.levers[: net.lever_count]):
-            if gains[index] * lever.move > 0:
-                _withhold(devices[lever.owner], net, lever, share)
-                cycle.past_export |= is_passed and lever.move > 0
-                cycle.past_import |= is_passed and lever.move < 0
+    any_withheld, levers = False, net.levers[: net.lever_count]
+    for block in range(block_count(net)):
+        gains, wanted = net.blocks[block].gains, zeros()
+        for index, lever in enumerate(levers):
+            wanted += larger(gains[index].rows * lever.move, 0.0)
+        for at in rows_of(net, block):
+            row, wanted_excess = net.rows[at], net.rows[at].scale * wanted[at & 3]
+            # A limit that cannot be met has given way to those before it, and must not hold up their relief.
+            if row.excess <= 0 or wanted_excess == 0 or (relieving and row.unmet):
+                continue
+            any_withheld = True
+            share = (
+                1.0
+                if wholly
+                else min(((1 + _MARGIN_OF_EXCESS) * row.excess + FLOW_ERROR_PU) / wanted_excess, 1.0)
+            )
+            is_passed = relieving and row.excess > wanted_excess + _CLEARLY_PASSED
+            rule_on_limit(net.waited_for, net, row.limit, row.junction, row.excess)
+            for index, lever in enumerate(levers):
+                if share > lever.withheld and gain(net, at, index) * lever.move > 0:
+                    _withhold(devices[lever.owner], net, lever, share)
+                    cycle.past_export |= is_passed and lever.move > 0
+                    cycle.past_import |= is_passed and lever.move < 0
     return any_withheld
 
 

@@ -7,15 +7,16 @@ residuals are then the slope of a concave function of the prices, which Newton's
 import math
 
 from edge.control.image import Node
-from edge.control.kernel import NONE, clip, kernel
+from edge.control.kernel import ROUNDING_KW, clip, inlined_kernel, kernel
+from edge.control.lanes import lanes, total
 from edge.control.nearest import Variable, find_nearest
-from edge.control.network.image import Net, Row
+from edge.control.network.gains import block_count, rows_of, zeros
+from edge.control.network.image import BLOCK_ROWS, Block, Net, Row
 from edge.control.records import Table
 
-_SETTLED_OF_MARGIN = 0.5
+_SETTLED_OF_MARGIN = 0.7
 _EXACT_OF_MARGIN = 0.02
 _LEVEL_ENOUGH = 0.3  # of the slope at the start of a line search
-_LONGEST_STEP_OF_PRICE = 1.0
 _STRIDE_GROWTH = 4.0
 
 
@@ -28,7 +29,7 @@ def settle_prices(variables: Table[Variable], nodes: Table[Node], net: Net) -> b
     while not _is_settled(net, tolerance):
         if net.solves_left <= 0:
             return False
-        _find_curvature(variables, len(nodes), net)
+        _find_curvature(variables, nodes, net)
         _search_along_steps(variables, nodes, net, _find_steps(net))
         tolerance = _SETTLED_OF_MARGIN
     return True
@@ -38,23 +39,21 @@ def settle_prices(variables: Table[Variable], nodes: Table[Node], net: Net) -> b
 def _answer(variables: Table[Variable], nodes: Table[Node], net: Net) -> None:
     for index, variable in enumerate(variables):
         variable.want = net.levers[index].centre
-    for index, row in enumerate(net.rows[: net.row_count]):
-        if row.price > 0:
-            gains, price = net.gains[index], row.price
-            for at, variable in enumerate(variables):
-                variable.want -= price * gains[at] * variable.weight
+    for block in range(block_count(net)):
+        gains, at = net.blocks[block].gains, BLOCK_ROWS * block  # rows past the count have no gains
+        prices = lanes(
+            net.rows[at].price, net.rows[at + 1].price, net.rows[at + 2].price, net.rows[at + 3].price
+        )
+        for index, variable in enumerate(variables):
+            variable.want -= total(prices * gains[index].rows) * variable.weight
     find_nearest(variables, nodes)
     net.solves_left -= 1
-    for index, row in enumerate(net.rows[: net.row_count]):
-        row.residual = weighed_sum(variables, net, index) - row.bound
-
-
-@kernel
-def weighed_sum(variables: Table[Variable], net: Net, row: int) -> float:
-    gains, total = net.gains[row], 0.0
-    for index, variable in enumerate(variables):
-        total += gains[index] * variable.at
-    return total
+    for block in range(block_count(net)):
+        gains, sums = net.blocks[block].gains, zeros()
+        for index, variable in enumerate(variables):
+            sums += gains[index].rows * variable.at
+        for at in rows_of(net, block):
+            net.rows[at].residual = sums[at & 3] - net.rows[at].bound
 
 
 @kernel
@@ -71,86 +70,123 @@ def _is_settled(net: Net, share_of_margin: float) -> bool:
 
 
 @kernel
-def _find_curvature(variables: Table[Variable], node_count: int, net: Net) -> None:
+def _is_free(variable: Variable) -> bool:
+    return bool(variable.path[2] < variable.at < variable.path[3] and variable.at != variable.rest)
+
+
+@kernel
+def _find_curvature(variables: Table[Variable], nodes: Table[Node], net: Net) -> None:
     """How fast each residual falls with each price. In a group at its limit, devices can only trade power."""
-    count, curvature, sums = net.row_count, net.curvature, net.group_sums
-    for one in range(count):
-        for other in range(count):
-            curvature[one, other] = 0.0
-    for node in range(node_count):
-        for one in range(count + 1):
-            sums[node, one] = 0.0
+    blocks = net.blocks[: block_count(net)]
+    for block in blocks:
+        for entry in block.curvature[: BLOCK_ROWS * len(blocks)]:
+            entry.rows = 0.0
     for index, variable in enumerate(variables):
-        if variable.path[2] < variable.at < variable.path[3] and variable.at != variable.rest:
-            for one in range(count):
-                weighed = variable.weight * net.gains[one, index]
-                for other in range(one + 1):
-                    curvature[one, other] += weighed * net.gains[other, index]
-                if variable.moved_by != NONE:
-                    sums[variable.moved_by, one] += weighed
-            if variable.moved_by != NONE:
-                sums[variable.moved_by, count] += variable.weight
-    for node in range(node_count):
-        if sums[node, count] > 0:
-            for one in range(count):
-                for other in range(one + 1):
-                    curvature[one, other] -= sums[node, one] * sums[node, other] / sums[node, count]
+        if _is_free(variable):
+            for block in blocks:
+                block.term = block.gains[index].rows
+            _add_square(blocks, variable.weight)
+    for at, node in enumerate(nodes):
+        weights = 0.0
+        for block in blocks:
+            block.term = 0.0
+        for index in range(node.first, node.end):
+            if variables[index].moved_by == at and _is_free(variables[index]):
+                weights += variables[index].weight
+                for block in blocks:
+                    block.term += variables[index].weight * block.gains[index].rows
+        if weights:
+            _add_square(blocks, -1 / weights)
+
+
+@kernel
+def _add_square(blocks: Table[Block], weight: float) -> None:
+    """Of the blocks' terms, to the lower half of the curvature."""
+    for at, block in enumerate(blocks):
+        weighed = weight * block.term
+        for other in range(at + 1):
+            term = blocks[other].term
+            for lane in range(BLOCK_ROWS):
+                entry = block.curvature[BLOCK_ROWS * other + lane]
+                entry.rows += weighed * term[lane]
+
+
+@inlined_kernel
+def _curvature(net: Net, one: int, other: int) -> float:
+    value: float = net.blocks[max(one, other) >> 2].curvature[min(one, other)].rows[max(one, other) & 3]
+    return value
 
 
 @kernel
 def _find_steps(net: Net) -> float:
-    """Newton's step for the prices that may take it. Returns how many times it fits within their bounds."""
+    """Newton's step, with the prices that it would take out of range stopped at the edge.
+
+    Returns how many times it fits within their ranges.
+    """
     rows = net.rows[: net.row_count]
     for row in rows:
-        row.stepping = _may_move(row, row.residual) or 0 < row.price < row.highest_price
-    room = math.inf
+        row.stepping, row.step = _may_move(row, row.residual) or 0 < row.price < row.highest_price, 0.0
     for _ in range(len(rows)):
         _solve_for_steps(net)
-        room = math.inf
+        any_stopped = False
         for row in rows:
-            if row.step and not _may_move(row, row.step):
-                row.stepping, room = False, 0.0
-            elif row.step:
-                room = min(room, ((row.highest_price if row.step > 0 else 0.0) - row.price) / row.step)
-        if room > 0:
+            step = clip(row.step, -row.price, row.highest_price - row.price)
+            if step != row.step:
+                row.stepping, row.step, any_stopped = False, step, True
+        if not any_stopped:
             break
+    if _slope(net) <= 0:  # the wrong ones were stopped, so each price goes by itself
+        for index, row in enumerate(rows):
+            step = row.residual / max(_curvature(net, index, index), _least_curvature(net, row, row.residual))
+            row.step = clip(step, -row.price, row.highest_price - row.price)
+    room = math.inf
+    for row in rows:
+        if row.step:
+            room = min(room, ((row.highest_price if row.step > 0 else 0.0) - row.price) / row.step)
     return room
+
+
+@inlined_kernel
+def _least_curvature(net: Net, row: Row, residual: float) -> float:
+    """Where no variable answers a price, its step is bounded by the price's own size."""
+    return (abs(residual) + _EXACT_OF_MARGIN * row.margin + ROUNDING_KW) / (row.price + 2 * net.grip)
 
 
 @kernel
 def _solve_for_steps(net: Net) -> None:
-    """Cholesky's method. Where no variable answers a price, its step is bounded by the price's own size."""
-    rows, factors = net.rows[: net.row_count], net.factors
-    for one, row in enumerate(rows):
-        row.step = 0.0
+    """Cholesky's method, for the rows that are stepping. The others' steps are given."""
+    rows, factors, order, count = net.rows[: net.row_count], net.factors, net.stepping_rows, 0
+    for index, row in enumerate(rows):
         if not row.stepping:
             continue
-        total = row.residual
-        for other in range(one + 1):
-            if rows[other].stepping:
-                entry = net.curvature[one, other]
-                for inner in range(other):
-                    entry -= factors[one, inner] * factors[other, inner] if rows[inner].stepping else 0.0
-                if other < one:
-                    factors[one, other] = entry / factors[other, other]
-                    total -= factors[one, other] * rows[other].step
-                else:
-                    least = (abs(total) + row.margin) / (_LONGEST_STEP_OF_PRICE * row.price + 2 * net.grip)
-                    factors[one, one] = math.sqrt(max(entry, least))
-        row.step = total / factors[one, one]
-    for one in range(len(rows) - 1, -1, -1):
-        if rows[one].stepping:
-            for other in range(one + 1, len(rows)):
-                rows[one].step -= factors[other, one] * rows[other].step if rows[other].stepping else 0.0
-            rows[one].step /= factors[one, one]
+        order[count], remainder = index, row.residual
+        for other in range(len(rows)):
+            if rows[other].step and not rows[other].stepping:
+                remainder -= _curvature(net, index, other) * rows[other].step
+        for other in range(count + 1):
+            entry = _curvature(net, index, order[other])
+            for inner in range(other):
+                entry -= factors[count, inner] * factors[other, inner]
+            if other < count:
+                factors[count, other] = entry / factors[other, other]
+                remainder -= factors[count, other] * rows[order[other]].step
+            else:
+                factors[count, count] = math.sqrt(max(entry, _least_curvature(net, row, remainder)))
+        row.step = remainder / factors[count, count]
+        count += 1
+    for one in range(count - 1, -1, -1):
+        row = rows[order[one]]
+        for other in range(one + 1, count):
+            row.step -= factors[other, one] * rows[order[other]].step
+        row.step /= factors[one, one]
 
 
 @kernel
 def _slope(net: Net) -> float:
-    total = 0.0
+    slope = 0.0
     for row in net.rows[: net.row_count]:
-        total += row.step * row.residual
-    return total
+        slope += row.step * row.residual if row.step else 0.0
+    return slope
 
 
 @kernel

@@ -9,19 +9,21 @@ makes devices of about equal effect share, for under 1 % more curtailment.
 
 import math
 
-from edge.control.correction import blame_groups, lay_paths, outrun_ramp
-from edge.control.image import Cycle, Device, Node, Policy, Rule
+from edge.control.correction import blame_groups, lay_paths
+from edge.control.image import Cycle, Device, Node, Rule
 from edge.control.kernel import NONE, ROUNDING_KW, clip, inlined_kernel, kernel
+from edge.control.lanes import larger
 from edge.control.levels import find_nearest_levels, most_shifted_stage, round_outward
 from edge.control.nearest import Variable, note_excess
+from edge.control.network.blame import blame_rows
+from edge.control.network.gains import block_count, rows_of, size_of, zeros
 from edge.control.network.image import TIERS, Limit, Net
 from edge.control.network.levers import lay_reactive_paths, try_answer, try_on_the_way
-from edge.control.network.prices import settle_prices, weighed_sum
+from edge.control.network.prices import settle_prices
 from edge.control.network.retreat import retreat
-from edge.control.network.rows import find_rows, rule_on_limit
-from edge.control.network.trial import SETTLED_PU, solve_pair, trial_passes, weigh
+from edge.control.network.rows import find_rows, forget_gains
+from edge.control.network.trial import FLOW_ERROR_PU, solve_range, trial_passes, weigh
 from edge.control.records import Table
-from edge.control.verdicts import copy_finding
 
 _MAX_ROUNDS = 6
 _MAX_SOLVES = 60
@@ -29,6 +31,7 @@ _LEAK_OF_GRIP = 0.03
 # How far inside a limit to aim: beyond the flow's own error, and beyond the line's, which grows with the way.
 _MARGIN_OF_RATINGS = 2e-5
 _MARGIN_OF_EXCESS = 0.02
+_MARGIN_OF_STIR = 0.1  # while the requests keep moving, an exact answer is not worth its time
 # A device with less than a twentieth of the best one's effect is not moved to spare that one its ramp.
 _HIGHEST_PRICE_IN_RAMPS = 20.0
 _HIGHEST_PRICE = 1e4
@@ -51,8 +54,8 @@ def correct_on_network(
         _relieve(cycle, devices, nodes, variables, net)
         _let_go(devices, nodes, variables, net)
     else:
-        for lever in net.levers[: net.lever_count]:
-            lever.last_side = 0.0
+        for index, variable in enumerate(variables):
+            net.levers[index].last_side, net.levers[index].request = 0.0, variable.rest
         blame_groups(devices, nodes, active)
 
 
@@ -80,7 +83,8 @@ def _take_hold(devices: Table[Device], variables: Table[Variable], net: Net, was
         lever.want, lever.moved_by, lever.straight_until = variable.want, NONE, variable.straight_until
         lever.asked = clip(variable.want, variable.path[1], variable.path[4])
         variable.grip = net.grip * variable.weight
-        variable.straight_until, lever.request = math.inf, variable.rest
+        variable.straight_until = math.inf
+        lever.stir, lever.request = abs(variable.rest - lever.request), variable.rest
         _centre(variable, net, index)
         if was_binding:
             variable.at = lever.centre
@@ -111,7 +115,7 @@ def _relieve(
     for attempt in range(_MAX_ROUNDS + 1):
         try_answer(variables, net)
         solved = attempt > 0
-        if not solve_pair(net, net.trial):
+        if not solve_range(net, net.trial):
             solved = False
             if not retreat(devices, variables, net, Rule.NO_FLOW):
                 return
@@ -120,8 +124,8 @@ def _relieve(
             for row in net.rows[: net.row_count]:
                 row.unmet = False
             return
-        for row in net.rows[: net.row_count]:
-            row.up_to_date &= attempt < 2  # it is taking long, so the lines may be far off
+        if attempt >= 2:  # it is taking long, so the lines may be far off
+            forget_gains(net)
         had_room = find_rows(net)
         if had_room and solved and _only_unmet_are_broken(net):
             return
@@ -142,15 +146,19 @@ def _only_unmet_are_broken(net: Net) -> bool:
 
 @kernel
 def _draw_lines(variables: Table[Variable], net: Net, attempt: int) -> None:
-    for index, row in enumerate(net.rows[: net.row_count]):
-        row.margin, row.bound = 0.0, math.inf
-        if row.scale > 0:
-            size = 0.0
-            for at, variable in enumerate(variables):
-                size += abs(net.gains[index, at]) * variable.weight
-            error = (SETTLED_PU + _MARGIN_OF_EXCESS * abs(row.excess)) / row.scale
-            row.margin = (_MARGIN_OF_RATINGS * size + error) * (1 + attempt * attempt)
-            row.bound = weighed_sum(variables, net, index) - row.excess / row.scale - row.margin
+    for block in range(block_count(net)):
+        gains, sums, stirs = net.blocks[block].gains, zeros(), zeros()
+        for index, variable in enumerate(variables):
+            sums += gains[index].rows * variable.at
+            stirs += size_of(gains[index].rows) * net.levers[index].stir
+        for at in rows_of(net, block):
+            row = net.rows[at]
+            row.margin, row.bound = 0.0, math.inf
+            if row.scale > 0:
+                error = (FLOW_ERROR_PU + _MARGIN_OF_EXCESS * abs(row.excess)) / row.scale
+                margin = _MARGIN_OF_RATINGS * row.reach + error
+                row.margin = margin * (1 + attempt * attempt) + _MARGIN_OF_STIR * stirs[at & 3]
+                row.bound = sums[at & 3] - row.excess / row.scale - row.margin
 
 
 @kernel
@@ -179,20 +187,23 @@ def _solve_in_tiers(
 @kernel
 def _start_prices(variables: Table[Variable], net: Net) -> None:
     """A row that the boxes alone cannot meet goes straight to its highest price."""
-    for index, row in enumerate(net.rows[: net.row_count]):
-        highest = _HIGHEST_PRICE_IN_RAMPS * net.grip if net.tier == _WITHIN_RAMPS else _HIGHEST_PRICE
-        row.highest_price = highest * (
-            _CURRENT_BEFORE_VOLTAGE if row.limit == Limit.CURRENT and net.tier else 1.0
-        )
-        least = 0.0
-        for at, variable in enumerate(variables):
-            least += min(net.gains[index, at] * variable.path[2], net.gains[index, at] * variable.path[3])
-        if row.scale == 0:
-            row.price = row.highest_price = 0.0
-        elif least > row.bound:
-            row.price = row.highest_price
-        elif row.price >= row.highest_price:
-            row.price = 0.0
+    for block in range(block_count(net)):
+        gains, least = net.blocks[block].gains, zeros()
+        for index, variable in enumerate(variables):
+            least -= larger(gains[index].rows * -variable.path[2], gains[index].rows * -variable.path[3])
+        for at in rows_of(net, block):
+            row = net.rows[at]
+            row.highest_price = _HIGHEST_PRICE * (
+                _CURRENT_BEFORE_VOLTAGE if row.limit == Limit.CURRENT else 1.0
+            )
+            if net.tier == _WITHIN_RAMPS:
+                row.highest_price = _HIGHEST_PRICE_IN_RAMPS * net.grip
+            if row.scale == 0:
+                row.price = row.highest_price = 0.0
+            elif least[at & 3] > row.bound:
+                row.price = row.highest_price
+            elif row.price >= row.highest_price:
+                row.price = 0.0
 
 
 @kernel
@@ -220,51 +231,15 @@ def _round_stage(devices: Table[Device], variables: Table[Variable], net: Net) -
 @kernel
 def _let_go(devices: Table[Device], nodes: Table[Node], variables: Table[Variable], net: Net) -> None:
     """Leaves the variables as `correct` would, and gives the verdicts."""
-    for index, row in enumerate(net.rows[: net.row_count]):
-        asked = 0.0
-        for at, variable in enumerate(variables):
-            asked += net.gains[index, at] * (net.levers[at].asked - variable.at)
-        excess = net.stations[row.junction].excess[row.limit]
-        rule_on_limit(row.verdict, net, row.limit, row.junction, excess + row.scale * max(asked, 0.0))
-        net.binding |= row.was_priced
-        if excess > 0 and net.trial.converged:
-            rule_on_limit(row.verdict_now, net, row.limit, row.junction, excess)
-            net.any_unmet = True
-    net.any_unmet |= net.shortfall.rule != Rule.NONE
-    for node in nodes:
-        node.asked_kw = math.nan
-
     for index, variable in enumerate(variables):
         lever, shift = net.levers[index], variable.at - net.levers[index].request
-        variable.want, variable.straight_until, variable.grip = lever.want, lever.straight_until, 0.0
-        variable.rest = lever.request
-        lever.last_at, lever.last_side = (
-            variable.at,
-            math.copysign(1.0, shift) if abs(shift) > ROUNDING_KW else 0.0,
-        )
+        variable.want, variable.straight_until = lever.want, lever.straight_until
+        variable.rest, variable.grip, lever.last_at = lever.request, 0.0, variable.at
+        lever.last_side = math.copysign(1.0, shift) if abs(shift) > ROUNDING_KW else 0.0
         variable.moved_by = lever.moved_by if lever.last_side else NONE
-        if lever.last_side and _blame_network(devices[lever.owner], net, index):
-            net.binding, variable.moved_by = True, NONE
-            if not lever.reactive:
-                outrun_ramp(devices[index], variable)
+    blame_rows(devices, variables, net)
+    for node in nodes:
+        node.asked_kw = math.nan
     blame_groups(devices, nodes, variables[: len(devices)])
     if net.tier == _OVER_GROUPS or net.shortfall.rule != Rule.NONE:
         note_excess(variables, nodes)
-
-
-@inlined_kernel
-def _blame_network(device: Device, net: Net, index: int) -> bool:
-    """Returns whether the network had more to do with this move than any group."""
-    lever, strongest, chosen = net.levers[index], 0.0, NONE
-    for at, row in enumerate(net.rows[: net.row_count]):
-        push = -lever.last_side * net.gains[at, index] * (row.price + ROUNDING_KW)
-        if push > strongest:
-            strongest, chosen = push, at
-    if lever.moved_by != NONE and strongest < net.grip / 2 and net.shortfall.rule == Rule.NONE:
-        return False
-    if device.output.verdict.policy == Policy.CORRECT:  # a rejection keeps the verdict that led to it
-        if chosen != NONE:
-            copy_finding(net.rows[chosen].verdict, device.output.verdict)
-        elif net.shortfall.rule != Rule.NONE:
-            copy_finding(net.shortfall, device.output.verdict)
-    return True

@@ -2,11 +2,12 @@
 
 from edge.control.image import Device, Rule
 from edge.control.kernel import NONE, clip, kernel
+from edge.control.lanes import total
 from edge.control.levels import fix_level
 from edge.control.nearest import Variable
 from edge.control.network.image import Limit, Net
 from edge.control.network.levers import try_answer
-from edge.control.network.trial import solve_pair, weigh
+from edge.control.network.trial import solve_range, weigh
 from edge.control.records import Table
 from edge.control.stages import level_at_or_above
 from edge.control.verdicts import rule_on
@@ -25,7 +26,7 @@ def retreat(devices: Table[Device], variables: Table[Variable], net: Net, rule: 
         share = enough if attempt in (0, _HALVINGS + 1) else (enough + too_little) / 2
         _step_back(devices, variables, side, share)
         try_answer(variables, net)
-        reached = solve_pair(net, net.trial) and (weigh(net) or rule == Rule.NO_FLOW)
+        reached = solve_range(net, net.trial) and (weigh(net) or rule == Rule.NO_FLOW)
         if attempt == 0 and not reached:
             break
         enough, too_little = (share, too_little) if reached else (enough, share)
@@ -50,7 +51,7 @@ def _side_of_worst(net: Net) -> float:
                 and excess + (limit == Limit.CURRENT) > worst
             ):
                 worst = excess + (limit == Limit.CURRENT)
-                exports = net.trial.high[index].current_pu.real < 0
+                exports = total(net.trial.junctions[index].amps_re) < 0
                 side = 1.0 if (exports if limit == Limit.CURRENT else limit == Limit.HIGH_VOLTAGE) else -1.0
     return side
 

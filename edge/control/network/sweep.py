@@ -3,12 +3,15 @@
 The two sides of a loop's cut are kept at one voltage by a current from one to the other.
 """
 
+from typing import Any
+
 from edge.control.kernel import NONE, kernel
+from edge.control.lanes import Lanes, total
 from edge.control.network.image import Branch, Bus, Junction, Phasors, Switch, Topology
 from edge.control.network.topology import trace
 from edge.control.records import Table
 
-_EXACT_PU = 1e-9
+_EXACT_PU = 3e-9
 _MOST_SWEEPS = 200
 
 
@@ -24,9 +27,15 @@ def scaled(value: complex, factor: float) -> complex:
 
 
 @kernel
-def start_flat(junctions: Table[Junction], flow: Table[Phasors]) -> None:
+def times(factor: complex, re: Lanes, im: Lanes) -> tuple[Lanes, Lanes]:
+    return factor.real * re - factor.imag * im, factor.real * im + factor.imag * re
+
+
+@kernel
+def start_flat(junctions: Table[Junction], flows: Table[Phasors]) -> None:
     for index, junction in enumerate(junctions):
-        flow[index].voltage_pu = junction.idle_pu
+        flows[index].volts_re, flows[index].volts_im = junction.idle_pu, 0.0
+    flows[len(junctions)].amps_re = flows[len(junctions)].amps_im = 0.0
 
 
 @kernel
@@ -36,78 +45,78 @@ def solve_typical(
     switches: Table[Switch],
     branches: Table[Branch],
     junctions: Table[Junction],
-    flow: Table[Phasors],
+    flows: Table[Phasors],
 ) -> bool:
     """The network by itself, with its typical powers and all the time that it needs."""
     trace(topology, buses, switches, branches, junctions)
     for bus in buses:
         if bus.junction != NONE:
-            flow[bus.junction].injection_pu += bus.typical_pu
-    start_flat(junctions[: topology.junction_count], flow)
-    return solve_flow(topology, junctions[: topology.junction_count], flow, _EXACT_PU, _MOST_SWEEPS)
+            phasors = flows[bus.junction]
+            phasors.p_pu += bus.typical_pu.real
+            phasors.q_pu += bus.typical_pu.imag
+    start_flat(junctions[: topology.junction_count], flows)
+    return solve_flows(topology, junctions[: topology.junction_count], flows, _EXACT_PU, _MOST_SWEEPS)
 
 
 @kernel
-def solve_flow(
-    topology: Topology, junctions: Table[Junction], flow: Table[Phasors], settled_pu: float, max_sweeps: int
+def solve_flows(
+    topology: Topology, junctions: Table[Junction], flows: Table[Phasors], settled_pu: float, max_sweeps: int
 ) -> bool:
     """Starts from the voltages that are there. Returns whether they settled."""
-    across_pu = 0j
     for _ in range(max_sweeps):
         for index, junction in enumerate(junctions):
-            phasors = flow[index]
+            phasors = flows[index]
             if junction.parent == NONE:
-                phasors.voltage_pu = junction.idle_pu
-            # conj(S / V), without a complex division
-            drawn_pu = scaled(phasors.injection_pu.conjugate(), 1 / squared(phasors.voltage_pu))
-            phasors.current_pu = (junction.shunt_pu - drawn_pu) * phasors.voltage_pu
-        moved = sweep(topology, junctions, flow, across_pu, NONE, 0j)
-        gap_pu = loop_gap_pu(topology, flow)
-        if moved + squared(gap_pu) < settled_pu * settled_pu:  # false for NaN too
+                phasors.volts_re = junction.idle_pu
+            re, im = phasors.volts_re, phasors.volts_im
+            per_square = 1.0 / (re * re + im * im)
+            # The power as an admittance, beside the shunt's.
+            g = junction.shunt_pu.real - phasors.p_pu * per_square
+            b = junction.shunt_pu.imag + phasors.q_pu * per_square
+            phasors.amps_re, phasors.amps_im = g * re - b * im, g * im + b * re
+        if sweep(topology, junctions, flows) < settled_pu * settled_pu:  # false for NaN too
             return True
-        across_pu += loop_current_pu(topology, gap_pu)
-    start_flat(junctions, flow)
+    start_flat(junctions, flows)
     return False
 
 
 @kernel
-def sweep(
-    topology: Topology,
-    junctions: Table[Junction],
-    flow: Table[Phasors],
-    across_pu: complex,
-    boosted: int,
-    boost_pu: complex,
-) -> float:
+def sweep(topology: Topology, junctions: Table[Junction], flows: Table[Any]) -> float:
     """From the current that each junction draws itself. Returns the summed squares of the voltages' moves."""
+    across = flows[len(junctions)]
     if topology.cut_end != NONE:
-        flow[topology.cut_end].current_pu += across_pu
-        flow[topology.cut_from].current_pu -= across_pu
+        draw(flows[topology.cut_end], 1.0, across.amps_re, across.amps_im)
+        draw(flows[topology.cut_from], -1.0, across.amps_re, across.amps_im)
     for index in range(len(junctions) - 1, 0, -1):
         junction = junctions[index]
         if junction.parent != NONE:
-            flow[junction.parent].current_pu += scaled(flow[index].current_pu, junction.gain)
-    moved = 0.0
+            draw(flows[junction.parent], junction.gain, flows[index].amps_re, flows[index].amps_im)
+
+    moved = 0.0 * flows[0].volts_im
     for index, junction in enumerate(junctions):
         if junction.parent != NONE:
-            phasors = flow[index]
-            drop_pu = junction.series_pu * phasors.current_pu - (boost_pu if index == boosted else 0j)
-            voltage_pu = scaled(flow[junction.parent].voltage_pu, junction.gain) - drop_pu
-            moved += squared(voltage_pu - phasors.voltage_pu)
-            phasors.voltage_pu = voltage_pu
-    return moved
+            phasors, parent = flows[index], flows[junction.parent]
+            drop_re, drop_im = times(junction.series_pu, phasors.amps_re, phasors.amps_im)
+            re, im = junction.gain * parent.volts_re - drop_re, junction.gain * parent.volts_im - drop_im
+            move_re, move_im = re - phasors.volts_re, im - phasors.volts_im
+            moved += move_re * move_re + move_im * move_im
+            phasors.volts_re, phasors.volts_im = re, im
+
+    if topology.cut_end != NONE:
+        one, other = flows[topology.cut_end], flows[topology.cut_from]
+        gap_re, gap_im = one.volts_re - other.volts_re, one.volts_im - other.volts_im
+        moved += gap_re * gap_re + gap_im * gap_im
+        more_re, more_im = times(inverse(topology.loop_pu), gap_re, gap_im)
+        draw(across, 1.0, more_re, more_im)
+    return total(moved)
 
 
 @kernel
-def loop_gap_pu(topology: Topology, flow: Table[Phasors]) -> complex:
-    if topology.cut_end == NONE:
-        return 0j
-    return flow[topology.cut_end].voltage_pu - flow[topology.cut_from].voltage_pu
+def draw(phasors: Any, gain: float, re: Lanes, im: Lanes) -> None:
+    phasors.amps_re += gain * re
+    phasors.amps_im += gain * im
 
 
 @kernel
-def loop_current_pu(topology: Topology, gap_pu: complex) -> complex:
-    """The further current across the cut that closes the gap."""
-    if topology.cut_end == NONE:
-        return 0j
-    return scaled(gap_pu * topology.loop_pu.conjugate(), 1 / squared(topology.loop_pu))
+def inverse(value: complex) -> complex:
+    return scaled(value.conjugate(), 1 / squared(value))

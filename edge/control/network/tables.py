@@ -10,6 +10,7 @@ from edge.site.network import Network
 
 # What the typical powers leave unexplained is shared by their sizes. With none, it is put beyond the sources.
 _LEAST_SIZE_PU, _SOURCE_SIZE_PU = 1e-9, 1e-15
+_LEAST_SERIES_PU = 1e-9
 
 
 class NotRadial(Exception):
@@ -52,7 +53,7 @@ def fill_elements(
             first_bus=index_of[first],
             second_bus=index_of[second],
             ratio=branch.turns_ratio * network.buses_kv[second] / network.buses_kv[first],
-            series_pu=branch.series_ohm / base_ohm[second],
+            series_pu=branch.series_ohm / base_ohm[second] or _LEAST_SERIES_PU,
             shunt_pu=branch.shunt_siemens * base_ohm[second],
             base_a=bases_a,
             ratings_pu=(branch.ratings_a[0] / bases_a[0], branch.ratings_a[1] / bases_a[1]),

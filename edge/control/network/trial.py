@@ -3,82 +3,84 @@
 import math
 
 from edge.control.kernel import NONE, inlined_kernel, kernel
-from edge.control.network.image import BASE_KVA, Limit, Net, Pair, Phasors
-from edge.control.network.sweep import scaled, solve_flow, squared
-from edge.control.records import Table
+from edge.control.lanes import Lanes, lanes, larger
+from edge.control.network.image import BASE_KVA, Flows, Limit, Net
+from edge.control.network.sweep import solve_flows, times
 
-SETTLED_PU = 2e-6
+FLOW_ERROR_PU = 3e-6
+_SETTLED_PU = 3e-5  # over all junctions together, and the next sweep would move them a tenth of that
 _MAX_SWEEPS = 40
 
 
 @kernel
-def solve_pair(net: Net, pair: Pair) -> bool:
+def solve_range(net: Net, flows: Flows) -> bool:
     """For each lever's `low` and `high`. Returns whether both flows converged."""
-    junctions = net.junctions[: net.topology.junction_count]
-    low, high = pair.low[: len(junctions)], pair.high[: len(junctions)]
+    junctions, table = net.junctions[: net.topology.junction_count], flows.junctions[:]
     for index in range(len(junctions)):
-        low[index].injection_pu = high[index].injection_pu = net.stations[index].base_pu
+        base_pu = net.stations[index].base_pu
+        table[index].p_pu, table[index].q_pu = base_pu.real, base_pu.imag
     for lever in net.levers[: net.lever_count]:
         if lever.junction != NONE:
-            unit = complex(0.0, 1 / BASE_KVA) if lever.reactive else complex(1 / BASE_KVA, 0.0)
-            low[lever.junction].injection_pu += scaled(unit, lever.low)
-            high[lever.junction].injection_pu += scaled(unit, lever.high)
-    pair.converged = True
-    for flow in (low, high):
-        if not solve_flow(net.topology, junctions, flow, SETTLED_PU, _MAX_SWEEPS):
-            pair.converged, pair.collapse_side = False, _side_of(flow)
-    return pair.converged
+            phasors, power_pu = table[lever.junction], lanes(lever.low, lever.high) * (1 / BASE_KVA)
+            if lever.reactive:
+                phasors.q_pu += power_pu
+            else:
+                phasors.p_pu += power_pu
+    flows.converged = solve_flows(net.topology, junctions, table, _SETTLED_PU, _MAX_SWEEPS)
+    if not flows.converged:
+        total_pu = 0.0
+        for phasors in table[: len(junctions)]:
+            total_pu += phasors.p_pu[0] + phasors.p_pu[1] + phasors.q_pu[0] + phasors.q_pu[1]
+        flows.collapse_side = math.copysign(1.0, total_pu)
+    return flows.converged
+
+
+@inlined_kernel
+def voltage_range_pu(flows: Flows, index: int) -> tuple[float, float]:
+    phasors = flows.junctions[index]
+    squares = phasors.volts_re * phasors.volts_re + phasors.volts_im * phasors.volts_im
+    return math.sqrt(min(squares[0], squares[1])), math.sqrt(max(squares[0], squares[1]))
+
+
+@inlined_kernel
+def end_current_pu(net: Net, flows: Flows, index: int, far: bool) -> tuple[Lanes, Lanes]:
+    """In the branch that feeds a junction, toward it."""
+    junction, station, phasors = net.junctions[index], net.stations[index], flows.junctions[index]
+    if far:
+        re, im = times(station.far_shunt_pu, phasors.volts_re, phasors.volts_im)
+        return phasors.amps_re - re, phasors.amps_im - im
+    parent = flows.junctions[junction.parent]
+    re, im = times(station.near_shunt_pu, parent.volts_re, parent.volts_im)
+    return junction.gain * phasors.amps_re + re, junction.gain * phasors.amps_im + im
 
 
 @kernel
-def _side_of(flow: Table[Phasors]) -> float:
-    total_pu = 0.0
-    for phasors in flow:
-        total_pu += phasors.injection_pu.real + phasors.injection_pu.imag
-    return math.copysign(1.0, total_pu)
-
-
-@inlined_kernel
-def end_current_pu(net: Net, flow: Table[Phasors], index: int, far: bool) -> complex:
-    """In the branch that feeds a junction, toward it."""
-    junction, station, phasors = net.junctions[index], net.stations[index], flow[index]
-    if far:
-        return phasors.current_pu - station.far_shunt_pu * phasors.voltage_pu
-    charging_pu = station.near_shunt_pu * flow[junction.parent].voltage_pu
-    return scaled(phasors.current_pu, junction.gain) + charging_pu
-
-
-@inlined_kernel
-def worst_current_pu(net: Net, pair: Pair, index: int, far: bool) -> complex:
+def most_current_pu(re: Lanes, im: Lanes) -> float:
     """Active power may be at one end of its range while reactive power is at the other."""
-    low, high = end_current_pu(net, pair.low, index, far), end_current_pu(net, pair.high, index, far)
-    return complex(
-        low.real if abs(low.real) > abs(high.real) else high.real,
-        low.imag if abs(low.imag) > abs(high.imag) else high.imag,
-    )
+    re_squares, im_squares = re * re, im * im
+    squares = larger(lanes(re_squares[0], im_squares[0]), lanes(re_squares[1], im_squares[1]))
+    return math.sqrt(squares[0] + squares[1])
 
 
 @inlined_kernel
-def current_excess_pu(net: Net, pair: Pair, index: int, far: bool) -> float:
-    limit_pu = net.stations[index].far_limit_pu if far else net.stations[index].near_limit_pu
-    return math.sqrt(squared(worst_current_pu(net, pair, index, far))) - limit_pu
+def current_excess_pu(net: Net, index: int, far: bool) -> float:
+    re, im = end_current_pu(net, net.trial, index, far)
+    station = net.stations[index]
+    return most_current_pu(re, im) - (station.far_limit_pu if far else station.near_limit_pu)
 
 
 @kernel
 def weigh(net: Net) -> bool:
     """Sets each station's excess in the trial, which has converged. Returns whether it breaks no limit."""
-    trial, worst = net.trial, -math.inf
+    worst = -math.inf
     for index, station in enumerate(net.stations[: net.topology.junction_count]):
-        low, high = squared(trial.low[index].voltage_pu), squared(trial.high[index].voltage_pu)
-        over = math.sqrt(max(low, high)) + station.high_offset_pu - station.max_pu
-        under = station.min_pu - math.sqrt(min(low, high)) - station.low_offset_pu
+        low_pu, high_pu = voltage_range_pu(net.trial, index)
+        over = high_pu + station.high_offset_pu - station.max_pu
+        under = station.min_pu - low_pu - station.low_offset_pu
         current = -math.inf
         if net.junctions[index].parent != NONE and station.per_rating > 0:
-            near_pu, far_pu = (
-                current_excess_pu(net, trial, index, False),
-                current_excess_pu(net, trial, index, True),
-            )
-            current = max(near_pu, far_pu) * station.per_rating
+            current_pu = max(current_excess_pu(net, index, False), current_excess_pu(net, index, True))
+            current = current_pu * station.per_rating
         excess = station.excess
         excess[Limit.CURRENT.value] = current
         excess[Limit.HIGH_VOLTAGE.value], excess[Limit.LOW_VOLTAGE.value] = over, under
@@ -88,4 +90,4 @@ def weigh(net: Net) -> bool:
 
 @kernel
 def trial_passes(net: Net) -> bool:
-    return solve_pair(net, net.trial) and weigh(net)
+    return solve_range(net, net.trial) and weigh(net)
