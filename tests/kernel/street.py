@@ -57,6 +57,12 @@ def laid_out(network, *buses, reactive=()):
     return put(net, modelled=True)
 
 
+def gains_of(net):
+    """By row, then by lever."""
+    blocks = net.blocks["gains"]["rows"][:, : net.lever_count]
+    return blocks.transpose(0, 2, 1).reshape(-1, net.lever_count)[: net.row_count]
+
+
 class OnStreet:
     """Devices, each a bus and a row, corrected in cycles of a second. They follow their setpoints at once."""
 
@@ -65,6 +71,7 @@ class OnStreet:
         reactive = [n for n, unit in enumerate(units) if unit["spec__max_kva"] < math.inf]
         self.net = laid_out(network or street(), *(bus for bus, _ in placed), reactive=reactive)
         self.devices = table(Device, *units)
+        self.net.levers[: len(units)]["request"] = self.devices["output"]["p_kw"]
         self.nodes = table(
             Node, {"end": len(units), "parent": 1} | (node or limits()), limits(end=len(units), parent=NONE)
         )
@@ -114,6 +121,11 @@ class Street(Desk):
             self.readings[name] = fields and (self.readings.get(name) or {}) | fields
         for _ in range(cycles):
             self.cycle(elapsed_s, **self.readings)
+        return self
+
+    def as_if_long_asked(self, *powers):
+        """By lever. The correction keeps a wider margin in a cycle in which the requests have moved."""
+        self.checker.arguments[-2][0].levers[: len(powers)]["request"] = powers
         return self
 
     @property

@@ -9,15 +9,24 @@ from pytest import approx
 
 from edge.control.kernel import NONE
 from edge.control.network.flow import NoSolution, NotRadial, solve_network
-from edge.control.network.image import Branch, Bus, Junction, Limit, Phasors, Switch, Topology
+from edge.control.network.image import (
+    SPARE_JUNCTIONS,
+    Branch,
+    Bus,
+    Junction,
+    Limit,
+    Phasors,
+    Switch,
+    Topology,
+)
 from edge.control.network.layout import lay_out
 from edge.control.network.rows import find_rows
 from edge.control.network.sweep import solve_typical
-from edge.control.network.trial import solve_pair, weigh
+from edge.control.network.trial import solve_range, weigh
 from edge.site.network import Switch as NamedSwitch
 from tests.kernel.paper import paper_site
 from tests.kernel.rows import table
-from tests.kernel.street import BASE_A, laid_out, line, street
+from tests.kernel.street import BASE_A, gains_of, laid_out, line, street
 from tests.mutation.mirror import interpreted
 
 
@@ -29,15 +38,15 @@ class Solved:
         )
         switches = table(Switch, *({"first_bus": a, "second_bus": b, "closed": on} for a, b, on in switches))
         topologies = table(Topology, {"junction_count": 9, "loop_count": 9})
-        self.junctions = table(Junction, *[{"shunt_pu": 9, "branch": 9}] * (len(buses) + 1))
-        flow = table(Phasors, *[{}] * (len(buses) + 1))
+        self.junctions = table(Junction, *[{"shunt_pu": 9, "branch": 9}] * (len(buses) + SPARE_JUNCTIONS))
+        flow = table(Phasors, *[{}] * (len(buses) + SPARE_JUNCTIONS))
         self.settled = interpreted(lambda first, *rest: solve_typical(first[0], *rest))(
             topologies, self.buses, switches, self.branches, self.junctions, flow
         )
         self.topology = topologies[0]
-        self.voltages_pu = np.array(
-            [0 if at == NONE else flow[at].voltage_pu for at in self.buses["junction"]]
-        )
+        low_pu, high_pu = (flow["volts_re"] + 1j * flow["volts_im"]).T
+        assert list(low_pu) == list(high_pu)
+        self.voltages_pu = np.array([0 if at == NONE else low_pu[at] for at in self.buses["junction"]])
 
     def unbalanced_pu(self):
         """The power that arrives at each bus and goes nowhere."""
@@ -216,8 +225,8 @@ TRANSFORMER = {
 def excess_at(net, powers):
     for lever, power in zip(net.levers, powers, strict=False):
         lever.low = lever.high = power
-    interpreted(lambda net: solve_pair(net, net.trial) and weigh(net))(net)
-    return net.stations[: net.topology.junction_count]["excess"].copy()
+    interpreted(lambda net: solve_range(net, net.trial) and weigh(net))(net)
+    return net.stations[: net.topology.junction_count]["excess"].clip(-9)
 
 
 @pytest.mark.parametrize("looped", [False, True], ids=["radial", "looped"])
@@ -239,8 +248,6 @@ def test_a_gain_is_the_derivative_of_its_excess(side, looped):
     rows = net.rows[: net.row_count]
     assert {Limit.CURRENT, Limit.HIGH_VOLTAGE if side > 0 else Limit.LOW_VOLTAGE} == set(rows["limit"])
     slopes = [(excess_at(net, powers + nudge) - excess_at(net, powers - nudge)) / 2 for nudge in np.eye(3)]
-    for each, gains in zip(rows, net.gains, strict=False):
-        assert max(abs(gains)) == 1
-        assert gains[:3] == approx(
-            [slope[each.junction, each.limit] / each.scale for slope in slopes], abs=0.05
-        )
+    for each, gains in zip(rows, gains_of(net), strict=True):
+        assert max(abs(gains)) == approx(1, abs=1e-3)
+        assert gains == approx([slope[each.junction, each.limit] / each.scale for slope in slopes], abs=0.05)

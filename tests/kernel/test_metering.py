@@ -83,6 +83,7 @@ def feeder_meter(bus, **keys):
 def test_what_a_voltage_meter_shows_beyond_the_model_takes_room(side):
     site = Street(street(), feeder_meter("near"), probe={"voltage_v": 1000 + side * 30})
     site.plan({"battery": [side * 25]})
+    site.as_if_long_asked(side * 25)
     assert site.read().status["voltages_pu"] == voltages(1 + side * 0.015, 1 + side * 0.03, 1 + side * 0.03)
     assert site.outcomes["battery"].p_kw == approx(side * 20 * (1 + side * 0.02), abs=0.4)
 
@@ -185,7 +186,7 @@ def test_a_strict_request_that_breaks_a_network_limit_is_rejected_and_kvar_is_pu
     site.plan({"battery": [70]}, {"permit.on_violation": "reject"})
     assert site.read().outcomes["battery"].p_kw == 0
     site.plan({("battery", "q_kvar"): [60]})
-    assert site.read().outcomes["battery"].q_kvar == approx(53, abs=2)
+    assert site.as_if_long_asked(0, 60).read().outcomes["battery"].q_kvar == approx(53, abs=2)
 
 
 def test_a_position_that_was_never_read_is_unknown():
@@ -260,6 +261,7 @@ def test_a_hot_transformer_holds_a_request_to_what_it_could_carry_for_the_look_a
     site = heated()
     site.checker.resume_memory({"heat/t": [90, 50, 25, 1], "operations/t": [0, 0]}, 0)
     site.plan({"battery": [-40]})
+    site.as_if_long_asked(-40)
     allowed = site.read().status["transformers"]["t"]["allowed_load_pct"] / 100
     slow, quick, gradient_k = 1 - math.exp(-15 / 75), 1 - math.exp(-15 / 14), 25 * allowed**1.3
     oil_c = 90 + (20 + 50 * ((1 + 5 * allowed**2) / 6) ** 0.8 - 90) * slow
@@ -284,6 +286,7 @@ def test_heat_goes_on_from_memory_but_not_before_there_is_a_flow(down_s, oil_c):
 def test_a_cool_transformer_is_held_to_its_short_time_ceiling():
     site = heated(meter={"p_kw": -60})
     site.plan({"battery": [-100]})
+    site.as_if_long_asked(-100)
     assert found(site.read().outcomes["battery"].verdict)[:2] == ("CURRENT", "t")
     assert site.outcomes["battery"].p_kw == approx(-90, abs=0.5)
 

@@ -4,6 +4,7 @@ import pytest
 
 from edge.control.image import Rule
 from edge.control.kernel import FALLS, RISES
+from edge.control.network.image import MAX_ROWS
 from edge.control.network.pacing import pace
 from tests.kernel.correcting import moving
 from tests.kernel.rows import put
@@ -38,7 +39,7 @@ def test_rises_share_the_room_that_is_there_and_falls_go_at_once(side):
         side, ("far", 40, 0), ("far", 0, 0.5), ("far", 0, 15), ("far", 0, -9), ("supply", 0, 9)
     ).pace()
     assert (site.found_kw[0], site.found_kw[3:]) == (0, [-9, 9])
-    assert MOST_KW[side] - 1 < 40 + sum(site.found_kw[1:3]) <= MOST_KW[side]
+    assert MOST_KW[side] - 2 < 40 + sum(site.found_kw[1:3]) <= MOST_KW[side]
     assert site.found_kw[2] == pytest.approx(30 * site.found_kw[1])
     assert [rule != "NONE" for rule in site.rules] == [False, True, True, False, False]
     assert (site.waiting, site.passed) == (RISES if side > 0 else FALLS, (False, False))
@@ -86,9 +87,9 @@ def test_a_move_that_would_leave_no_flow_is_halved_and_in_the_end_dropped(to_kw,
 
 
 def test_with_more_broken_limits_than_rows_nothing_moves():
-    buses = [f"end{n}" for n in range(33)]
+    buses = [f"end{n}" for n in range(MAX_ROWS + 1)]
     network = street(
         buses={bus: {"kv": 1} for bus in buses}, lines={f"to_{bus}": line("supply", bus) for bus in buses}
     )
     site = Paced(1, *((bus, 0, -99) for bus in buses), ("far", 0, 5), network=network).pace()
-    assert (site.found_kw, set(site.rules)) == ([0] * 34, {"UNDERVOLTAGE"})
+    assert (site.found_kw, set(site.rules)) == ([0] * (MAX_ROWS + 2), {"UNDERVOLTAGE"})

@@ -31,8 +31,8 @@ class Problem:
         self.variables = table(Variable, *(each | {"rest": 999} for each in rows))
         self.nodes = table(Node, {"end": 4, "low_kw": -math.inf, "high_kw": group})
         net = self.net = put(new_table(Net, 1)[0], row_count=3, grip=grip, solves_left=solves)
-        net.gains[:3, :6], net.levers[:6]["centre"] = self.gains, self.centres
-        net.curvature[:], net.factors[:], net.group_sums[0] = 7, 7, 7
+        net.blocks[0].gains["rows"][:6, :3], net.levers[:6]["centre"] = self.gains.T, self.centres
+        net.blocks["curvature"]["rows"], net.blocks["term"], net.factors[:] = 7, 7, 7
         for each, bound, price in zip(net.rows, self.bounds, prices, strict=False):
             put(each, bound=bound, margin=1e-3, highest_price=highest, price=price, step=7)
 

@@ -23,7 +23,7 @@ SUITES = (
 )
 EXPLANATIONS = Path("tests/mutation/survivors.toml")
 CACHE = Path(".mutants_cache/results.json")
-_UNMUTATED = Path("edge/control/compiled.py")  # it drives Numba, which mutants run without
+_UNMUTATED = {"compiled.py", "simd.py"}  # they drive Numba, which mutants run without
 _OWN_OUTPUT = "tests/control/test_compiled.py"  # it compares the kernel with itself
 _EXPLAINED_BUDGET_S = 0.3
 
@@ -49,8 +49,8 @@ class _Plugin:
 @click.option("--tests", "suites", multiple=True, help="Use only these test files or folders.")
 def main(paths, slowest_s, budget_s, suites):
     """Tries every mutant of PATHS. Fails on a survivor with no explanation, and on a stale explanation."""
-    files = sorted(path for target in TARGETS for path in Path(target).rglob("*.py") if path != _UNMUTATED)
-    units = [unit for path in files for unit in units_of(path)]
+    files = sorted(path for target in TARGETS for path in Path(target).rglob("*.py"))
+    units = [unit for path in files if path.name not in _UNMUTATED for unit in units_of(path)]
     chosen = [unit for unit in units if any(map(unit.path.is_relative_to, paths or TARGETS))]
     if not chosen:
         raise click.UsageError(f"Nothing there is mutated; name files or folders in {' or '.join(TARGETS)}.")

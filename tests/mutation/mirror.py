@@ -33,7 +33,7 @@ def _mirror(argument, mirrors):
     if argument.shape:
         mirrors.append(table := _Table(np.asarray(argument), {}))
         return table[:]
-    mirrors.append(record := _Record(argument))
+    mirrors.append(record := _record_class(argument.dtype)(argument))
     return record
 
 
@@ -63,6 +63,25 @@ class _Table:
             self._table[index] = self._layout.to_tuple(row)
 
 
+class _LanesField:
+    """A store copies, and spreads a float over the lanes. So an earlier read stays, as once compiled."""
+
+    def __init__(self, name, width):
+        self._name, self._ones = name, np.ones(width)
+
+    def __set__(self, row, value):
+        row.__dict__[self._name] = self._ones * value
+
+
+def _lanes_fields(dtype):
+    return {name: _LanesField(name, *dtype[name].shape) for name in dtype.names if dtype[name].base.metadata}
+
+
+@cache
+def _record_class(dtype):
+    return type("Record", (_Record,), _lanes_fields(dtype))
+
+
 class _Record:
     """Copies only the fields that are used."""
 
@@ -70,6 +89,7 @@ class _Record:
 
     def __init__(self, record):
         self._record, self._mirrors = record, []
+        self.__dict__.update({name: record[name] for name in _lanes_fields(record.dtype)})
 
     def __getattr__(self, name):
         value = self.__dict__[name] = _mirror(self._record[name], self._mirrors)
@@ -77,7 +97,7 @@ class _Record:
 
     def write_back(self):
         for name, value in self.__dict__.items():
-            if np.isscalar(value):
+            if np.isscalar(value) or name in vars(type(self)):
                 self._record[name] = value
         for mirror in self._mirrors:
             mirror.write_back()
@@ -86,9 +106,10 @@ class _Record:
 class _Layout:
     def __init__(self, dtype):
         self._names = dtype.names
-        self._class = type("Row", (), {})
+        lanes = _lanes_fields(dtype)
+        self._class = type("Row", (), lanes)
         self._records = [(name, _layout(dtype[name])) for name in dtype.names if dtype[name].names]
-        self._arrays = [name for name in dtype.names if dtype[name].shape]
+        self._arrays = [name for name in dtype.names if dtype[name].shape and name not in lanes]
         self._tables = [(name, _layout(dtype[name].base)) for name in self._arrays if dtype[name].base.names]
 
     def to_object(self, values):
