@@ -22,5 +22,14 @@ def larger(one: Lanes, other: Lanes) -> Lanes:
     return np.maximum(one, other)
 
 
+def where_positive(tests: Lanes, values: Lanes) -> Lanes:
+    """The values, with 0 in the other lanes."""
+    return np.where(tests > 0, values, 0.0)
+
+
 def total(values: Lanes) -> float:
     return float(values.sum())
+
+
+def most(values: Lanes) -> float:
+    return float(values.max())

@@ -5,12 +5,16 @@ import math
 from edge.control.belief import start_belief, update_belief
 from edge.control.image import Cycle, Device, Kind, Node, Signal
 from edge.control.kernel import clip, kernel
-from edge.control.records import Table
+from edge.control.records import Table, offset_of, prefetch
 from edge.control.stages import level_at_or_below
 from edge.control.window import add_to_window, reset_window
 
 _PLAUSIBLE_RATINGS = 1.5
 _RECOVERY_STALE_TIMES = 2.0
+# The step starts with cold caches, and the processor cannot foresee a stride as long as a device.
+_DEVICES_AHEAD = 3
+_CACHE_LINE_BYTES = 64
+_BUSY_BYTES = offset_of(Device, "staging") + _CACHE_LINE_BYTES
 
 
 @kernel
@@ -19,7 +23,8 @@ def observe(cycle: Cycle, devices: Table[Device], nodes: Table[Node]) -> None:
         node.low_kw, node.high_kw = 0.0, 0.0
     low_kw = high_kw = power_kw = 0.0
     one_returned = False
-    for device in devices:
+    for index, device in enumerate(devices):
+        _fetch(devices[min(index + _DEVICES_AHEAD, len(devices) - 1)])
         one_returned |= _observe_device(device, cycle)
         low_kw += device.belief.low_kw
         high_kw += device.belief.high_kw
@@ -28,6 +33,12 @@ def observe(cycle: Cycle, devices: Table[Device], nodes: Table[Node]) -> None:
         nodes[device.spec.node].high_kw -= device.belief.over_kw
     _observe_meter(cycle, low_kw, high_kw, power_kw, one_returned)
     _set_bounds(cycle, devices, nodes)
+
+
+@kernel
+def _fetch(device: Device) -> None:
+    for offset in range(0, _BUSY_BYTES, _CACHE_LINE_BYTES):
+        prefetch(device, offset)
 
 
 @kernel

@@ -1,17 +1,18 @@
-"""Teaches Numba the `lanes` module, as LLVM vectors. Importing it imports Numba."""
+"""Teaches Numba the `lanes` module, as LLVM vectors, and `prefetch`. Importing it imports Numba."""
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, typeof, types
+from numba.core.cgutils import get_or_insert_function
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
-from edge.control import lanes
+from edge.control import lanes, records
 
 _ARITHMETIC = {
     "fadd": (operator.add, operator.iadd),
@@ -19,6 +20,7 @@ _ARITHMETIC = {
     "fmul": (operator.mul, operator.imul),
     "fdiv": (operator.truediv, operator.itruediv),
 }
+_READ_INTO_NEAREST_DATA_CACHE = (0, 3, 1)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -97,10 +99,21 @@ def _teach_pairwise(function: Callable[..., Any], emit: Callable[..., Any]) -> N
         lower_builtin(function, *kinds)(lower)
 
 
+def _larger(builder: Any, one: Any, other: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", one, other), one, other)
+
+
+def _where_positive(builder: Any, tests: Any, values: Any) -> Any:
+    zeros = tests.type(None)
+    return builder.select(builder.fcmp_ordered(">", tests, zeros), values, zeros)
+
+
 for _instruction, _functions in _ARITHMETIC.items():
     for _function in _functions:
-        _teach_pairwise(_function, getattr(ir.IRBuilder, _instruction))
-_teach_pairwise(lanes.larger, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+        # `contract` lets a product and a sum be one instruction, with one rounding.
+        _teach_pairwise(_function, partial(getattr(ir.IRBuilder, _instruction), flags=["contract"]))
+_teach_pairwise(lanes.larger, _larger)
+_teach_pairwise(lanes.where_positive, _where_positive)
 
 
 @type_callable(operator.getitem)  # type: ignore[untyped-decorator]
@@ -123,12 +136,28 @@ def _lanes(_context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
     return _vector_of(builder, list(operands))
 
 
-@type_callable(lanes.total)  # type: ignore[untyped-decorator]
-def _type_total(_context: Any) -> Callable[..., Any]:
-    return lambda vector: types.float64
+def _teach_reduction(function: Callable[..., float], emit: Callable[..., Any]) -> None:
+    def lower(_context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        items = [builder.extract_element(*operands, _lane(lane)) for lane in range(signature.args[0].width)]
+        return reduce(partial(emit, builder), items)
+
+    type_callable(function)(lambda _context: lambda vector: types.float64)
+    lower_builtin(function, Vector)(lower)
 
 
-@lower_builtin(lanes.total, Vector)  # type: ignore[untyped-decorator]
-def _total(_context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-    items = [builder.extract_element(operands[0], _lane(index)) for index in range(signature.args[0].width)]
-    return reduce(builder.fadd, items)
+_teach_reduction(lanes.total, ir.IRBuilder.fadd)
+_teach_reduction(lanes.most, _larger)
+
+
+@type_callable(records.prefetch)  # type: ignore[untyped-decorator]
+def _type_prefetch(_context: Any) -> Callable[..., Any]:
+    return lambda record, offset: types.none
+
+
+@lower_builtin(records.prefetch, types.Record, types.Integer)  # type: ignore[untyped-decorator]
+def _prefetch(context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
+    address = builder.gep(builder.bitcast(operands[0], ir.IntType(8).as_pointer()), [operands[1]])
+    arguments = [address, *map(ir.IntType(32), _READ_INTO_NEAREST_DATA_CACHE)]
+    signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
+    return context.get_dummy_value()

@@ -92,4 +92,4 @@ def test_with_more_broken_limits_than_rows_nothing_moves():
         buses={bus: {"kv": 1} for bus in buses}, lines={f"to_{bus}": line("supply", bus) for bus in buses}
     )
     site = Paced(1, *((bus, 0, -99) for bus in buses), ("far", 0, 5), network=network).pace()
-    assert (site.found_kw, set(site.rules)) == ([0] * (MAX_ROWS + 2), {"UNDERVOLTAGE"})
+    assert (site.found_kw, set(site.rules)) == ([0] * (MAX_ROWS + 2), {"UNDERVOLTAGE", "NO_CORRECTION"})

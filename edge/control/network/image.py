@@ -282,11 +282,13 @@ class Row(Record):
     tier_prices: Annotated[Floats, (float, TIERS)]
     highest_price: float
     step: float
+    share: float  # of the moves against it that must wait
     stepping: bool
     was_priced: bool  # in any tier
     unmet: bool
     verdict: Verdict  # on the requests
     verdict_now: Verdict  # on the answer, if that leaves it broken
+    verdict_on_the_way: Verdict
 
 
 class Net(Record):
@@ -322,7 +324,6 @@ class Net(Record):
     any_unmet: bool
     tier: Small
     solves_left: Small
-    waited_for: Verdict
     shortfall: Verdict  # why the correction had to retreat
 
     rows: Annotated[Table[Row], (Row, MAX_ROWS)]

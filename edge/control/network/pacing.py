@@ -1,16 +1,16 @@
 """Holding back the moves that would break a limit if they came before those that make room for them."""
 
 from edge.control.image import Cycle, Device, Rule
-from edge.control.kernel import FALLS, RISES, ROUNDING_KW, clip, inlined_kernel, kernel
-from edge.control.lanes import larger
+from edge.control.kernel import FALLS, RISES, ROUNDING_KW, clip, kernel
+from edge.control.lanes import lanes, larger, most, where_positive
 from edge.control.nearest import Variable
 from edge.control.network.gains import block_count, gain, rows_of, zeros
-from edge.control.network.image import Lever, Net
+from edge.control.network.image import BLOCK_ROWS, Lever, Net
 from edge.control.network.levers import try_on_the_way
-from edge.control.network.rows import find_rows, rule_on_collapse, rule_on_limit
+from edge.control.network.rows import find_rows, rule_on_limit
 from edge.control.network.trial import FLOW_ERROR_PU, solve_range, weigh
 from edge.control.records import Table
-from edge.control.verdicts import copy_finding
+from edge.control.verdicts import copy_finding, rule_on
 
 _MAX_ROUNDS = 4
 _MARGIN_OF_EXCESS = 0.05
@@ -70,44 +70,60 @@ def _move(lever: Lever, found: float) -> float:
 
 @kernel
 def _withhold_by_rows(cycle: Cycle, devices: Table[Device], net: Net, relieving: bool, wholly: bool) -> bool:
-    any_withheld, levers = False, net.levers[: net.lever_count]
+    """Each move waits by the largest share among the rows that it pushes against."""
+    if not _find_shares(cycle, net, relieving, wholly):
+        return False
+    blocks = net.blocks[: block_count(net)]
+    for index, lever in enumerate(net.levers[: net.lever_count]):
+        shares = zeros()
+        for block in blocks:
+            shares = larger(shares, where_positive(block.gains[index].rows * lever.move, block.term))
+        lever.withheld, verdict = most(shares), devices[lever.owner].output.verdict
+        if lever.withheld > 0 and verdict.rule == Rule.NONE:
+            for at, row in enumerate(net.rows[: net.row_count]):
+                if row.share == lever.withheld and gain(net, at, index) * lever.move > 0:
+                    copy_finding(row.verdict_on_the_way, verdict)
+                    break
+    return True
+
+
+@kernel
+def _find_shares(cycle: Cycle, net: Net, relieving: bool, wholly: bool) -> bool:
+    """Leaves them in the blocks' terms too. Returns whether any move must wait."""
+    any_waits, levers = False, net.levers[: net.lever_count]
     for block in range(block_count(net)):
         gains, wanted = net.blocks[block].gains, zeros()
         for index, lever in enumerate(levers):
             wanted += larger(gains[index].rows * lever.move, 0.0)
         for at in rows_of(net, block):
             row, wanted_excess = net.rows[at], net.rows[at].scale * wanted[at & 3]
+            row.share = 0.0
             # A limit that cannot be met has given way to those before it, and must not hold up their relief.
             if row.excess <= 0 or wanted_excess == 0 or (relieving and row.unmet):
                 continue
-            any_withheld = True
-            share = (
-                1.0
-                if wholly
-                else min(((1 + _MARGIN_OF_EXCESS) * row.excess + FLOW_ERROR_PU) / wanted_excess, 1.0)
-            )
-            is_passed = relieving and row.excess > wanted_excess + _CLEARLY_PASSED
-            rule_on_limit(net.waited_for, net, row.limit, row.junction, row.excess)
-            for index, lever in enumerate(levers):
-                if share > lever.withheld and gain(net, at, index) * lever.move > 0:
-                    _withhold(devices[lever.owner], net, lever, share)
-                    cycle.past_export |= is_passed and lever.move > 0
-                    cycle.past_import |= is_passed and lever.move < 0
-    return any_withheld
+            needed = ((1 + _MARGIN_OF_EXCESS) * row.excess + FLOW_ERROR_PU) / wanted_excess
+            row.share, any_waits = 1.0 if wholly else min(needed, 1.0), True
+            rule_on_limit(row.verdict_on_the_way, net, row.limit, row.junction, row.excess)
+            if relieving and row.excess > wanted_excess + _CLEARLY_PASSED:
+                _note_passed(cycle, net, at)
+        rows = net.rows[BLOCK_ROWS * block :]
+        net.blocks[block].term = lanes(rows[0].share, rows[1].share, rows[2].share, rows[3].share)
+    return any_waits
+
+
+@kernel
+def _note_passed(cycle: Cycle, net: Net, row: int) -> None:
+    for index, lever in enumerate(net.levers[: net.lever_count]):
+        if gain(net, row, index) * lever.move > 0:
+            cycle.past_export |= lever.move > 0
+            cycle.past_import |= lever.move < 0
 
 
 @kernel
 def _withhold_all(devices: Table[Device], net: Net, side: float, share: float) -> None:
-    """A side of 0 is both."""
-    if side:
-        rule_on_collapse(net.waited_for)
+    """With a side of 0, all moves wait because there are more broken limits than rows."""
     for lever in net.levers[: net.lever_count]:
         if lever.move and side * lever.move >= 0:
-            _withhold(devices[lever.owner], net, lever, share)
-
-
-@inlined_kernel
-def _withhold(device: Device, net: Net, lever: Lever, share: float) -> None:
-    lever.withheld = max(lever.withheld, share)
-    if device.output.verdict.rule == Rule.NONE:
-        copy_finding(net.waited_for, device.output.verdict)
+            lever.withheld, verdict = share, devices[lever.owner].output.verdict
+            if verdict.rule == Rule.NONE:
+                rule_on(verdict, Rule.NO_FLOW if side else Rule.NO_CORRECTION, 0.0, 0.0)

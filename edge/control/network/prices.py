@@ -37,23 +37,23 @@ def settle_prices(variables: Table[Variable], nodes: Table[Node], net: Net) -> b
 
 @kernel
 def _answer(variables: Table[Variable], nodes: Table[Node], net: Net) -> None:
+    blocks = net.blocks[: block_count(net)]
+    for at, block in enumerate(blocks):
+        rows = net.rows[BLOCK_ROWS * at :]  # those past the count have no gains
+        block.term = lanes(rows[0].price, rows[1].price, rows[2].price, rows[3].price)
     for index, variable in enumerate(variables):
-        variable.want = net.levers[index].centre
-    for block in range(block_count(net)):
-        gains, at = net.blocks[block].gains, BLOCK_ROWS * block  # rows past the count have no gains
-        prices = lanes(
-            net.rows[at].price, net.rows[at + 1].price, net.rows[at + 2].price, net.rows[at + 3].price
-        )
-        for index, variable in enumerate(variables):
-            variable.want -= total(prices * gains[index].rows) * variable.weight
+        pushes = zeros()
+        for block in blocks:
+            pushes += block.term * block.gains[index].rows
+        variable.want = net.levers[index].centre - total(pushes) * variable.weight
     find_nearest(variables, nodes)
     net.solves_left -= 1
-    for block in range(block_count(net)):
-        gains, sums = net.blocks[block].gains, zeros()
+    for at, block in enumerate(blocks):
+        sums = zeros()
         for index, variable in enumerate(variables):
-            sums += gains[index].rows * variable.at
-        for at in rows_of(net, block):
-            net.rows[at].residual = sums[at & 3] - net.rows[at].bound
+            sums += block.gains[index].rows * variable.at
+        for row in rows_of(net, at):
+            net.rows[row].residual = sums[row & 3] - net.rows[row].bound
 
 
 @kernel

@@ -3,10 +3,11 @@
 The two sides of a loop's cut are kept at one voltage by a current from one to the other.
 """
 
+import math
 from typing import Any
 
 from edge.control.kernel import NONE, kernel
-from edge.control.lanes import Lanes, total
+from edge.control.lanes import Lanes, larger, most, total
 from edge.control.network.image import Branch, Bus, Junction, Phasors, Switch, Topology
 from edge.control.network.topology import trace
 from edge.control.records import Table
@@ -74,7 +75,7 @@ def solve_flows(
             g = junction.shunt_pu.real - phasors.p_pu * per_square
             b = junction.shunt_pu.imag + phasors.q_pu * per_square
             phasors.amps_re, phasors.amps_im = g * re - b * im, g * im + b * re
-        if sweep(topology, junctions, flows) < settled_pu * settled_pu:  # false for NaN too
+        if sweep(topology, junctions, flows) < settled_pu * settled_pu:
             return True
     start_flat(junctions, flows)
     return False
@@ -82,7 +83,7 @@ def solve_flows(
 
 @kernel
 def sweep(topology: Topology, junctions: Table[Junction], flows: Table[Any]) -> float:
-    """From the current that each junction draws itself. Returns the summed squares of the voltages' moves."""
+    """From the current that each junction draws itself. Returns the square of the voltages' largest move."""
     across = flows[len(junctions)]
     if topology.cut_end != NONE:
         draw(flows[topology.cut_end], 1.0, across.amps_re, across.amps_im)
@@ -92,23 +93,24 @@ def sweep(topology: Topology, junctions: Table[Junction], flows: Table[Any]) -> 
         if junction.parent != NONE:
             draw(flows[junction.parent], junction.gain, flows[index].amps_re, flows[index].amps_im)
 
-    moved = 0.0 * flows[0].volts_im
+    largest = summed = 0.0 * flows[0].volts_im
     for index, junction in enumerate(junctions):
         if junction.parent != NONE:
             phasors, parent = flows[index], flows[junction.parent]
             drop_re, drop_im = times(junction.series_pu, phasors.amps_re, phasors.amps_im)
             re, im = junction.gain * parent.volts_re - drop_re, junction.gain * parent.volts_im - drop_im
             move_re, move_im = re - phasors.volts_re, im - phasors.volts_im
-            moved += move_re * move_re + move_im * move_im
+            square = move_re * move_re + move_im * move_im
+            largest, summed = larger(largest, square), summed + square
             phasors.volts_re, phasors.volts_im = re, im
 
     if topology.cut_end != NONE:
         one, other = flows[topology.cut_end], flows[topology.cut_from]
         gap_re, gap_im = one.volts_re - other.volts_re, one.volts_im - other.volts_im
-        moved += gap_re * gap_re + gap_im * gap_im
+        largest = larger(largest, gap_re * gap_re + gap_im * gap_im)
         more_re, more_im = times(inverse(topology.loop_pu), gap_re, gap_im)
         draw(across, 1.0, more_re, more_im)
-    return total(moved)
+    return most(largest) if total(summed) < math.inf else math.inf  # only the sum keeps a NaN
 
 
 @kernel

@@ -8,13 +8,20 @@ from edge.control.network.image import BASE_KVA, Flows, Limit, Net
 from edge.control.network.sweep import solve_flows, times
 
 FLOW_ERROR_PU = 3e-6
-_SETTLED_PU = 3e-5  # over all junctions together, and the next sweep would move them a tenth of that
+_SETTLED_PU = 2e-5  # the next sweep would move a voltage by about a tenth of that
+_ROUGHLY_SETTLED_PU = 1e-3
+_ROUGH_MARGIN = 2e-3  # per unit of voltage, or of a rating
 _MAX_SWEEPS = 40
 
 
 @kernel
 def solve_range(net: Net, flows: Flows) -> bool:
     """For each lever's `low` and `high`. Returns whether both flows converged."""
+    return _solve_range(net, flows, _SETTLED_PU)
+
+
+@kernel
+def _solve_range(net: Net, flows: Flows, settled_pu: float) -> bool:
     junctions, table = net.junctions[: net.topology.junction_count], flows.junctions[:]
     for index in range(len(junctions)):
         base_pu = net.stations[index].base_pu
@@ -26,7 +33,7 @@ def solve_range(net: Net, flows: Flows) -> bool:
                 phasors.q_pu += power_pu
             else:
                 phasors.p_pu += power_pu
-    flows.converged = solve_flows(net.topology, junctions, table, _SETTLED_PU, _MAX_SWEEPS)
+    flows.converged = solve_flows(net.topology, junctions, table, settled_pu, _MAX_SWEEPS)
     if not flows.converged:
         total_pu = 0.0
         for phasors in table[: len(junctions)]:
@@ -72,6 +79,11 @@ def current_excess_pu(net: Net, index: int, far: bool) -> float:
 @kernel
 def weigh(net: Net) -> bool:
     """Sets each station's excess in the trial, which has converged. Returns whether it breaks no limit."""
+    return _worst_excess(net) <= 0
+
+
+@kernel
+def _worst_excess(net: Net) -> float:
     worst = -math.inf
     for index, station in enumerate(net.stations[: net.topology.junction_count]):
         low_pu, high_pu = voltage_range_pu(net.trial, index)
@@ -85,9 +97,12 @@ def weigh(net: Net) -> bool:
         excess[Limit.CURRENT.value] = current
         excess[Limit.HIGH_VOLTAGE.value], excess[Limit.LOW_VOLTAGE.value] = over, under
         worst = max(worst, max(current, over, under))
-    return worst <= 0
+    return worst
 
 
 @kernel
 def trial_passes(net: Net) -> bool:
-    return solve_range(net, net.trial) and weigh(net)
+    """Far from every limit, a rough flow is proof enough."""
+    if not _solve_range(net, net.trial, _ROUGHLY_SETTLED_PU):
+        return False
+    return _worst_excess(net) <= -_ROUGH_MARGIN or (solve_range(net, net.trial) and weigh(net))
