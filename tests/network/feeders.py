@@ -38,3 +38,23 @@ def voltages_pu(site, bus, seconds):
 
 def unmet(site):
     return [(finding.rule.name, finding.element) for finding in site.checker.unmet_limits()]
+
+
+def currents_a(site, branch, seconds):
+    return site.run(seconds, lambda: site.feeder.flow.current_a(branch))
+
+
+def cause(site, name):
+    return site.outcomes[name].cause.name
+
+
+def transformer(near, far, rating_kva=250, **keys):
+    return {"buses": [near, far], "rating_kva": rating_kva, "impedance_pct": 4, "load_loss_kw": 3, **keys}
+
+
+# How a battery answers, and the keys that own up to it.
+MANNERS = {
+    "at once": {},
+    "on a ramp": {"ramp_kw_per_s": 40},
+    "late": {"physics": {"dead_s": 0.4, "lag_s": 0.2, "report_s": 0.2}, "settle_s": 1.5},
+}
