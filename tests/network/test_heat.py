@@ -9,10 +9,11 @@ from edge.control.checker import Checker
 from tests.control.sites import Trial
 from tests.network.feeders import battery_at, transformer
 
-RATED_KVA, CYCLE_S = 1000, 10
+RATED_KVA, CYCLE_S, LOOK_AHEAD_S = 1000, 10, 900
 RATED_A = RATED_KVA / math.sqrt(3) / 0.4
 WORKED_EXAMPLE = {"cooling": "ONAF", "top_oil_rise_k": 38.3, "hot_spot_gradient_k": 20.3, "loss_ratio": 1000}
-HOT_DAY = {"cooling": "ONAF", "top_oil_rise_k": 52, "hot_spot_gradient_k": 26, "loss_ratio": 6, "ambient_c": 30}
+HOT_DAY = {"cooling": "ONAF", "top_oil_rise_k": 52, "hot_spot_gradient_k": 26, "loss_ratio": 6}
+HOT_DAY |= {"ambient_c": 30}
 
 
 def substation(heat, others=None):
@@ -57,8 +58,9 @@ class Thermometer:
     def steady_oil_c(load):
         return 30 + 52 * ((1 + 6 * load**2) / 7) ** 0.8
 
-    def __call__(self):
-        load, minutes = true_load(self.site), CYCLE_S / 60
+    def after(self, load):
+        """One cycle at that load."""
+        minutes = CYCLE_S / 60
         self.oil_c += (self.steady_oil_c(load) - self.oil_c) * minutes / (0.5 * 150)
         self.winding_k += (2 * 26 * load**1.3 - self.winding_k) * minutes / (2 * 7)
         self.flow_k += (26 * load**1.3 - self.flow_k) * minutes / (150 / 2)
@@ -66,7 +68,7 @@ class Thermometer:
 
     def run(self, minutes):
         """The loads, top oils and hot spots."""
-        return zip(*self.site.run(60 * minutes, self), strict=True)
+        return zip(*self.site.run(60 * minutes, lambda: self.after(true_load(self.site))), strict=True)
 
 
 def test_the_worked_example_from_the_site_file_to_the_status():
@@ -93,9 +95,12 @@ def test_a_short_overload_is_allowed_and_a_long_one_is_not():
     site = substation(HOT_DAY)
     ask_for(site, 1.4)
     loads, _, hot_spots_c = Thermometer(site).run(240)
-    assert loads[1:120] == approx([1.4] * 119, abs=1e-3)
+    unchecked = Thermometer(site)
+    too_hot = next(cycle for cycle in range(1000) if unchecked.after(1.4)[2] > 120)
+    first_cut = next(cycle for cycle, load in enumerate(loads) if cycle and load < 1.399)
+    assert 10 * 60 < first_cut * CYCLE_S == approx(too_hot * CYCLE_S - LOOK_AHEAD_S, abs=3 * CYCLE_S)
     assert 119 < max(hot_spots_c) < 120.1
-    assert 1.05 < loads[-1] < 1.15
+    assert loads[-1] == approx(1.111, abs=5e-3)  # the load whose steady hot spot is 120 °C
     assert believed(site)["hot_spot_c"] == approx(hot_spots_c[-1], abs=0.2)
     assert site.verdict("battery")[:3] == ("HOT_SPOT", "t1", 120)
 

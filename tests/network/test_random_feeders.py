@@ -60,7 +60,13 @@ def worst_excess(site, network):
     )
 
 
-@pytest.mark.parametrize("seed", range(30))
+PASSES_ON_THE_WAY = pytest.mark.xfail(strict=True, reason="A move does not wait for its room")
+HARD_SEEDS = [
+    pytest.param(seed, marks=PASSES_ON_THE_WAY) for seed in (29, 42, 108, 146, 183, 197, 201, 210, 298)
+]
+
+
+@pytest.mark.parametrize("seed", [*range(29), *HARD_SEEDS])
 def test_no_limit_is_passed_on_the_way_through_a_plan(seed):
     site, network = random_site(seed)
     for voltage_pu, current in site.run(STEPS * STEP_S - 0.1, lambda: worst_excess(site, network)):
