@@ -10,7 +10,7 @@ from tests.control.sites import Trial
 from tests.network.feeders import battery_at, unmet
 
 ALLOWED_SHARE = 1.02
-ROUNDING_OF_RATINGS = 1e-3  # the margin inside a limit counts for much where little is curtailed
+ROUNDING_KW = 0.01
 
 
 class Case:
@@ -131,7 +131,4 @@ def test_every_cycle_passes_and_the_answer_curtails_little_more_than_the_least(s
     assert min(rooms) > -2e-4
     assert rooms[-1] >= 0
     assert not unmet(case.site)
-    assert (
-        case.curtailment()
-        <= ALLOWED_SHARE * case.least_curtailment() + ROUNDING_OF_RATINGS * case.sizes.sum()
-    )
+    assert case.curtailment() <= ALLOWED_SHARE * case.least_curtailment() + ROUNDING_KW
