@@ -84,6 +84,17 @@ def test_devices_that_trade_places_pass_a_limit_by_no_more_than_a_twentieth_of_a
     assert site.power() == approx({"slow": 60, "quick": quick_kw[1]}, abs=0.1)
 
 
+def test_a_late_device_elsewhere_lets_a_current_pass_by_no_more_than_it_moves_the_voltage():
+    network = street(**WIDE)
+    network["lines"]["second"]["max_current_a"] = 80
+    site = Trial(network=network, slow=battery_at("near", **MANNERS["late"]), quick=battery_at("far"))
+    site.plan({"slow": [-60, 60], "quick": [30, 100]}, step_s=5)
+    site.run(4.5)
+    seen = site.run(5, lambda: (site.feeder.flow.current_a("second"), voltage_pu(site, "far")))
+    assert all(current_a <= 80.05 * max(seen[-1][1] / voltage, 1) for current_a, voltage in seen)
+    assert [current_a for current_a, _ in seen[-25:]] == approx([80] * 25, abs=0.1)
+
+
 def test_sun_that_comes_out_finds_a_cap_that_the_network_can_bear():
     site = Trial(network=street(), pv=pv_at("far", sun_kw=10))
     site.run(3)
