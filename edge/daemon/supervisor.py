@@ -86,10 +86,9 @@ class Supervisor:
             ours = [cleanup.enter_context(end) for end, _ in pairs]
             fds = [theirs.enter_context(end).fileno() for _, end in pairs]
             command = [sys.executable, "-P", "-m", "edge.daemon.uplink_process", *map(str, fds)]
-            # In a session of its own, it outlasts a Ctrl-C and reports the safe curve that follows.
-            process = subprocess.Popen(
-                command, pass_fds=fds, stdin=subprocess.DEVNULL, start_new_session=True
-            )
+            # In a group of its own, it outlasts a Ctrl-C and reports the safe curve that follows.
+            # In a session of its own, Linux would not weigh its priority against ours.
+            process = subprocess.Popen(command, pass_fds=fds, stdin=subprocess.DEVNULL, process_group=0)
         cleanup.callback(process.wait)
         cleanup.callback(process.kill)
         self.pid = process.pid

@@ -25,6 +25,7 @@ from edge.uplink.tls import client_context
 
 _MAX_QUEUED_FRAMES = 256
 _MAX_QUEUED_BYTES = 16 * 1024 * 1024
+_NICENESS = 10  # on a busy core, control gets nine parts in ten, and revocations still get through
 
 
 def _start(work: Callable[[], None]) -> None:
@@ -118,6 +119,7 @@ def _frames_from(channel: socket.socket) -> Iterator[Any]:
 
 
 def main() -> None:
+    os.nice(_NICENESS)  # before any thread starts, since each has its own
     log_to_stderr()
     channels = {
         name: socket.socket(fileno=int(fd)) for name, fd in zip(frames.CHANNELS, sys.argv[1:], strict=True)

@@ -1,10 +1,13 @@
 """Times `step()` inside a real daemon that is correcting the reference site, while its uplink is flooded."""
 
 import json
+import os
 import random
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +45,29 @@ class _Flood(Program):
         return dict(json.loads(self.last_words()))
 
 
+@contextmanager
+def _on_cores(cores: list[int]) -> Iterator[None]:
+    """What this thread starts meanwhile stays on them."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def time_in_daemon(duration_s: float) -> dict[str, Any]:
     """The figures of `edge status`, with every device behind a Modbus server on this machine.
 
-    They cover all the daemon's cycles, so also the `quiet_cycles` before the flood began.
+    The daemon and its uplink share one core. The devices, the broker and the flood stand for other
+    machines, and keep to the other cores if there are any.
+    The figures cover all the daemon's cycles, so also the `quiet_cycles` before the flood began.
     The broker drops what a saturated uplink cannot take, so fewer are `screened` than `sent`.
     """
     reference = Reference()
+    *other_cores, gateway_core = sorted(os.sched_getaffinity(0))
     with (
+        _on_cores(other_cores or [gateway_core]),
         tempfile.TemporaryDirectory() as folder,
         open_rig(Path(folder), reference.site(), reference.plant()) as rig,
     ):
@@ -58,7 +76,8 @@ def time_in_daemon(duration_s: float) -> dict[str, Any]:
         for request_kva in reference.requests_kva(breaks_limits=True):
             audit.check_request(request_kva, breaks_limits=True)
         rig.broker.start()
-        rig.daemon.start()
+        with _on_cores([gateway_core]):
+            rig.daemon.start()
         order = reference.order(rig.signers, True, (duration_s + _SPARE_PLAN_S) / STEP_COUNT)
         with rig.link() as link:
             receipt = link.send_order(order)
