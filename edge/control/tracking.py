@@ -11,8 +11,11 @@ from edge.control.image import Cycle, Device, Kind, Node, Plan
 from edge.control.kernel import ROUNDING_KW, clip, kernel
 from edge.control.levels import find_nearest_levels, fit_range_to_levels
 from edge.control.nearest import Variable, pin, set_path, sum_at
+from edge.control.network.image import Lever, Net
 from edge.control.records import Table
 from edge.control.verdicts import clear_verdict
+
+_LEAN_OF_RATING = 0.05
 
 
 @kernel
@@ -23,11 +26,14 @@ def track(
     devices: Table[Device],
     nodes: Table[Node],
     variables: Table[Variable],
+    nets: Table[Net] | None = None,
 ) -> None:
     """Plans take turns from the lowest up, and none answers a higher one's moves, so two cannot fight."""
     offset_kw, any_serves = cycle.base_kw, False
     for index, device in enumerate(devices):
         _lay_path(device, variables[index], _serves(device, rank))
+        if nets is not None and _is_curbed(device, nets[0].levers[index], rank):
+            _end_path_at_curb(variables[index], nets[0].levers[index])
         offset_kw += device.belief.bias_kw
         any_serves |= _serves(device, rank)
     if not any_serves:
@@ -49,11 +55,38 @@ def track(
     _lift_caps(devices, variables, rank, 1.0, grid.high_kw - total_kw, grid.low_kw - total_kw)
     _lift_caps(devices, variables, rank, -1.0, total_kw - grid.low_kw, total_kw - grid.high_kw)
     grid.low_kw, grid.high_kw = site_low_kw, site_high_kw
+    if nets is not None:
+        for index, device in enumerate(devices):
+            if _is_curbed(device, nets[0].levers[index], rank):
+                _lean_on_curb(device, variables[index], nets[0].levers[index])
 
 
 @kernel
 def _serves(device: Device, rank: int) -> bool:
     return device.demand.pooled and device.output.plan == rank
+
+
+@kernel
+def _is_curbed(device: Device, lever: Lever, rank: int) -> bool:
+    """By the correction under the network's limits, in the last cycle."""
+    return _serves(device, rank) and lever.last_side != 0 and not device.spec.level_count
+
+
+@kernel
+def _end_path_at_curb(variable: Variable, lever: Lever) -> None:
+    """So the others make up for it."""
+    side = lever.last_side
+    for stop in range(len(variable.path)):
+        variable.path[stop] = side * max(side * variable.path[stop], side * lever.last_at)
+
+
+@kernel
+def _lean_on_curb(device: Device, variable: Variable, lever: Lever) -> None:
+    """One that is wanted at its curb asks for a little more, to find out when there is room again."""
+    demand = device.demand
+    if abs(variable.at - lever.last_at) <= ROUNDING_KW:
+        beyond_kw = lever.last_at - lever.last_side * _LEAN_OF_RATING * device.spec.rating_kw
+        demand.p_kw = clip(beyond_kw, demand.low_kw, demand.high_kw)
 
 
 @kernel

@@ -47,3 +47,10 @@ def add_to_window(window: Window, low: float, high: float, now_s: float) -> None
         for other in range(_SLOTS):
             all_low, all_high = min(all_low, lows[other]), max(all_high, highs[other])
     window.low, window.high, window.slot, window.slot_ends_s = all_low, all_high, slot, ends_s
+
+
+@kernel
+def shift_window(window: Window, change: float) -> None:
+    window.low, window.high = window.low + change, window.high + change
+    for slot in range(_SLOTS):
+        window.lows[slot], window.highs[slot] = window.lows[slot] + change, window.highs[slot] + change

@@ -104,7 +104,7 @@ def test_a_late_voltage_meter_is_no_error_of_the_model():
     site.plan({"battery": [30]})
     site.read().read(3, meter={"p_kw": 30 / voltage_pu(30)})
     assert site.status["voltages_pu"]["far"] == approx(voltage_pu(30), abs=1e-3)
-    assert site.read(8).status["voltages_pu"]["far"] == approx(1, abs=1e-4)
+    assert site.read(60).status["voltages_pu"]["far"] == approx(1, abs=1e-4)
 
 
 @pytest.mark.parametrize(("voltage_v", "is_lost"), [(500, False), (499, True), (1500, False), (1501, True)])
@@ -177,7 +177,7 @@ def test_of_two_current_meters_on_a_branch_the_higher_counts():
     }
     site = Street(street({"max_current_a": 20}), devices)
     for a, b in ((15, 5), (5, 10)):
-        site.read(a={"voltage_v": 1000, "current_a": a}, b={"voltage_v": 1000, "current_a": b})
+        site.read(60, a={"voltage_v": 1000, "current_a": a}, b={"voltage_v": 1000, "current_a": b})
         assert site.status["loadings_pct"] == {"first": 5 * max(a, b)}
 
 

@@ -6,6 +6,7 @@ from edge.control.image import Rule
 from edge.control.kernel import FALLS, RISES
 from edge.control.network.image import MAX_ROWS
 from edge.control.network.pacing import pace
+from edge.control.network.trial import solve_range
 from tests.kernel.correcting import moving
 from tests.kernel.rows import put
 from tests.kernel.street import OnStreet, line, street
@@ -23,6 +24,8 @@ class Paced(OnStreet):
         for lever, variable, (_, from_kw, to_kw) in zip(self.net.levers, self.variables, moves, strict=False):
             put(lever, start=side * from_kw, present_low=side * from_kw, present_high=side * from_kw)
             variable.found = side * to_kw
+            lever.low = lever.high = side * from_kw
+        interpreted(solve_range)(self.net, self.net.present)
         self._side, self._relieving = side, relieving
 
     def pace(self):

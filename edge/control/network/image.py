@@ -225,6 +225,8 @@ class Gauge(Record):
     stale_after_s: float
     signal: Signal
     offset: float
+    low_offset: float  # the lowest and the highest of late, which fade toward it
+    high_offset: float
     tied: bool
     modelled: Window
 

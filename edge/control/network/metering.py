@@ -8,18 +8,24 @@ far as it must to fit some state that the model had within the meter's delay.
 import math
 
 from edge.control.image import Cause, Cycle, Device
-from edge.control.kernel import NONE, between, clip, inlined_kernel, kernel
-from edge.control.lanes import Lanes, lanes
+from edge.control.kernel import NONE, clip, inlined_kernel, kernel
+from edge.control.lanes import lanes
 from edge.control.network.heat import warm
 from edge.control.network.image import BASE_KVA, Gauge, Net, Quantity
 from edge.control.network.layout import limit_current
 from edge.control.network.levers import note_present
 from edge.control.network.rows import keep_priced_rows
 from edge.control.network.sweep import scaled, squared
-from edge.control.network.trial import end_current_pu, most_current_pu, solve_range, voltage_range_pu
+from edge.control.network.trial import (
+    end_current_pu,
+    least_current_pu,
+    most_current_pu,
+    solve_range,
+    voltage_range_pu,
+)
 from edge.control.observe import plausible, watch
 from edge.control.records import Table
-from edge.control.window import add_to_window, reset_window
+from edge.control.window import add_to_window, reset_window, shift_window
 
 # The grid meter shows the losses too, which only a flow can tell. So after a large move it takes a few.
 _MAX_FLOWS = 4
@@ -35,7 +41,7 @@ def tie_to_meters(cycle: Cycle, devices: Table[Device], net: Net) -> None:
     solved = net.modelled and _tie_to_grid_meter(cycle, net)
     keep_priced_rows(net)
     if solved:
-        _tie_to_flow(net, cycle.now_s)
+        _tie_to_flow(cycle, net)
     for heat in net.heats[: net.heat_count]:
         branch, load = net.branches[heat.branch], heat.load  # for want of a flow, the load goes on
         if solved:
@@ -97,6 +103,16 @@ def _tie(gauge: Gauge, low: float, high: float, now_s: float) -> None:
 
 
 @kernel
+def _tie_and_linger(cycle: Cycle, gauge: Gauge, low: float, high: float) -> None:
+    """It tightens a limit at once and eases it slowly, or too small an impedance would swing the loop."""
+    answer_s = gauge.modelled.span_s + cycle.longest_settling_s
+    kept = answer_s / (answer_s + cycle.elapsed_s) if gauge.tied else 0.0
+    _tie(gauge, low, high, cycle.now_s)
+    gauge.low_offset = gauge.offset + kept * min(gauge.low_offset - gauge.offset, 0.0)
+    gauge.high_offset = gauge.offset + kept * max(gauge.high_offset - gauge.offset, 0.0)
+
+
+@kernel
 def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
     """Solves the present flows. Its first two gauges are the grid meter's; the second may be absent."""
     active, reactive = net.gauges[0], net.gauges[1]
@@ -119,7 +135,14 @@ def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
         if attempt == _MAX_FLOWS or squared(complex(active_pu, reactive_pu) - used_pu) < tolerance_pu**2:
             break
         used_pu, solved = complex(active_pu, reactive_pu), solve_range(net, net.present)
+        before_pu = net.losses_high_pu
         net.losses_low_pu, net.losses_high_pu = _losses_pu(net) if solved else (0j, 0j)
+        if (
+            active_pu != active.offset
+        ):  # the base has moved, and the states remembered had the old one's losses
+            shift_window(active.modelled, (before_pu - net.losses_high_pu).real)
+        if has_reactive and reactive_pu != reactive.offset:
+            shift_window(reactive.modelled, (before_pu - net.losses_high_pu).imag)
     _tie(active, least_pu.real, most_pu.real, cycle.now_s)
     if has_reactive:
         _tie(reactive, least_pu.imag, most_pu.imag, cycle.now_s)
@@ -161,28 +184,23 @@ def _present_current_pu(net: Net, branch: int, end: int) -> tuple[float, float]:
     if index == NONE:
         return 0.0, 0.0
     re, im = end_current_pu(net, net.present, index, end == net.junctions[index].far_end)
-    return math.sqrt(squared(complex(_nearest_zero(re), _nearest_zero(im)))), most_current_pu(re, im)
+    return least_current_pu(re, im), most_current_pu(re, im)
 
 
 @kernel
-def _nearest_zero(ends: Lanes) -> float:
-    return between(0.0, ends[0], ends[1])
-
-
-@kernel
-def _tie_to_flow(net: Net, now_s: float) -> None:
+def _tie_to_flow(cycle: Cycle, net: Net) -> None:
     for gauge in net.gauges[: net.gauge_count]:
         if gauge.quantity == Quantity.CURRENT:
             low_pu, high_pu = _present_current_pu(net, gauge.element, gauge.end)
-            _tie(gauge, low_pu, high_pu, now_s)
+            _tie_and_linger(cycle, gauge, low_pu, high_pu)
             net.branches[gauge.element].offset_pu = -math.inf
         elif gauge.quantity == Quantity.VOLTAGE and not _is_dead(net, gauge):
             low_pu, high_pu = voltage_range_pu(net.present, net.buses[gauge.bus].junction)
-            _tie(gauge, low_pu, high_pu, now_s)
+            _tie_and_linger(cycle, gauge, low_pu, high_pu)
     for gauge in net.gauges[: net.gauge_count]:
         if gauge.quantity == Quantity.CURRENT:
             branch = net.branches[gauge.element]
-            branch.offset_pu = max(branch.offset_pu, gauge.offset)
+            branch.offset_pu = max(branch.offset_pu, gauge.high_offset)
             if branch.junction != NONE:
                 limit_current(net, gauge.element)
     spread_offsets(net)
@@ -199,8 +217,8 @@ def spread_offsets(net: Net) -> None:
     for gauge in net.gauges[: net.gauge_count]:
         if gauge.quantity == Quantity.VOLTAGE and gauge.tied and not _is_dead(net, gauge):
             station = net.stations[net.buses[gauge.bus].junction]
-            station.low_offset_pu = min(station.low_offset_pu, gauge.offset)
-            station.high_offset_pu, station.metered = max(station.high_offset_pu, gauge.offset), True
+            station.low_offset_pu = min(station.low_offset_pu, gauge.low_offset)
+            station.high_offset_pu, station.metered = max(station.high_offset_pu, gauge.high_offset), True
     for index in range(count - 1, 0, -1):
         if net.junctions[index].parent != NONE:
             _widen_offsets(net, net.junctions[index].parent, index)

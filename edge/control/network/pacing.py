@@ -8,7 +8,7 @@ from edge.control.network.gains import block_count, gain, rows_of, zeros
 from edge.control.network.image import BLOCK_ROWS, Lever, Net
 from edge.control.network.levers import try_on_the_way
 from edge.control.network.rows import find_rows, rule_on_limit
-from edge.control.network.trial import FLOW_ERROR_PU, solve_range, weigh
+from edge.control.network.trial import FLOW_ERROR_PU, least_present_excess, solve_range, weigh
 from edge.control.records import Table
 from edge.control.verdicts import copy_finding, rule_on
 
@@ -104,7 +104,7 @@ def _find_shares(cycle: Cycle, net: Net, relieving: bool, wholly: bool) -> bool:
             needed = ((1 + _MARGIN_OF_EXCESS) * row.excess + FLOW_ERROR_PU) / wanted_excess
             row.share, any_waits = 1.0 if wholly else min(needed, 1.0), True
             rule_on_limit(row.verdict_on_the_way, net, row.limit, row.junction, row.excess)
-            if relieving and row.excess > wanted_excess + _CLEARLY_PASSED:
+            if relieving and least_present_excess(net, row) > _CLEARLY_PASSED:
                 _note_passed(cycle, net, at)
         rows = net.rows[BLOCK_ROWS * block :]
         net.blocks[block].term = lanes(rows[0].share, rows[1].share, rows[2].share, rows[3].share)

@@ -2,9 +2,9 @@
 
 import math
 
-from edge.control.kernel import NONE, inlined_kernel, kernel
+from edge.control.kernel import NONE, between, inlined_kernel, kernel
 from edge.control.lanes import Lanes, lanes, larger
-from edge.control.network.image import BASE_KVA, Flows, Limit, Net
+from edge.control.network.image import BASE_KVA, Flows, Limit, Net, Row
 from edge.control.network.sweep import solve_flows, times
 
 FLOW_ERROR_PU = 3e-6
@@ -67,6 +67,29 @@ def most_current_pu(re: Lanes, im: Lanes) -> float:
     re_squares, im_squares = re * re, im * im
     squares = larger(lanes(re_squares[0], im_squares[0]), lanes(re_squares[1], im_squares[1]))
     return math.sqrt(squares[0] + squares[1])
+
+
+@kernel
+def least_current_pu(re: Lanes, im: Lanes) -> float:
+    return math.sqrt(between(0.0, re[0], re[1]) ** 2 + between(0.0, im[0], im[1]) ** 2)
+
+
+@kernel
+def least_present_excess(net: Net, row: Row) -> float:
+    """By how much its limit is passed now, wherever the devices are on their way."""
+    index, station = row.junction, net.stations[row.junction]
+    if not net.present.converged:
+        return -math.inf
+    if row.limit == Limit.CURRENT:
+        re, im = end_current_pu(net, net.present, index, False)
+        near_pu = least_current_pu(re, im) - station.near_limit_pu
+        re, im = end_current_pu(net, net.present, index, True)
+        far_pu = least_current_pu(re, im) - station.far_limit_pu
+        return max(near_pu, far_pu) * station.per_rating
+    low_pu, high_pu = voltage_range_pu(net.present, index)
+    if row.limit == Limit.HIGH_VOLTAGE:
+        return low_pu + station.low_offset_pu - station.max_pu
+    return station.min_pu - high_pu - station.high_offset_pu
 
 
 @inlined_kernel
