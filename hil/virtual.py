@@ -67,5 +67,5 @@ class VirtualSite:
 
     def decide(self) -> None:
         self.freeze()
-        self.checker.step(*self.checker.arguments)
+        self.checker.step()
         self.write()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from edge.authority.plan import Plan
-from edge.control.compiled import compiled_network_step, compiled_step
+from edge.control.compiled import bound_step
 from edge.control.image import Cause, Mode, Policy, Rule, Verdict
 from edge.control.kernel import NONE
 from edge.control.measurement import Measurement
@@ -26,11 +26,11 @@ _HEAT, _OPERATIONS = "heat/", "operations/"
 
 
 class Checker:
-    """`freeze`, then `step(*arguments)`, then `outcomes`: apart, so that the caller can time the step."""
+    """`freeze`, then `step`, then `outcomes`: apart, so that the caller can time the step."""
 
     def __init__(self, site: Site) -> None:
-        self.step: Callable[..., None] = compiled_network_step() if site.network else compiled_step()
-        self.arguments: tuple[Any, ...] = ()
+        self.step: Callable[[], None]
+        self.arguments: tuple[Any, ...]  # the tables that it is bound to
         self.tables = SiteTables(site)
         self.switching = SwitchingTables(site)
         self._network = NetworkModel(site, self.tables) if site.network else None
@@ -87,6 +87,7 @@ class Checker:
             *(held.plans, held.terms, held.days, held.values),
             *((self._network.nets, self.switching.arguments) if self._network else ()),
         )
+        self.step = bound_step(self.arguments)
 
     def ledger(self, now_ms: int) -> dict[Account, Usage]:
         """The energy that has been used, in each account that may still be drawn on."""

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,49 +26,31 @@ _WHOLES = {Table[image.Device], Table[Variable], Table[network.Junction], networ
 T = TypeVar("T")
 
 
-@cache
-def compiled_step() -> Callable[..., None]:
+def bound_step(tables: tuple[Any, ...]) -> Callable[[], None]:
     """Takes the arguments of `step`, and does not check their types."""
+    from edge.control.parcel import wrap
+
+    return partial(compiled_step(isinstance(tables[-1], switching.Switchgear)), wrap(tables))
+
+
+@cache
+def compiled_step(with_network: bool) -> Callable[..., None]:
+    """Built apart for a site with no network, which so does not wait for those rules to compile."""
     # Numba's cache watches only the entry's own file, but keys on what the entry closes over.
     source_digest = _source_digest()
 
-    def entry(
-        cycles: Any, devices: Any, nodes: Any, variables: Any, plans: Any, terms: Any, days: Any, values: Any
-    ) -> None:
+    def entry(tables: Any) -> None:
         _ = source_digest
-        step(cycles, devices, nodes, variables, plans, terms, days, values, None, None)
+        step(*tables)
 
-    return _compile(entry, *_step_examples())
-
-
-@cache
-def compiled_network_step() -> Callable[..., None]:
-    """Apart, so that a site with no network does not wait for those rules to compile."""
-    source_digest = _source_digest()
-
-    def entry(
-        cycles: Any,
-        devices: Any,
-        nodes: Any,
-        variables: Any,
-        plans: Any,
-        terms: Any,
-        days: Any,
-        values: Any,
-        nets: Any,
-        gear: Any,
-    ) -> None:
-        _ = source_digest
-        step(cycles, devices, nodes, variables, plans, terms, days, values, nets, gear)
-
-    layouts = (switching.Operation, switching.Part, switching.Bus, switching.Entry, switching.Need)
-    tables: list[Any] = [new_table(layout, 1) for layout in layouts]
-    return _compile(entry, *_step_examples(), new_table(network.Net, 1), switching.Switchgear(*tables))
-
-
-def _step_examples() -> list[object]:
     layouts = (image.Cycle, image.Device, image.Node, Variable, image.Plan, image.Term, image.Day)
-    return [*(new_table(layout, 1) for layout in layouts), np.empty(1)]
+    examples: list[Any] = [*(new_table(layout, 1) for layout in layouts), np.empty(1)]
+    if with_network:
+        entry.__qualname__ += "_with_network"  # or two first starts at once could share a cache file
+        parts = (switching.Operation, switching.Part, switching.Bus, switching.Entry, switching.Need)
+        gear: list[Any] = [new_table(layout, 1) for layout in parts]
+        examples += [new_table(network.Net, 1), switching.Switchgear(*gear)]
+    return _compile(entry, tuple(examples))
 
 
 @cache

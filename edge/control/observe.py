@@ -3,18 +3,17 @@
 import math
 
 from edge.control.belief import start_belief, update_belief
+from edge.control.caches import LINE_BYTES, prefetch
 from edge.control.image import Cycle, Device, Kind, Node, Signal
 from edge.control.kernel import clip, kernel
-from edge.control.records import Table, offset_of, prefetch
+from edge.control.records import Table, offset_of
 from edge.control.stages import level_at_or_below
 from edge.control.window import add_to_window, reset_window
 
 _PLAUSIBLE_RATINGS = 1.5
 _RECOVERY_STALE_TIMES = 2.0
-# The step starts with cold caches, and the processor cannot foresee a stride as long as a device.
-_DEVICES_AHEAD = 3
-_CACHE_LINE_BYTES = 64
-_BUSY_BYTES = offset_of(Device, "staging") + _CACHE_LINE_BYTES
+_DEVICES_AHEAD = 3  # the processor cannot foresee a stride as long as a device
+_BUSY_BYTES = offset_of(Device, "staging") + LINE_BYTES
 
 
 @kernel
@@ -37,7 +36,7 @@ def observe(cycle: Cycle, devices: Table[Device], nodes: Table[Node]) -> None:
 
 @kernel
 def _fetch(device: Device) -> None:
-    for offset in range(0, _BUSY_BYTES, _CACHE_LINE_BYTES):
+    for offset in range(0, _BUSY_BYTES, LINE_BYTES):
         prefetch(device, offset)
 
 

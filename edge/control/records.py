@@ -44,10 +44,6 @@ def offset_of(layout: type[Record], field: str) -> int:
     return int(fields[field][1])
 
 
-def prefetch(record: Record, offset: int) -> None:
-    """Once compiled, asks the processor for the cache line at that offset, and does not wait for it."""
-
-
 def fill(record: Record, **fields: object) -> None:
     for name, value in fields.items():
         record[name] = value  # type: ignore[index]

@@ -1,4 +1,4 @@
-"""Teaches Numba the `lanes` module, as LLVM vectors, and `prefetch`. Importing it imports Numba."""
+"""Teaches Numba the `lanes` module, as LLVM vectors, and `caches`. Importing it imports Numba."""
 
 import operator
 from collections.abc import Callable
@@ -12,7 +12,9 @@ from numba.core.cgutils import get_or_insert_function
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
-from edge.control import lanes, records
+from edge.control import lanes
+from edge.control.caches import prefetch, prefetch_code
+from edge.control.parcel import Parcel
 
 _ARITHMETIC = {
     "fadd": (operator.add, operator.iadd),
@@ -20,7 +22,8 @@ _ARITHMETIC = {
     "fmul": (operator.mul, operator.imul),
     "fdiv": (operator.truediv, operator.itruediv),
 }
-_READ_INTO_NEAREST_DATA_CACHE = (0, 3, 1)
+_FOR_READING, _AS_DATA = 0, 1
+_FIRST_LEVEL, _SECOND_LEVEL = 3, 2  # of cache; code and data share the second
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -50,9 +53,11 @@ register_model(_Record)(models.RecordModel)
 
 
 def type_of(example: object) -> Any:
-    """Like Numba's own, but with vectors for the fields that are lanes."""
+    """Like Numba's own, but with vectors for the fields that are lanes, and a parcel for a tuple."""
     if isinstance(example, np.recarray):
         return types.Array(_Record(example.dtype), 1, "C")
+    if type(example) is tuple:
+        return Parcel([type_of(part) for part in example])
     return typeof(example)
 
 
@@ -149,15 +154,23 @@ _teach_reduction(lanes.total, ir.IRBuilder.fadd)
 _teach_reduction(lanes.most, _larger)
 
 
-@type_callable(records.prefetch)  # type: ignore[untyped-decorator]
-def _type_prefetch(_context: Any) -> Callable[..., Any]:
-    return lambda record, offset: types.none
-
-
-@lower_builtin(records.prefetch, types.Record, types.Integer)  # type: ignore[untyped-decorator]
-def _prefetch(context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
-    address = builder.gep(builder.bitcast(operands[0], ir.IntType(8).as_pointer()), [operands[1]])
-    arguments = [address, *map(ir.IntType(32), _READ_INTO_NEAREST_DATA_CACHE)]
+def _emit_prefetch(context: Any, builder: Any, start: Any, offset: Any, locality: int) -> Any:
+    address = builder.gep(builder.bitcast(start, ir.IntType(8).as_pointer()), [offset])
+    arguments = [address, *map(ir.IntType(32), (_FOR_READING, locality, _AS_DATA))]
     signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
     builder.call(get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
     return context.get_dummy_value()
+
+
+type_callable(prefetch)(lambda _context: lambda record, offset: types.none)
+type_callable(prefetch_code)(lambda _context: lambda offset: types.none)
+
+
+@lower_builtin(prefetch, types.Record, types.Integer)  # type: ignore[untyped-decorator]
+def _prefetch(context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
+    return _emit_prefetch(context, builder, operands[0], operands[1], _FIRST_LEVEL)
+
+
+@lower_builtin(prefetch_code, types.Integer)  # type: ignore[untyped-decorator]
+def _prefetch_code(context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
+    return _emit_prefetch(context, builder, builder.function, operands[0], _SECOND_LEVEL)

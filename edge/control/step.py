@@ -3,6 +3,7 @@
 import math
 
 from edge.control.bounds import bound_by_device, bound_by_permit
+from edge.control.caches import LINE_BYTES, prefetch_code
 from edge.control.correction import correct, reactive_kvar
 from edge.control.energy import book_energy
 from edge.control.frequency import watch_frequency
@@ -27,6 +28,8 @@ from edge.control.switching.interlocks import judge_operation
 from edge.control.totals import hold_total
 from edge.control.tracking import track
 
+_CODE_BYTES = 120_000  # about the size of all that `step` calls
+
 
 @kernel
 def step(
@@ -42,6 +45,9 @@ def step(
     gear: Switchgear | None = None,
 ) -> None:
     """`variables` has one for each device, and with a network one more for each reactive power."""
+    if nets is not None and nets[0].binding:  # correction runs through most of the code, and only once
+        for offset in range(0, _CODE_BYTES, LINE_BYTES):
+            prefetch_code(offset)
     cycle, active = cycles[0], variables[: len(devices)]
     cycle.elapsed_s = cycle.period_s if math.isnan(cycle.previous_s) else cycle.now_s - cycle.previous_s
     cycle.previous_s, cycle.hindrance = cycle.now_s, Cause.NONE
@@ -71,7 +77,7 @@ def step(
         follow_curve(device, cycle.now_s)
     for rank in range(len(plans) - 1, -1, -1):
         if plans[rank].has_band:
-            track(cycle, plans[rank], rank, devices, nodes, active)
+            track(cycle, plans[rank], rank, devices, nodes, active, nets)
     for rank, plan in enumerate(plans):
         if plan.total_holder == rank:
             hold_total(cycle, devices, plans, rank, active)

@@ -58,9 +58,9 @@ class ControlLoop:
         checker = self._checker
         measurements = {name: _measurement(driver) for name, driver in self.field.drivers.items()}
         checker.freeze(measurements, time.monotonic(), now_ms, stopped)
-        step, arguments, read_ns = checker.step, checker.arguments, time.perf_counter_ns
+        step, read_ns = checker.step, time.perf_counter_ns
         started_ns = read_ns()
-        step(*arguments)
+        step()
         step_ns = read_ns() - started_ns
         self.step_us.add(step_ns / 1000)
         self.outcomes, self.unmet_limits = checker.outcomes(), checker.unmet_limits()

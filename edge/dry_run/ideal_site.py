@@ -81,7 +81,7 @@ class IdealSite:
         now_s, checker = self.now_s, self.checker
         measurements = {name: Measurement(now_s, *last[1:]) for name, last in self._measurements.items()}
         checker.freeze(measurements, now_s, now_ms, False)
-        checker.step(*checker.arguments)
+        checker.step()
         before, self._setpoints = self._setpoints, self.checker.setpoints()
         if before == self._setpoints:
             return False

@@ -78,7 +78,7 @@ class Case:
         virtual.measure()
         now_ms = self._start_ms + round(self._step * virtual.site.cycle_s * 1000)
         checker.freeze(virtual.measurements, virtual.plant.now_s, now_ms, False)
-        stopwatch.time(f"{self._name}_us", checker.step, *checker.arguments)
+        stopwatch.time(f"{self._name}_us", checker.step)
         virtual.write()
 
         if stopwatch.counting:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 from pytest import approx
 
@@ -10,17 +11,17 @@ from hil.virtual import VirtualSite
 
 COUNT_ALLOCATIONS = """
 import tracemalloc
+from functools import partial
 import numba, numpy
 from numba.core.runtime import rtsys
 from tests.control.test_compiled import reference_site
 
 site = reference_site()
-step, arguments = site.checker.step, site.checker.arguments
 
-def allocations(function, *arguments):
+def allocations(function):
     before = rtsys.get_allocation_stats().alloc
     tracemalloc.start()
-    function(*arguments)
+    function()
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return rtsys.get_allocation_stats().alloc - before, peak_bytes
@@ -31,7 +32,7 @@ assert min(allocations(allocating)) > 0, "the counters do not work"
 for _ in range(20):
     site.measure()
     site.freeze()
-    assert allocations(step, *arguments) == allocations(len, arguments)
+    assert allocations(site.checker.step) == allocations(partial(len, ()))
     site.write()
 assert any(outcome.verdict for outcome in site.outcomes.values())
 """
@@ -54,7 +55,7 @@ def test_step_allocates_nothing(pytestconfig):
 def test_the_compiled_step_does_what_its_source_says():
     """Compiled code checks no index; the interpreter does."""
     compiled, interpreted = reference_site(), reference_site()
-    interpreted.checker.step = step
+    interpreted.checker.step = partial(step, *interpreted.checker.arguments)
     for _ in range(4):
         for site in (compiled, interpreted):
             site.measure()

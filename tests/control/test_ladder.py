@@ -82,7 +82,7 @@ def test_an_untrusted_clock_means_safe_even_with_a_default():
     site = Trial(sun=(pv(), Pv(sun_kw=40)))
     site.measure()
     site.checker.freeze(site.measurements, site.plant.now_s, None, False)
-    site.checker.step(*site.checker.arguments)
+    site.checker.step()
     assert site.checker.outcomes()["sun"].cause.name == "CLOCK_UNTRUSTED"
     assert site.checker.outcomes()["sun"].mode.name == "SAFE"
 

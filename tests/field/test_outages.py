@@ -20,7 +20,7 @@ GRID = {"meter": "meter", "max_export_kw": 500}
 @pytest.fixture(scope="module", autouse=True)
 def _compiled():
     """Outside the tests' own time limit."""
-    compiled_step()
+    compiled_step(False)
 
 
 @asynccontextmanager

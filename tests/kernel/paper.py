@@ -75,7 +75,7 @@ class Desk:
             for name in self.site.devices
         }
         self.checker.freeze(measurements, self.now_s, self.now_ms, stopped)
-        self.checker.step(*self.checker.arguments)
+        self.checker.step()
         self.outcomes = self.checker.outcomes()
         return {name: round(outcome.p_kw, 6) for name, outcome in self.outcomes.items()}
 

@@ -115,7 +115,7 @@ def test_frequency_a_stop_and_an_untrusted_clock_reach_the_step():
     assert desk.outcomes["a"].cause == Cause.METER_LOST
     assert [desk.cycle(5) for _ in range(2)][1] == {"a": 10, "b": -10}
     desk.checker.freeze(dict.fromkeys(desk.site.devices, Measurement()), 20, None, stopped=False)
-    desk.checker.step(*desk.checker.arguments)
+    desk.checker.step()
     assert desk.checker.outcomes()["a"].cause == Cause.CLOCK_UNTRUSTED
 
 

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import click
@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from hypothesis import Phase, settings
 
-from edge.control import compiled, records
+from edge.control import checker, compiled, records
+from edge.control.step import step
 from tests.mutation.campaign import Campaign
 from tests.mutation.mirror import interpreted
 from tests.mutation.report import Report, read_explanations
@@ -23,7 +24,7 @@ SUITES = (
 )
 EXPLANATIONS = Path("tests/mutation/survivors.toml")
 CACHE = Path(".mutants_cache/results.json")
-_UNMUTATED = {"compiled.py", "simd.py"}  # they drive Numba, which mutants run without
+_UNMUTATED = {"compiled.py", "parcel.py", "simd.py"}  # they drive Numba, which mutants run without
 _OWN_OUTPUT = "tests/control/test_compiled.py"  # it compares the kernel with itself
 _EXPLAINED_BUDGET_S = 0.3
 
@@ -55,6 +56,7 @@ def main(paths, slowest_s, budget_s, suites):
     if not chosen:
         raise click.UsageError(f"Nothing there is mutated; name files or folders in {' or '.join(TARGETS)}.")
     compiled._compile = lambda entry, *_: interpreted(entry)
+    checker.bound_step = lambda tables: partial(interpreted(step), *tables)
     records._dtype_of = cache(records._dtype_of)  # filled afresh in each fork
     np._core.multiarray._set_madvise_hugepage(False)  # or a fork clears megabytes to use a table's first rows
 

@@ -38,7 +38,7 @@ class Panel:
         """Returns what blocks it, or None."""
         request = Request(target, closes, de_energises, operations_left)
         self.checker.switching.ask(request, Standing(**standing), self.replies)
-        self.checker.step(*self.checker.arguments)
+        self.checker.step()
         return self.checker.switching.block()
 
     def verdict(self, *arguments, **keywords):

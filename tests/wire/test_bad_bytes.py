@@ -124,7 +124,7 @@ def test_any_odd_value_that_is_admitted_can_be_stored_journalled_and_followed(si
         checker.hold([ruling.plan])
         for now_s in (1, 2):
             checker.freeze(dict.fromkeys(site.devices, Measurement(now_s, 5, 50)), now_s, NOW_MS, False)
-            checker.step(*checker.arguments)
+            checker.step()
         outcomes = checker.outcomes().values()
         assert all(abs(each.p_kw) <= 100 and abs(each.q_kvar) <= 50 for each in outcomes), changes
         findings = [

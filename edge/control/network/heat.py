@@ -2,6 +2,7 @@
 
 import math
 
+from edge.control.exponentials import power, settled_share
 from edge.control.image import Rule, Verdict
 from edge.control.kernel import clip, kernel
 from edge.control.network.image import Heat, Horizon
@@ -16,8 +17,8 @@ def _steady(heat: Heat, load: float) -> tuple[float, float]:
     """The top oil's rise over the air and the hot spot's over the oil, in kelvin, if this load lasted."""
     losses = (1 + heat.loss_ratio * load * load) / (1 + heat.loss_ratio)
     return (
-        heat.top_oil_rise_k * losses**heat.oil_exponent,
-        heat.hot_spot_gradient_k * load**heat.winding_exponent,
+        heat.top_oil_rise_k * power(losses, heat.oil_exponent),
+        heat.hot_spot_gradient_k * power(load, heat.winding_exponent),
     )
 
 
@@ -41,9 +42,9 @@ def warm(heat: Heat, load: float, elapsed_s: float) -> None:
 @kernel
 def _advance(heat: Heat, load: float, span_s: float) -> None:
     rise_k, gradient_k = _steady(heat, load)
-    heat.top_oil_c -= (heat.ambient_c + rise_k - heat.top_oil_c) * math.expm1(-span_s / heat.oil_s)
-    heat.winding_k -= (heat.k21 * gradient_k - heat.winding_k) * math.expm1(-span_s / heat.winding_s)
-    heat.flow_k -= ((heat.k21 - 1) * gradient_k - heat.flow_k) * math.expm1(-span_s / heat.flow_s)
+    heat.top_oil_c += (heat.ambient_c + rise_k - heat.top_oil_c) * settled_share(span_s / heat.oil_s)
+    heat.winding_k += (heat.k21 * gradient_k - heat.winding_k) * settled_share(span_s / heat.winding_s)
+    heat.flow_k += ((heat.k21 - 1) * gradient_k - heat.flow_k) * settled_share(span_s / heat.flow_s)
 
 
 @kernel
