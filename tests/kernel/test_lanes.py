@@ -5,8 +5,9 @@ import pytest
 from pytest import approx
 
 from edge.control import compiled
+from edge.control.caches import prefetch
 from edge.control.lanes import FourLanes, TwoLanes, lanes, larger, most, total, where_positive
-from edge.control.records import Record, new_table, offset_of, prefetch
+from edge.control.records import Record, new_table, offset_of
 from tests.mutation.mirror import interpreted
 
 
