@@ -22,7 +22,7 @@ SUITES = (
     *("tests/authority", "tests/kernel", "tests/control", "tests/network", "tests/switching"),
     *("tests/wire/test_admission.py", "tests/wire/test_authority.py"),
 )
-EXPLANATIONS = Path("tests/mutation/survivors.toml")
+EXPLANATIONS = Path("tests/mutation/survivors")
 CACHE = Path(".mutants_cache/results.json")
 _UNMUTATED = {"compiled.py", "parcel.py", "simd.py"}  # they drive Numba, which mutants run without
 _OWN_OUTPUT = "tests/control/test_compiled.py"  # it compares the kernel with itself

@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 _COLUMNS = ("mutants", "killed", "explained", "open")
 
 
-def read_explanations(path):
+def read_explanations(folder):
     """By each mutant's key."""
     return {
         f"{unit}: {mutation}": entry["why"]
+        for path in sorted(folder.glob("*.toml"))
         for unit, entries in tomllib.loads(path.read_text()).items()
         for entry in entries
         for mutation in entry["mutations"]
