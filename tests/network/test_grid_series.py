@@ -7,7 +7,6 @@ from tests.control.sites import Trial, kw
 from tests.network.feeders import battery_at, street, voltage_pu
 
 
-@pytest.mark.xfail(strict=True, reason="Tracking does not see the network's curbs")
 @pytest.mark.parametrize("side", [1, -1])
 def test_the_others_make_up_for_a_device_that_a_network_limit_curbs(side):
     site = Trial(network=street(), strong=battery_at("supply", 150), weak=battery_at("far", 150))

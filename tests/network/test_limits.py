@@ -20,7 +20,6 @@ NOISE_PU = 1e-4
 WIDE = {"min_voltage_pu": 0.8, "max_voltage_pu": 1.2}
 REACTIVE = {"min_kvar": -100, "max_kvar": 100, "max_kva": 150}
 each_manner = pytest.mark.parametrize("manner", MANNERS.values(), ids=MANNERS)
-stale_losses = pytest.mark.xfail(strict=True, reason="The grid meter is tied with the losses before the trip")
 
 
 def houses(p_kw):
@@ -74,7 +73,6 @@ def test_a_quick_device_waits_for_the_room_that_a_slow_one_is_leaving():
     assert site.power() == approx({"slow": 0, "quick": 60}, abs=0.1)
 
 
-@pytest.mark.xfail(strict=True, reason="A limit is taken to be passed already, so all move at once")
 @pytest.mark.parametrize("quick_kw", [[10, -40], [10, -80], [40, -80]], ids=str)
 def test_devices_that_trade_places_pass_a_limit_by_no_more_than_a_twentieth_of_a_rating(quick_kw):
     network = street(cable={"max_current_a": 80}, **WIDE)
@@ -104,7 +102,6 @@ def test_sun_that_comes_out_finds_a_cap_that_the_network_can_bear():
     assert voltages[-1] == approx(1.05, abs=2e-3)
 
 
-@stale_losses
 def test_a_load_that_trips_is_answered_faster_than_the_ramp():
     site = Trial(network=street(loads=houses(-40)), battery=battery_at("far", ramp_kw_per_s=20))
     site.plan({"battery": [100]})
@@ -147,7 +144,6 @@ def test_a_rejected_request_leaves_the_last_setpoint(policy):
     assert site.setpoints("battery", 1)[-1] == 50
 
 
-@stale_losses
 def test_a_kept_setpoint_that_no_longer_passes_is_corrected():
     site = Trial(network=street(loads=houses(-40)), battery=battery_at("far"))
     site.plan({"battery": [90]}, on_violation="reject")

@@ -17,13 +17,8 @@ def behind_transformer(tap):
     return network
 
 
-SWINGS = pytest.mark.xfail(strict=True, reason="The offset is taken whole, so the loop swings")
-
-
-@pytest.mark.parametrize(
-    ("believed_km", "side"),
-    [(0.1, 1), pytest.param(0.1, -1, marks=SWINGS), (0.12, 1), (0.12, -1), (0.4, 1), (0.4, -1)],
-)
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("believed_km", [0.1, 0.12, 0.4])
 def test_with_wrong_impedances_the_voltage_settles_at_its_limit(believed_km, side):
     site = Trial(
         network=street(believed_km), true_network=street(0.2), others=AT_FAR, battery=battery_at("far")
