@@ -13,7 +13,10 @@ def put(record, **fields):
         place = record
         for part in route:
             place = place[part]
-        if isinstance(value, list):
+        if isinstance(value, list) and place[name].dtype.names:
+            for inner, inner_fields in zip(place[name], value, strict=False):
+                put(inner, **inner_fields)
+        elif isinstance(value, list):
             place[name][: len(value)] = value
         else:
             place[name] = value

@@ -8,12 +8,16 @@ limits of 0.95 and 1.05 allow -47.5 to 52.5 kW at `far`, and twice that at `near
 
 import math
 
+import numpy as np
+
 from edge.control.headroom import hand_out_headroom, take_setpoint
 from edge.control.image import Cycle, Device, Node, Policy, Rule
 from edge.control.kernel import NONE
 from edge.control.nearest import Variable
+from edge.control.network.image import Net
 from edge.control.network.layout import lay_out
 from edge.control.network.levers import note_present, put_out_reactive
+from edge.control.network.metering import spread_base
 from edge.control.network.model import NetworkModel
 from edge.control.network.relief import correct_on_network
 from edge.control.network.rows import keep_priced_rows
@@ -26,6 +30,9 @@ from tests.mutation.mirror import interpreted
 BASE_A = 1000 / math.sqrt(3)
 FAR = 2  # among the buses
 OPEN, CLOSED, BETWEEN, FAULTY = ({"position": position} for position in (1, 2, 0, 3))
+_COUNTS = {f"{name}s": f"{name}_count" for name in ("contact", "lever", "gauge", "heat", "row")}
+_COUNTS |= {f"{name}es": f"{name}_count" for name in ("bus", "switch", "branch")}
+_COUNTS |= {"junctions": "topology__junction_count"}
 
 
 def voltage_pu(p_kw, ohm=1):
@@ -55,6 +62,40 @@ def laid_out(network, *buses, reactive=()):
     net = NetworkModel(site, SiteTables(site)).net
     interpreted(lay_out)(net)
     return put(net, modelled=True)
+
+
+def call(function, *arguments):
+    return interpreted(function)(*arguments)
+
+
+def bare(gains=(), **fields):
+    """The kernel's record with only these fields. `gains` are by row, then by lever."""
+    net = row(Net, **fields)
+    for name, count in _COUNTS.items():
+        put(net, **{count: len(fields.get(name, ()))})
+    for at, values in enumerate(gains):
+        net.blocks[at // 4].gains["rows"][: len(values), at % 4] = values
+    return net
+
+
+def wired(*branches, buses=None, **fields):
+    """Laid out per unit, with a source at bus 0. A branch is two buses and its fields."""
+    buses = buses or {}
+    count = 1 + max(0, *buses, *(bus for *ends, _ in branches for bus in ends))
+    usual = {"ratio": 1, "series_pu": 0.5, "ratings_pu": math.inf, "base_a": 1000, "heat": NONE}
+    net = bare(
+        buses=[{"source_pu": n == 0, "max_pu": 9, "size_pu": 1e-9} | buses.get(n, {}) for n in range(count)],
+        branches=[{"first_bus": a, "second_bus": b} | usual | more for a, b, more in branches],
+        **{"modelled": True, "lost_contact": NONE} | fields,
+    )
+    call(lambda net: (lay_out(net), spread_base(net)), net)
+    return net
+
+
+def phasors(volts=1, amps=0):
+    """Each is a value for both flows, or one for each."""
+    volts, amps = np.array(volts), np.array(amps)
+    return {"volts_re": volts.real, "volts_im": volts.imag, "amps_re": amps.real, "amps_im": amps.imag}
 
 
 def gains_of(net):

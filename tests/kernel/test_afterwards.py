@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pytest
 from pytest import approx
 
-from edge.control.image import Rule
+from edge.control.image import Cause, Cycle, Device, Rule
 from edge.control.kernel import NONE
 from edge.control.network.afterwards import judge_afterwards
 from edge.control.switching.image import Operation
 from edge.control.switching.tables import Request, Standing
 from tests.kernel.paper import BATTERY, METER, found
-from tests.kernel.rows import table
-from tests.kernel.street import BASE_A, CLOSED, OPEN, breaker, line, voltage_pu, yard
+from tests.kernel.rows import row, ruling, table, unit
+from tests.kernel.street import BASE_A, CLOSED, OPEN, breaker, call, line, voltage_pu, wired, yard
 from tests.mutation.mirror import interpreted
 
 
@@ -152,3 +152,70 @@ def test_nothing_passes_while_the_flow_is_unknown(lost):
         .read(1, 6, **{lost: None})
     )
     assert judged(site, "tie", closes=True)[:2] == ("NO_MODEL", "network")
+
+
+class Closing:
+    """Per unit: an ohm leads to bus 1, from where a switch closes on bus 2 and a short line to bus 3."""
+
+    def __init__(self, buses=None, ratings_pu=9, levers=(), units=(), cycle=None, **net):
+        limits = {"min_pu": 0.95, "max_pu": 1.05, "excess_before": 7}
+        self.net = wired(
+            (0, 1, {"series_pu": 1, "excess_before": 7}),
+            (2, 3, {"series_pu": 1e-6, "ratings_pu": ratings_pu, "excess_before": 7}),
+            buses={n: limits | (buses or {}).get(n, {}) for n in (1, 2, 3)},
+            switches=[{"first_bus": 1, "second_bus": 2}],
+            levers=list(levers),
+            **net,
+        )
+        self.net.stations[-1].excess, self.net.switches[-1].first_bus = 7, 1
+        operation = row(Operation, closes=True, also_closed=NONE)
+        cycle = row(Cycle, **{"meter__fresh": True} | (cycle or {}))
+        call(judge_afterwards, cycle, table(Device, *units), self.net, operation)
+        self.verdict = ruling(operation.flow)
+        self.rule = self.verdict and self.verdict[0]
+
+
+@pytest.mark.parametrize(
+    "cycle",
+    [{"hindrance": Cause.METER_LOST}, {"hindrance": Cause.NETWORK_LOOPED, "meter__fresh": False}],
+    ids=["another meter", "the grid meter, behind a loop"],
+)
+def test_a_lost_meter_leaves_no_model(cycle):
+    assert Closing(cycle=cycle).verdict == ("NO_MODEL", 0, 0)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(
+    ("dead", "now_kw", "setpoint_kw", "bias_kw", "passes"),
+    [(True, 0, 60, 0, False), (True, 60, 0, 0, False), (False, 0, 60, 0, True), (False, 40, 0, 20, False)],
+)
+def test_a_device_counts_with_its_bias_and_only_a_dead_one_at_its_setpoint(
+    side, dead, now_kw, setpoint_kw, bias_kw, passes
+):
+    active = {"bus": 3, "present_low": side * now_kw, "present_high": side * now_kw}
+    levers = [active | {"over": bias_kw, "under": bias_kw}, {"bus": 3, "reactive": True}]
+    site = Closing(levers=levers, units=[unit(dead=dead, output__p_kw=side * setpoint_kw, belief__high_kw=3)])
+    worst_pu = approx(voltage_pu(side * 60), abs=2e-5)
+    assert (site.verdict and site.verdict[2]) == (None if passes else worst_pu)
+    assert (site.net.levers[0].low, site.net.levers[0].high) == (0, 3)  # as it is now
+
+
+@pytest.mark.parametrize(("name", "way"), [("min_pu", 1), ("max_pu", -1)])
+def test_what_was_inside_its_limit_or_dead_may_not_pass_it_at_all(name, way):
+    other = {"min_pu": {"max_pu": 1.001}, "max_pu": {"min_pu": 0.999}}[name]
+    assert Closing({3: {name: 1}}).verdict is None
+    assert Closing({3: {name: 1 + way * 5e-5}}).verdict[1:] == (1 + way * 5e-5, 1, 3)
+    assert Closing({1: {name: 1 - way * 1e-3}, 2: {"typical_pu": -way * 1.05e-3}}).verdict[-1] == 1
+    assert Closing({1: {name: 1 + way * 0.02}, 2: {name: 1 + way * 0.01} | other}).verdict is None
+
+
+def test_a_branch_that_was_dead_may_not_be_overloaded_and_is_named_before_a_worse_voltage():
+    load = {3: {"typical_pu": -0.0475, "min_pu": 1.4}}
+    assert Closing(load, ratings_pu=0.049).verdict == ("CURRENT", 49, approx(50, abs=0.01), 1)
+
+
+def test_with_no_flow_now_any_flow_is_better():
+    buses = {1: {"typical_pu": -0.3}, 3: {"typical_pu": 0.2}}
+    assert Closing(buses, ratings_pu=0.1).verdict is None
+    site = Closing({3: {"typical_pu": -0.1}}, ratings_pu=0.1, modelled=False)
+    assert (site.verdict, site.net.present.converged) == (None, False)
