@@ -157,17 +157,17 @@ def test_nothing_passes_while_the_flow_is_unknown(lost):
 class Closing:
     """Per unit: an ohm leads to bus 1, from where a switch closes on bus 2 and a short line to bus 3."""
 
-    def __init__(self, buses=None, ratings_pu=9, levers=(), units=(), cycle=None, **net):
+    def __init__(self, buses=None, ratings_pu=9, levers=(), units=(), cycle=None, first_pu=9, **net):
         limits = {"min_pu": 0.95, "max_pu": 1.05, "excess_before": 7}
         self.net = wired(
-            (0, 1, {"series_pu": 1, "excess_before": 7}),
+            (0, 1, {"series_pu": 1, "ratings_pu": first_pu, "excess_before": 7}),
             (2, 3, {"series_pu": 1e-6, "ratings_pu": ratings_pu, "excess_before": 7}),
             buses={n: limits | (buses or {}).get(n, {}) for n in (1, 2, 3)},
             switches=[{"first_bus": 1, "second_bus": 2}],
             levers=list(levers),
             **net,
         )
-        self.net.stations[-1].excess, self.net.switches[-1].first_bus = 7, 1
+        self.net.stations[-1].excess = 7
         operation = row(Operation, closes=True, also_closed=NONE)
         cycle = row(Cycle, **{"meter__fresh": True} | (cycle or {}))
         call(judge_afterwards, cycle, table(Device, *units), self.net, operation)
@@ -216,6 +216,19 @@ def test_a_branch_that_was_dead_may_not_be_overloaded_and_is_named_before_a_wors
 
 def test_with_no_flow_now_any_flow_is_better():
     buses = {1: {"typical_pu": -0.3}, 3: {"typical_pu": 0.2}}
-    assert Closing(buses, ratings_pu=0.1).verdict is None
+    assert Closing(buses, ratings_pu=0.1, first_pu=0.01).verdict is None
     site = Closing({3: {"typical_pu": -0.1}}, ratings_pu=0.1, modelled=False)
     assert (site.verdict, site.net.present.converged) == (None, False)
+
+
+def test_a_limit_with_room_before_counts_as_just_met():
+    net = Closing().net
+    assert [*net.buses[:4]["excess_before"], *net.branches[:2]["excess_before"]] == [0] * 6
+
+
+def test_no_other_switch_is_moved_also_in_a_full_table():
+    net = wired((0, 1, {}), switches=[{}])
+    net.switch_count, net.switches[-1].second_bus = len(net.switches), 1  # it would close a loop
+    operation = row(Operation, also_closed=NONE)
+    call(judge_afterwards, row(Cycle, meter__fresh=True), [], net, operation)
+    assert ruling(operation.flow) is None

@@ -1,11 +1,13 @@
 """The sweep against Kirchhoff's laws, and the gains against finite differences."""
 
 import dataclasses
+import math
 import random
 
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.sparse.csgraph import connected_components
 
 from edge.control.kernel import NONE
 from edge.control.network.flow import NoSolution, NotRadial, solve_network
@@ -21,13 +23,15 @@ from edge.control.network.image import (
 )
 from edge.control.network.layout import lay_out
 from edge.control.network.rows import find_rows
-from edge.control.network.sweep import solve_typical
+from edge.control.network.sweep import solve_typical, sweep
 from edge.control.network.trial import solve_range, weigh
-from edge.site.network import Switch as NamedSwitch
+from edge.site import network as described
 from tests.kernel.paper import paper_site
-from tests.kernel.rows import table
-from tests.kernel.street import BASE_A, gains_of, laid_out, line, street
+from tests.kernel.rows import row, table
+from tests.kernel.street import BASE_A, call, gains_of, laid_out, line, phasors, street
 from tests.mutation.mirror import interpreted
+
+STALE = {"shunt_pu": 9, "series_pu": 9, "gain": 9, "branch": 9}
 
 
 class Solved:
@@ -38,12 +42,15 @@ class Solved:
         )
         switches = table(Switch, *({"first_bus": a, "second_bus": b, "closed": on} for a, b, on in switches))
         topologies = table(Topology, {"junction_count": 9, "loop_count": 9})
-        self.junctions = table(Junction, *[{"shunt_pu": 9, "branch": 9}] * (len(buses) + SPARE_JUNCTIONS))
+        self.junctions = table(Junction, *[STALE] * (len(buses) + SPARE_JUNCTIONS))
         flow = table(Phasors, *[{}] * (len(buses) + SPARE_JUNCTIONS))
         self.settled = interpreted(lambda first, *rest: solve_typical(first[0], *rest))(
             topologies, self.buses, switches, self.branches, self.junctions, flow
         )
         self.topology = topologies[0]
+        assert self.junctions[-1].shunt_pu == 9  # NONE is never taken for the last row
+        assert not flow[-1].p_pu.any()
+        assert self.topology.loop_count or not flow[-1].amps_re.any()
         low_pu, high_pu = (flow["volts_re"] + 1j * flow["volts_im"]).T
         assert list(low_pu) == list(high_pu)
         self.voltages_pu = np.array([0 if at == NONE else low_pu[at] for at in self.buses["junction"]])
@@ -96,7 +103,7 @@ def test_closed_switches_merge_buses_in_any_order_and_an_open_one_leaves_the_res
         {},
         {"typical_pu": -0.0075},
         {"source_pu": 1},
-        {"typical_pu": -9},
+        {"typical_pu": -9, "shunt_pu": 1},
         {},
     ]
     switches = [(3, 4, True), (2, 3, True), (1, 2, True), (4, 0, True), (0, 1, True), (4, 6, False)]
@@ -108,6 +115,23 @@ def test_closed_switches_merge_buses_in_any_order_and_an_open_one_leaves_the_res
         NONE,
     )
     assert (list(flow.branches["junction"]), flow.junctions[0].branch) == ([1, NONE], NONE)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_what_is_live_is_what_closed_switches_connect_to_the_source(seed):
+    pairs = np.random.default_rng(seed).integers(12, size=(10, 2))
+    flow = Solved([{"source_pu": bus == pairs[0, 0]} for bus in range(12)], [], [(*p, True) for p in pairs])
+    links = np.zeros((12, 12))
+    links[*pairs.T] = 1
+    parts = connected_components(links, directed=False)[1]
+    assert (list(flow.voltages_pu), flow.topology.loop_count) == (list(parts == parts[pairs[0, 0]]), 0)
+
+
+def test_a_second_loop_counts_the_same_wherever_it_is():
+    """A switching step is refused if it raises the count."""
+    beside, apart = ([(0, bus, OHM) for bus in buses] for buses in ((1, 1, 1), (2, 2, 1, 1)))
+    buses = [{"source_pu": 1}, {}, {}]
+    assert Solved(buses, beside).topology.loop_count == Solved(buses, apart).topology.loop_count
 
 
 def test_loops_and_doubled_sources_are_counted_and_named():
@@ -132,6 +156,15 @@ def test_the_impedance_around_a_loop_leaves_out_what_feeds_it_and_counts_through
         (3, 4, halves),
     ]
     assert Solved([{"source_pu": 1}, {}, {}, {}, {}], branches).topology.loop_pu == 8
+    assert Solved([{"source_pu": 1}, {"source_pu": 1}], [(0, 1, OHM)]).topology.loop_pu == 1
+
+
+@pytest.mark.parametrize(("gap_pu", "square"), [(0.3 + 0.4j, 0.25), (math.nan, math.inf)])
+def test_a_sweep_has_not_settled_while_a_loops_cut_gapes_or_a_voltage_is_no_number(gap_pu, square):
+    topology = row(Topology, cut_end=2, cut_from=0, loop_pu=1)
+    junctions = table(Junction, {"parent": NONE}, {"parent": NONE}, {"parent": 1, "gain": 1})
+    flows = table(Phasors, phasors(), phasors(1 + gap_pu), phasors(1 + gap_pu), {})
+    assert call(sweep, topology, junctions, flows) == approx(square)
 
 
 @pytest.mark.parametrize(("load_pu", "voltage_pu"), [(0.24, 0.6), (0.26, None)])
@@ -193,6 +226,28 @@ def test_a_transformer_may_be_fed_from_its_low_side():
     assert (flow.voltages_pu["high"], flow.loadings_pct["t"], flow.losses_kw) == approx((1.1 * 0.95, 100, 5))
 
 
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_pi_section_behind_a_ratio_as_a_linear_circuit(end):
+    """A siemens is 1 per unit at 1 kV. The source's 1.5 * 2 kV become 1.2 kV behind the ratio."""
+    ohm, siemens, bank_siemens, ratings_a = 0.2 + 0.5j, 0.1 + 0.2j, 0.3 - 0.1j, [math.inf] * 2
+    ratings_a[end] = 400
+    branch = described.Branch("t", ("a", "b"), ohm, siemens, 2.5, ratings_a)
+    flow = solve_network(
+        described.Network(
+            {"a": 2, "b": 1, "c": 1, "d": 1},
+            [described.Source("utility", "a", 1.5)],
+            branches=[branch, branch._replace(name="dead", buses=("c", "d"))],
+            shunts_siemens=[("b", bank_siemens)],
+        )
+    )
+    far_pu = 1.2 / (1 + ohm * (siemens + bank_siemens))
+    through_pu = far_pu * (siemens + bank_siemens)
+    ends_pu = (through_pu + 1.2 * siemens) / 2.5, far_pu * bank_siemens
+    assert flow.voltages_pu == approx({"a": 1.5, "b": abs(far_pu)})
+    assert flow.loadings_pct == approx({"t": abs(ends_pu[end]) * BASE_A / 4})
+    assert flow.losses_kw == approx(100 * (1.2**2 + abs(far_pu) ** 2) + 200 * abs(through_pu) ** 2)
+
+
 def test_a_network_with_no_flow_says_why():
     with pytest.raises(NoSolution):
         solved(street(loads={"mill": {"bus": "far", "p_kw": -260}}))
@@ -203,7 +258,7 @@ def test_a_network_with_no_flow_says_why():
         "take utility out of service": {"sources": [source, source]},
         "open a switch between them": {
             "sources": [source, source._replace(bus="far")],
-            "switches": [NamedSwitch("link", ("supply", "far"), True)],
+            "switches": [described.Switch("link", ("supply", "far"), True)],
             "branches": [first],
         },
     }

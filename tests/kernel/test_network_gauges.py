@@ -94,13 +94,13 @@ def test_losses_that_are_slow_to_settle_get_no_more_flows(flows):
 
 @SIDES
 @pytest.mark.parametrize(
-    ("kw", "kvar"), [((10, 30), (0, 0)), ((0, 0), (-30, 10)), ((0, 0), (0, 30))], ids=str
+    ("kw", "kvar"), [((10, 70), (0, 0)), ((0, 0), (-50, 10)), ((0, 0), (0, 70))], ids=str
 )
 def test_the_base_moves_only_until_the_nearer_of_the_two_flows_fits_the_grid_meter(side, kw, kvar):
     site = Metered(gauge(Quantity.REACTIVE), series_pu=0.2 + 0.2j).giving(*kw, kvar)
-    site.read(side * 0.05, side * 0.06)
+    site.read(side * 0.07, side * 0.08)
     nearer = max if side > 0 else min
-    assert list(map(nearer, site.exports_pu)) == approx([side * 0.05, side * 0.06], abs=2e-4)
+    assert list(map(nearer, site.exports_pu)) == approx([side * 0.07, side * 0.08], abs=2e-4)
 
 
 @SIDES
@@ -124,6 +124,17 @@ def test_a_late_grid_meter_moves_no_base_until_its_delay_is_over_or_the_base_is_
         site.read(0, 0)
     assert site.unexplained_pu == approx(-side * (0.04 + 0.04j), abs=2e-4)
     assert moved().read(0, 0, base_is_new=True).exports_pu[0] == approx([0, 0], abs=2e-4)
+
+
+@SIDES
+def test_a_prompt_grid_meter_moves_no_base_either(side):
+    site = Metered(series_pu=1e-6).giving(20, 20).read(0).giving(20 + side * 40, 20 + side * 40)
+    assert site.read(side * 0.04).unexplained_pu == approx(0, abs=1e-6)
+
+
+def test_a_move_of_the_base_does_not_shift_what_a_voltage_meter_remembers():
+    site = Metered(gauge(Quantity.VOLTAGE, bus=2), series_pu=0.2 + 0.3j, kvar_per_kw=0.5).giving(20, 20)
+    assert site.read(0, 1).read(-0.05, 1).net.gauges[1].modelled.high == approx(1)
 
 
 def test_without_a_reactive_gauge_the_rest_has_the_typical_ratio():
@@ -206,13 +217,17 @@ def test_a_gauge_on_a_dead_bus_starts_afresh_once_that_is_live():
     assert (site.cycle.hindrance, probe.tied, site.net.stations[2].high_offset_pu) == (Cause.NONE, False, 0)
     site.giving(20, 20).read(None, 1.01)
     assert (site.net.stations[2].low_offset_pu, probe.offset) == approx((0.01, 0.01), abs=1e-5)
+    assert site.read(None, 1.015).net.gauges[1].offset == approx(0.015, abs=1e-5)  # the 40 kW are forgotten
+    assert not site.net.branches[:2]["offset_pu"].any()
 
 
 def current_gauge(end, **fields):
     return gauge(Quantity.CURRENT, **{"bus": 1, "element": 1, "end": end} | fields)
 
 
-@pytest.mark.parametrize("readings_pu", [(0.03, -0.015), (-0.03, 0.05), (0.005, 0.015)], ids=str)
+@pytest.mark.parametrize(
+    "readings_pu", [(0.03, -0.015), (-0.04, 0.005), (0.03, 0.05), (0.005, 0.015)], ids=str
+)
 def test_a_branch_takes_the_highest_offset_of_its_ends(readings_pu):
     """With a ratio of 0.5, the first end carries 0.02 and the second half of that."""
     site = Metered(current_gauge(0), current_gauge(1), series_pu=1e-6, second={"ratio": 0.5})
@@ -224,7 +239,9 @@ def test_a_branch_takes_the_highest_offset_of_its_ends(readings_pu):
 
 
 def test_a_dead_branch_carries_nothing_and_limits_no_junction():
-    site = Metered(current_gauge(0), second={"heat": 0}, heats=[HEAT]).switched(False).read(0, 0.01)
+    site = Metered(current_gauge(0), second={"heat": 0}, heats=[HEAT]).switched(False)
+    put(site.net.present.junctions[-1], amps_re=7)
+    site.read(0, 0.01)
     assert (site.net.branches[1].offset_pu, site.net.heats[0].load) == (0.01, 0.25)
     assert site.net.stations[-1].near_limit_pu == 0
 
@@ -277,9 +294,16 @@ def test_a_bus_with_no_meter_takes_the_worst_of_the_nearest_meters_on_each_side(
         stations=[{"low_offset_pu": -7, "high_offset_pu": 7, "metered": True}] * 9,
         gauges=[*gauges, probe(5, -9, 9, quantity=Quantity.CURRENT)],
     )
-    put(net.stations[-1], low_offset_pu=-7, high_offset_pu=7)
+    put(net.stations[9], low_offset_pu=-9, high_offset_pu=9)  # what is left from a larger tree
+    put(net.stations[-1], low_offset_pu=7, high_offset_pu=-7)
     call(spread_offsets, net)
     expected = (0, 3), (0, 0), (0, 3), (2, 3), (2, 8), (2, 8), (4, 8), (4, 8), (0, 0)
     found = net.stations[:9][["low_offset_pu", "high_offset_pu"]].tolist()
     assert found == [(side * low, side * high)[::side] for low, high in expected]
-    assert net.stations[-1][["low_offset_pu", "high_offset_pu"]].item() == (-7, 7)
+    assert net.stations[-1][["low_offset_pu", "high_offset_pu"]].item() == (7, -7)
+
+
+def test_a_meter_at_the_very_end_counts_all_the_way_to_the_source():
+    net = wired((0, 1, {}), (1, 2, {}), gauges=[gauge(Quantity.VOLTAGE, bus=2, high_offset=3, tied=True)])
+    call(spread_offsets, net)
+    assert list(net.stations[:3]["high_offset_pu"]) == [3] * 3

@@ -43,12 +43,12 @@ def test_a_junction_sums_its_buses_powers_and_keeps_their_tightest_limits():
 def test_a_branchs_ends_are_named_from_the_source(buses, way, idle_pu, heat, second_pu):
     branch = {"ratio": 2, "shunt_pu": 0.4j, "ratings_pu": [0.8, 0.5], "offset_pu": 0.1, "heat": heat}
     heats = [{"rated_pu": 0.25, "allowed_load": load} for load in (1.2, 3)]
-    net = wired((*buses, branch), heats=heats)
+    net = wired((*buses, branch), buses={0: {"source_pu": 1.25}}, heats=heats)
     station = net.stations[1]
     assert (station.near_shunt_pu, station.far_shunt_pu)[::way] == (0.1j, 0.4j)
     assert (station.near_limit_pu, station.far_limit_pu)[::way] == approx((0.7, second_pu - 0.1))
     assert (station.per_rating, net.stations[0].per_rating) == (2, 0)
-    assert list(net.trial.junctions[1].volts_re) == [idle_pu] * 2
+    assert list(net.trial.junctions[1].volts_re) == [1.25 * idle_pu] * 2
 
 
 class Ring:
@@ -106,5 +106,7 @@ def test_one_loop_through_a_tie_is_right_for_its_time_and_no_other_is():
     assert [cause == Cause.NETWORK_LOOPED for cause in causes] == [False, False, True, False, False, False]
     assert (list(ring.net.switches[:4]["closed"]), ring.net.looped_s) == ([True, False, False, False], 4)
     assert Ring().read(1, CLOSED, CLOSED) == Cause.NETWORK_LOOPED
+    ring.net.topology.loop_count, ring.net.looped_s = 2, 0  # as when a second tie joins two sources
+    assert ring.read(7, CLOSED) == Cause.NETWORK_LOOPED
     assert Ring(ties=[1]).read(1, CLOSED) == Cause.NETWORK_LOOPED
     assert Ring(ties=[]).read(1, OPEN, OPEN, CLOSED) == Cause.NONE

@@ -204,6 +204,7 @@ def test_a_move_is_blamed_on_the_row_that_pushed_it_most():
     site = Blamed((-1, 1), **RETREATED)
     assert (site.bus, site.net.any_unmet) == (77, True)
     assert Blamed((-1, 1), any_unmet=True, shortfall__node=77).net.any_unmet
+    assert Blamed((-1, 1), device={"output__verdict__rule": Rule.PERMIT_KW}).verdict[0] == "PERMIT_KW"
     rejected = {"output__verdict__policy": Policy.REJECT, "output__verdict__rule": Rule.PERMIT_KW}
     assert Blamed((1, 1), device=rejected).verdict[0] == "PERMIT_KW"
 

@@ -10,7 +10,7 @@ from edge.control.kernel import NONE
 from edge.control.nearest import Variable
 from edge.control.network import relief
 from edge.control.network.image import Limit
-from tests.kernel.correcting import limits, moving, settled
+from tests.kernel.correcting import NOW_S, limits, moving, settled
 from tests.kernel.rows import put, row, ruling, staged, table, unit
 from tests.kernel.street import OnStreet, bare, call, wired
 
@@ -71,8 +71,8 @@ class Rounds:
     """A letter is a flow: it passes, is broken, breaks only unmet rows, does so with the rows full, or
     collapses and is retreated from with (c) or without (x) success."""
 
-    def __init__(self, monkeypatch, letters, solves_each):
-        self._letters, self._solves_each, self.calls, self.retreats = iter(letters), solves_each, "", []
+    def __init__(self, monkeypatch, letters, solves_left):
+        self._letters, self._solves_left, self.calls, self.retreats = iter(letters), solves_left, "", []
         for name in ("try_answer", "solve_range", "weigh", "find_rows", "forget_gains", "retreat"):
             monkeypatch.setattr(relief, name, getattr(self, name))
         monkeypatch.setattr(relief, "_solve_in_tiers", self.solve)
@@ -102,11 +102,11 @@ class Rounds:
     def solve(self, *arguments):
         net = arguments[-1]
         assert net.rows[0].bound == math.inf  # the lines are drawn
-        net.solves_left, self.calls = net.solves_left - self._solves_each, self.calls + "s"
+        net.solves_left, self.calls = self._solves_left, self.calls + "s"
 
 
 @pytest.mark.parametrize(
-    ("letters", "solves_each", "calls", "retreats", "unmet"),
+    ("letters", "solves_left", "calls", "retreats", "unmet"),
     [
         ("pp", 1, "s", [], False),
         ("bp", 1, "s", [], False),
@@ -116,15 +116,14 @@ class Rounds:
         ("bx", 1, "s", ["NO_FLOW"], True),
         ("bbbbbbp", 1, "ss-s-s-s-s", [], False),
         ("bbbbbbb", 1, "ss-s-s-s-s-", ["NO_CORRECTION"], True),
-        ("bb", relief._MAX_SOLVES, "s", ["NO_CORRECTION"], True),
-        ("bbp", relief._MAX_SOLVES - 1, "ss", [], False),
+        ("bb", 0, "s", ["NO_CORRECTION"], True),
     ],
 )
 def test_up_to_six_solves_are_each_checked_by_a_flow(
-    monkeypatch, letters, solves_each, calls, retreats, unmet
+    monkeypatch, letters, solves_left, calls, retreats, unmet
 ):
     """In `calls`, an s is a solve, and a dash finds the gains again."""
-    rounds = Rounds(monkeypatch, letters, solves_each)
+    rounds = Rounds(monkeypatch, letters, solves_left)
     assert (rounds.calls, rounds.retreats, rounds.net.rows[0].unmet) == (calls, retreats, unmet)
     assert (rounds.net.tier, rounds.net.rows[0].price) == (0, 5)
 
@@ -214,6 +213,27 @@ def test_each_tier_gives_way_only_if_the_row_is_short_by_more_than_its_margin(
     assert net.rows[:2][["unmet", "was_priced"]].tolist() == [(bound_kw < 0, bound_kw < 50), (True, False)]
     assert net.rows[0].tier_prices[tier] == net.rows[0].price
     assert net.levers[0].moved_by == (0 if group_kw > bound_kw else 5)
+
+
+def test_a_row_that_is_met_takes_one_solve():
+    assert in_tiers(55)[1].solves_left == 59
+
+
+def test_once_a_stage_is_rounded_the_others_take_back_the_room_that_it_leaves():
+    """A load of 90 kW and a battery that charges at 10 kW must come down to 80 kW together."""
+    rows = [{"scale": 1, "bound": 80, "margin": 0.125, "limit": 1}]
+    net = bare([[-1, -1]], rows=rows, levers=[{"centre": -90}, {"centre": -10}], grip=0.25, solves_left=60)
+    devices = table(Device, staged(demand__base_kw=-90), unit(staging__has_room=True))
+    variables = table(Variable, *(variable(rest=kw, path=[kw] * 3 + [0] * 3) for kw in (-90, -10)))
+    call(relief._solve_in_tiers, row(Cycle, any_staged=True), devices, [], variables, net)
+    assert (list(variables["at"]), devices[1].staging.has_room) == ([-60, -10], True)
+
+
+def test_a_load_waits_out_its_dwell_while_the_network_binds_elsewhere():
+    curbed = staged(**settled(-30), demand__p_kw=-60, staging__curbed=True, staging__room_since_s=NOW_S)
+    site = OnStreet(("supply", curbed), ("far", moving(0, 70)))
+    put(site.net, binding=True)
+    assert (site.run().setpoints_kw[0], site.verdicts[0][0]) == (-30, "STAGE_DWELL")
 
 
 def test_out_of_time_no_tier_gives_way_and_no_row_is_given_up():

@@ -106,7 +106,7 @@ def chain(limit, *excesses, amps=(), **fields):
     """From the source outward."""
     net = wired(*((n, n + 1, {"ratings_pu": 1}) for n in range(len(excesses) - 1)), **fields)
     net.stations[: len(excesses)]["excess"][:, limit] = excesses
-    net.stations[: len(excesses)]["outdone"] = True
+    net.stations[: len(excesses)]["outdone"], net.stations[-1].excess = True, 7
     return put(net, trial__junctions=[phasors(amps=each) for each in amps or [1] * len(excesses)])
 
 
@@ -136,7 +136,7 @@ def test_only_the_worst_voltage_of_each_stretch_is_in_play(limit, excesses, junc
     ("excess", "amps", "junctions"),
     [
         (0.1, 0.3, [1]),
-        (0.1, 0.3 + 0.2j, [1]),
+        (0.1, 0.3 - 0.05j, [1]),
         (0.1, -0.1 + 0.3j, [1]),
         (0.3, 0.3, [1, 2]),
         (0.1, [-0.3, 0.3], [1, 2]),

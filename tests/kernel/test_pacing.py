@@ -132,7 +132,12 @@ def test_only_what_lies_beyond_the_setpoint_and_the_present_power_is_a_move(star
 
 def withheld(moves, *rows, relieving=True, wholly=False, present_pu=1):
     """A row is its gains and its excess in kW. It limits the bus of its own index to 1."""
-    usual = {"limit": Limit.HIGH_VOLTAGE, "scale": 0.001, "share": 7}
+    usual = {
+        "limit": Limit.HIGH_VOLTAGE,
+        "scale": 0.001,
+        "share": 7,
+        "verdict_on_the_way__rule": Rule.CURRENT,
+    }
     net = bare(
         [gains for gains, _ in rows],
         rows=[usual | {"junction": n, "excess": kw / 1000} for n, (_, kw) in enumerate(rows)],
@@ -156,12 +161,13 @@ def share(excess_kw, of_kw):
 def test_a_move_waits_by_the_largest_share_among_the_rows_that_it_adds_to():
     moves = 10, -20, 0.5, 30, 40, 50, 60
     rows = [({0: 1, 1: 1}, 1), ({1: -0.5, 0: 0.5}, 3), ({2: 1}, 9), ({3: 1}, 6), ({4: 1, 0: -1}, 20)]
-    rows += [({5: 1}, 0), ({6: -1}, 9), ({3: 1}, 3), ({2: 1}, 5)]
+    rows += [({5: 1}, 0), ({6: -1}, 9), ({3: 1}, 3), ({2: 1}, 0.1)]
     rows = [([gains.get(n, 0) for n in range(7)], excess_kw) for gains, excess_kw in rows]
     shares = [share(3, 15), share(3, 15), 1, share(6, 30), share(20, 40), 0, 0]
     assert withheld(moves, *rows)[:2] == (shares, [1, 1, 2, 3, 4, None, None])
     assert withheld(moves, *rows, wholly=True)[:2] == ([1] * 5 + [0, 0], [0, 1, 2, 3, 4, None, None])
     assert withheld(moves, *rows[5:7])[0] == [0] * 7
+    assert withheld((10, 0), ([1, 1], 1))[0] == [share(1, 10), 0]
 
 
 @SIDES

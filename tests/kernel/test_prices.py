@@ -158,7 +158,7 @@ def test_newtons_step_solves_for_every_row_at_once():
         ((0, 0.75), (0.5, 0), (-0.25, 0.5, 2)),
         ((-3, -0.3), (4, 0), (-1.5, 0, 4 / 1.5)),  # a price that is held at an end does not step
         ((3, 0.3), (1, 5), (1.5, 0, 4 / 1.5)),
-        ((3, -3), (1, 1), (2, -1, 1)),  # one that is stopped there leaves the rest to the other
+        ((3, -3), (1, 0.5), (1.75, -0.5, 1)),  # one that is stopped there leaves the rest to the other
         ((3, -3), (4, 4), (1, -2, 1)),
         ((0, 0), (1, 1), (0, 0, math.inf)),
     ],
@@ -174,6 +174,10 @@ def test_if_stopping_turns_the_step_downhill_each_price_goes_by_itself(side):
     starts = 2.5 + side * np.array([2.49, -1.5])
     found = steps([[2, 1.8], [1.8, 2]], [side * 2, side * 1], starts)
     assert found == approx([side * 0.01, side * 0.5, 1])
+
+
+def test_so_it_does_if_the_stopped_step_is_level():
+    assert steps([[2, 1.8], [1.8, 2]], [2, 1], [4.5, 1]) == approx([0.5, 0.5, 1])
 
 
 @pytest.mark.parametrize(("residual", "margin", "step"), [(1, 0, 3.5), (-0.5, 25, -1.75), (0, 0, 0)])
