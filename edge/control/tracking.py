@@ -68,25 +68,30 @@ def _serves(device: Device, rank: int) -> bool:
 
 @kernel
 def _is_curbed(device: Device, lever: Lever, rank: int) -> bool:
-    """By the correction under the network's limits, in the last cycle."""
-    return _serves(device, rank) and lever.last_side != 0 and not device.spec.level_count
+    """By the correction under the network's limits."""
+    return _serves(device, rank) and lever.curb_side != 0 and not device.spec.level_count
 
 
 @kernel
 def _end_path_at_curb(variable: Variable, lever: Lever) -> None:
     """So the others make up for it."""
-    side = lever.last_side
+    side = lever.curb_side
     for stop in range(len(variable.path)):
         variable.path[stop] = side * max(side * variable.path[stop], side * lever.last_at)
 
 
 @kernel
 def _lean_on_curb(device: Device, variable: Variable, lever: Lever) -> None:
-    """One that is wanted at its curb asks for a little more, to find out when there is room again."""
+    """One that is wanted at its curb asks for a little more, to find out when there is room again.
+
+    If it gets that, the curb moves along. Dropping the curb then would swing the request between two ends.
+    """
     demand = device.demand
     if abs(variable.at - lever.last_at) <= ROUNDING_KW:
-        beyond_kw = lever.last_at - lever.last_side * _LEAN_OF_RATING * device.spec.rating_kw
+        beyond_kw = lever.last_at - lever.curb_side * _LEAN_OF_RATING * device.spec.rating_kw
         demand.p_kw = clip(beyond_kw, demand.low_kw, demand.high_kw)
+    else:
+        lever.curb_side = 0.0
 
 
 @kernel

@@ -208,6 +208,7 @@ class Lever(Record):
     pushed_by: Small
     last_at: float  # where the last cycle's correction put it
     last_side: float  # of its request: 1, -1, or 0 if it was left alone
+    curb_side: float  # the same, but kept while a `grid` series feels its way beyond; see `tracking`
 
 
 class Gauge(Record):

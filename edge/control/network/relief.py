@@ -17,7 +17,7 @@ from edge.control.levels import find_nearest_levels, most_shifted_stage, round_o
 from edge.control.nearest import Variable, note_excess
 from edge.control.network.blame import blame_rows
 from edge.control.network.gains import block_count, rows_of, size_of, zeros
-from edge.control.network.image import TIERS, Limit, Net
+from edge.control.network.image import TIERS, Lever, Limit, Net
 from edge.control.network.levers import lay_reactive_paths, try_answer, try_on_the_way
 from edge.control.network.prices import settle_prices
 from edge.control.network.retreat import retreat
@@ -55,8 +55,17 @@ def correct_on_network(
         _let_go(devices, nodes, variables, net)
     else:
         for index, variable in enumerate(variables):
-            net.levers[index].last_side, net.levers[index].request = 0.0, variable.rest
+            lever = net.levers[index]
+            lever.request = variable.rest
+            _note_answer(devices[lever.owner], lever, variable.at, 0.0)
         blame_groups(devices, nodes, active)
+
+
+@kernel
+def _note_answer(device: Device, lever: Lever, at: float, side: float) -> None:
+    lever.last_at, lever.last_side = at, side
+    if side or not device.demand.pooled:
+        lever.curb_side = side
 
 
 @kernel
@@ -234,8 +243,9 @@ def _let_go(devices: Table[Device], nodes: Table[Node], variables: Table[Variabl
     for index, variable in enumerate(variables):
         lever, shift = net.levers[index], variable.at - net.levers[index].request
         variable.want, variable.straight_until = lever.want, lever.straight_until
-        variable.rest, variable.grip, lever.last_at = lever.request, 0.0, variable.at
-        lever.last_side = math.copysign(1.0, shift) if abs(shift) > ROUNDING_KW else 0.0
+        variable.rest, variable.grip = lever.request, 0.0
+        side = math.copysign(1.0, shift) if abs(shift) > ROUNDING_KW else 0.0
+        _note_answer(devices[lever.owner], lever, variable.at, side)
         variable.moved_by = lever.moved_by if lever.last_side else NONE
     blame_rows(devices, variables, net)
     for node in nodes:
