@@ -16,7 +16,7 @@ _TICK_S = 3 * _CYCLE_S  # long enough for the checker to take each move as settl
 _QUIET_CYCLES = 3
 _MAX_CYCLES = 200
 # Under a network limit, devices of about equal effect go on trading shares for hundreds of cycles.
-_STILL_OF_RATING = 2e-3
+_STILL_OF_RATING = 2e-4
 # Summed over the devices. A smaller move leaves the losses as good as they were, and needs no new flow.
 _SAME_FLOW_OF_RATINGS = 2e-3
 _ECHOES_OF_THE_MODEL = ("q_kvar", "voltage_v", "current_a")
