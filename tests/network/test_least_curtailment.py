@@ -129,6 +129,6 @@ def test_every_cycle_passes_and_the_answer_curtails_little_more_than_the_least(s
     case = Case(seed)
     rooms = case.site.run(10, lambda: case.room(case.written()).min())
     assert min(rooms) > -2e-4
-    assert rooms[-1] >= 0
+    assert rooms[-1] > -1e-12  # rounding
     assert not unmet(case.site)
     assert case.curtailment() <= ALLOWED_SHARE * case.least_curtailment() + ROUNDING_KW

@@ -18,7 +18,7 @@ def behind_transformer(tap):
 
 
 @pytest.mark.parametrize("side", [1, -1])
-@pytest.mark.parametrize("believed_km", [0.1, 0.12, 0.4])
+@pytest.mark.parametrize("believed_km", [0.05, 0.1, 0.12, 0.4])
 def test_with_wrong_impedances_the_voltage_settles_at_its_limit(believed_km, side):
     site = Trial(
         network=street(believed_km), true_network=street(0.2), others=AT_FAR, battery=battery_at("far")

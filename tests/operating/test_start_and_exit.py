@@ -1,7 +1,9 @@
+import os
 import signal
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +53,15 @@ def test_a_signal_runs_the_safe_curve_and_leaves_no_process(rig, number):
     assert not is_running(uplink_pid)
     (last,) = edge_json("journal", "show", rig.site_path, "--last", 1)
     assert (last["kind"], last["unconfirmed"]) == ("exit", [])
+
+
+def test_the_uplink_yields_to_control_on_a_busy_core(rig):
+    wait_for(lambda: rig.daemon.status()["link"]["connected"], "the uplink")
+    control, uplink = (rig.daemon.status()[key] for key in ("pid", "uplink_pid"))
+    niceness = min(os.getpriority(os.PRIO_PROCESS, control) + 10, 19)
+    threads = [int(task.name) for task in Path(f"/proc/{uplink}/task").iterdir()]
+    assert {os.getpriority(os.PRIO_PROCESS, thread) for thread in threads} == {niceness}
+    assert os.getsid(uplink) == os.getsid(control)  # Linux weighs priorities within a session
 
 
 def test_an_exit_releases_a_shed_load_however_slow_its_ramp(tmp_path):
