@@ -6,8 +6,9 @@ from pytest import approx
 from edge.control.image import Cycle, Device, Kind, Node, Plan, Rule
 from edge.control.kernel import NONE
 from edge.control.nearest import Variable
+from edge.control.network.image import Net
 from edge.control.tracking import track
-from tests.kernel.rows import row, staged, table, unit
+from tests.kernel.rows import put, row, staged, table, unit
 
 INF = math.inf
 
@@ -26,14 +27,14 @@ def load(demand_kw=200, **fields):
     return battery(spec__kind=Kind.LOAD, belief__side=-1, **ranges | fields)
 
 
-def tracked(band_kw, units, base_kw=0):
+def tracked(band_kw, units, base_kw=0, nets=None):
     """The permit allows 150 kW each way at the grid, and the site's limits leave the devices 160."""
     devices = table(Device, *units)
     inner = {"low_kw": -INF, "high_kw": INF, "parent": 2}
     nodes = table(Node, inner, inner, {"end": len(units), "low_kw": -160, "high_kw": 160, "parent": NONE})
     plan = row(Plan, band_low_kw=band_kw[0], band_high_kw=band_kw[1], grid_min_kw=-150, grid_max_kw=150)
     variables = table(Variable, *({"weight": 100, "high": 9} for _ in units))
-    track(row(Cycle, base_kw=base_kw, any_staged=True), plan, 0, devices, nodes, variables)
+    track(row(Cycle, base_kw=base_kw, any_staged=True), plan, 0, devices, nodes, variables, nets)
     assert (nodes[2].low_kw, nodes[2].high_kw) == (-160, 160)
     return devices
 
@@ -131,3 +132,24 @@ def test_a_stage_that_is_shed_for_the_series_breaks_no_limit_but_a_wait_is_repor
     (shed,) = tracked((-50, INF), [staged(output__p_kw=-90, **pooled)])
     (waiting,) = tracked((-INF, INF), [staged(output__p_kw=-30, staging__curbed=True, **pooled)])
     assert (shed.output.verdict.rule, waiting.output.verdict.rule) == (Rule.NONE, Rule.STAGE_DWELL)
+
+
+SHEDDABLE = staged(demand__pooled=True, demand__p_kw=-90, output__p_kw=-90)
+# The target, the devices, where the network left the first and on which side of its request, and the requests.
+CURBS = {
+    "the other makes up for it, and it asks for 5 % more": (60, [battery(), battery()], (10, -1), [15, 50]),
+    "also when charging": (-60, [battery(), battery()], (-10, 1), [-15, -50]),
+    "but within its permit": (60, [battery(demand__high_kw=12), battery()], (10, -1), [12, 50]),
+    "a curb that is not reached": (60, [battery(), battery()], (40, -1), [30, 30]),
+    "nor from above": (60, [battery(), battery()], (10, 1), [30, 30]),
+    "one that was left alone": (60, [battery(), battery()], (30, 0), [30, 30]),
+    "a lower plan's device": (60, [battery(output__plan=1, demand__p_kw=20), battery()], (10, -1), [20, 40]),
+    "a staged load": (-80, [SHEDDABLE, battery()], (-30, 1), [-90, 10]),
+}
+
+
+@pytest.mark.parametrize(("target_kw", "units", "curb", "asked_kw"), CURBS.values(), ids=CURBS)
+def test_the_series_is_served_around_a_device_that_the_network_curbs(target_kw, units, curb, asked_kw):
+    nets = table(Net, {})
+    put(nets[0].levers[0], last_at=curb[0], last_side=curb[1])
+    assert list(tracked((target_kw, target_kw), units, nets=nets)["demand"]["p_kw"]) == approx(asked_kw)
