@@ -232,3 +232,30 @@ def test_no_other_switch_is_moved_also_in_a_full_table():
     operation = row(Operation, also_closed=NONE)
     call(judge_afterwards, row(Cycle, meter__fresh=True), [], net, operation)
     assert ruling(operation.flow) is None
+
+
+def tied(*branches, closes=True, p_pu=0.0, sources=(0,)):
+    """The verdict on a listed tie between buses 1 and 2. Bus 3 draws the power, and 4 is joined to 0."""
+    buses = {3: {"typical_pu": p_pu}, 4: {}} | {bus: {"source_pu": 1} for bus in sources}
+    tie = {"first_bus": 1, "second_bus": 2, "is_tie": True, "closed": not closes}
+    net = wired(*branches, buses=buses, switches=[tie, {"second_bus": 4, "closed": True}])
+    operation = row(Operation, closes=closes, may_loop=True, also_closed=NONE)
+    call(judge_afterwards, row(Cycle, meter__fresh=True), [], net, operation)
+    return ruling(operation.flow)
+
+
+def test_a_loop_that_may_close_is_still_judged_by_its_flow():
+    """Two equal ways would share the load, and the one that was idle is too weak."""
+    branches = (0, 1, {}), (1, 3, {}), (0, 2, {"ratings_pu": 0.001})
+    amps = 1000 * 0.02 / voltage_pu(-20, ohm=0.75) / 2
+    assert tied(*branches, p_pu=-0.02) == ("CURRENT", 1, approx(amps, abs=0.02), 2)
+
+
+def test_joining_two_sources_is_a_second_loop():
+    assert tied((0, 3, {}), (0, 3, {}), sources=(0, 1, 2)) == ("LOOP", 0, 0, 0)
+
+
+def test_a_step_that_leaves_two_loops_needs_no_flow():
+    ring = (0, 3, {}), (0, 3, {})
+    assert tied(*ring, closes=False, p_pu=-9) == ("NO_FLOW", 0, 0)
+    assert tied(*ring, closes=False, p_pu=-9, sources=(0, 4)) is None

@@ -85,8 +85,9 @@ STATES = {
     "the oil binds": lambda: transformer(68, 10, 5, max_top_oil_c=70),
     "the hot spot peaks early": lambda: transformer(119, 0, 0, max_top_oil_c=200),
     "already too hot": lambda: transformer(100, 60, 30),
+    "just too hot, and peaks early": lambda: transformer(121, 2, 2, max_top_oil_c=200),
     "the oil is too hot": lambda: transformer(72, max_top_oil_c=70),
-    "too hot, and peaks early": lambda: transformer(135, 4, 2, max_top_oil_c=200),
+    "too hot, and peaks early": lambda: transformer(135, 0, 0, max_top_oil_c=200),
 }
 
 

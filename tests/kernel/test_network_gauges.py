@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -96,11 +97,11 @@ def test_losses_that_are_slow_to_settle_get_no_more_flows(flows):
 @pytest.mark.parametrize(
     ("kw", "kvar"), [((10, 70), (0, 0)), ((0, 0), (-50, 10)), ((0, 0), (0, 70))], ids=str
 )
-def test_the_base_moves_only_until_the_nearer_of_the_two_flows_fits_the_grid_meter(side, kw, kvar):
+@pytest.mark.parametrize("q_side", [1, -1])
+def test_the_base_moves_only_until_the_nearer_of_the_two_flows_fits_the_grid_meter(side, q_side, kw, kvar):
     site = Metered(gauge(Quantity.REACTIVE), series_pu=0.2 + 0.2j).giving(*kw, kvar)
-    site.read(side * 0.07, side * 0.08)
-    nearer = max if side > 0 else min
-    assert list(map(nearer, site.exports_pu)) == approx([side * 0.07, side * 0.08], abs=2e-4)
+    active_pu, reactive_pu = np.array(site.read(side * 0.07, q_side * 0.08).exports_pu)
+    assert (max(side * active_pu), max(q_side * reactive_pu)) == approx((0.07, 0.08), abs=2e-4)
 
 
 @SIDES
@@ -295,12 +296,12 @@ def test_a_bus_with_no_meter_takes_the_worst_of_the_nearest_meters_on_each_side(
         gauges=[*gauges, probe(5, -9, 9, quantity=Quantity.CURRENT)],
     )
     put(net.stations[9], low_offset_pu=-9, high_offset_pu=9)  # what is left from a larger tree
-    put(net.stations[-1], low_offset_pu=7, high_offset_pu=-7)
+    put(net.stations[-1], low_offset_pu=7, high_offset_pu=7)
     call(spread_offsets, net)
     expected = (0, 3), (0, 0), (0, 3), (2, 3), (2, 8), (2, 8), (4, 8), (4, 8), (0, 0)
     found = net.stations[:9][["low_offset_pu", "high_offset_pu"]].tolist()
     assert found == [(side * low, side * high)[::side] for low, high in expected]
-    assert net.stations[-1][["low_offset_pu", "high_offset_pu"]].item() == (7, -7)
+    assert net.stations[-1][["low_offset_pu", "high_offset_pu"]].item() == (7, 7)
 
 
 def test_a_meter_at_the_very_end_counts_all_the_way_to_the_source():

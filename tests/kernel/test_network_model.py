@@ -70,6 +70,16 @@ def test_the_grip_is_some_strides_of_all_the_devices_together(ramps, stride):
     assert modelled(street(), devices, cycle_s=0.5).net.grip == approx(module._GRIP_IN_STRIDES * stride)
 
 
+def test_with_no_device_the_grip_is_still_a_number():
+    assert 0 < modelled(street()).net.grip <= 1
+
+
+def test_only_a_meter_is_a_gauge():
+    site = paper_site({"battery": BATTERY | {"bus": "far"}}, network=street())
+    site.devices["battery"].profile.points["voltage_v"] = site.devices["meter"].profile.points["voltage_v"]
+    assert NetworkModel(site, SiteTables(site)).net.gauge_count == 2
+
+
 def test_gauges_know_their_place_scale_and_delay_and_take_their_readings():
     model = substation(probe=METER | {"bus": "low", "branch": "t", "settle_s": 3, "stale_after_s": 9})
     gauges = model.net.gauges[: model.net.gauge_count]

@@ -27,6 +27,7 @@ def with_gains(net, *rows):
             find_gains(net, block)
 
     put(net, rows=[{"limit": limit, "junction": at} for limit, at in rows], row_count=len(rows))
+    put(net.rows[len(rows)], limit=HIGH, junction=1)
     put(net, effects=[phasors(7 + 7j, 7 + 7j)] * 9)
     call(solve, net)
     return gains_of(net)
@@ -77,6 +78,15 @@ def test_gains_are_the_slopes_of_kirchhoffs_laws(looped, tolerance):
     assert net.rows[:6]["reach"] == approx(abs(gains) @ [10, 20, 30])
     assert (list(net.blocks[:3]["up_to_date"]), net.rows[6].scale) == ([True, True, False], 0)
     assert [call(gain, net, at, 2) for at in range(6)] == list(gains[:, 2])
+
+
+@pytest.mark.parametrize(
+    ("ratings_pu", "scale"), [([0.1, 0.5], 0.002), ([9, 0.5], 0.001)], ids=["first", "second"]
+)
+def test_a_transformers_current_is_followed_at_its_worse_end(ratings_pu, scale):
+    net = wired((0, 1, {"ratio": 0.5, "ratings_pu": ratings_pu}), levers=[{"bus": 1}])
+    with_gains(net, (CURRENT, 1))
+    assert net.rows[0].scale == approx(scale)
 
 
 def test_a_lever_with_next_to_no_effect_has_no_gain_and_nothing_moves_a_source():

@@ -208,7 +208,7 @@ def searched(monkeypatch, residual_at, room=math.inf, solves_left=9, **fields):
         (20, {}, [2, 8, 32, 20]),
         (1, {}, [2, 1]),
         (0.02, {}, [2, 0.2, 0.02]),
-        (99, {"room": 6}, [2, 8, 12]),
+        (99, {"room": 6, "highest_price": 50}, [2, 8, 12]),
         (99, {"room": 0.5}, [1]),
         (0.5, {"room": 0.5}, [1, 0.5]),
         (20, {"solves_left": 2}, [2, 8]),
