@@ -62,6 +62,7 @@ CASES = {
     "the site bounds export": ((150, 150), -40, [battery(), battery()], [80, 80]),
     "and import": ((-150, -150), 40, [battery(), battery()], [-80, -80]),
     "a target beyond the site's export limit": ((150, INF), -40, [battery(), battery()], [80, 80]),
+    "or its import limit": ((-INF, -150), 40, [battery(), battery()], [-80, -80]),
     "a lower plan's PV is not counted on to give way": ((-INF, 20), 0, [pv(output__plan=1), pv()], [100, 0]),
     "a lower plan's battery neither": ((30, 30), 0, [battery(output__plan=1), battery()], [0, 30]),
     "a battery with no room lifts no cap": ((-INF, 25), 0, [pv(20), battery(demand__low_kw=0)], [25, 0]),
@@ -135,21 +136,23 @@ def test_a_stage_that_is_shed_for_the_series_breaks_no_limit_but_a_wait_is_repor
 
 
 SHEDDABLE = staged(demand__pooled=True, demand__p_kw=-90, output__p_kw=-90)
-# The target, the devices, where the network left the first and on which side of its request, and the requests.
+TWO = [battery(), battery()]
+# The target, the devices, the first one's curb and the side that it is held to, the requests, and if it stays.
 CURBS = {
-    "the other makes up for it, and it asks for 5 % more": (60, [battery(), battery()], (10, -1), [15, 50]),
-    "also when charging": (-60, [battery(), battery()], (-10, 1), [-15, -50]),
-    "but within its permit": (60, [battery(demand__high_kw=12), battery()], (10, -1), [12, 50]),
-    "a curb that is not reached": (60, [battery(), battery()], (40, -1), [30, 30]),
-    "nor from above": (60, [battery(), battery()], (10, 1), [30, 30]),
-    "one that was left alone": (60, [battery(), battery()], (30, 0), [30, 30]),
-    "a lower plan's device": (60, [battery(output__plan=1, demand__p_kw=20), battery()], (10, -1), [20, 40]),
-    "a staged load": (-80, [SHEDDABLE, battery()], (-30, 1), [-90, 10]),
+    "the other makes up for it, and it asks for 5 % more": (60, TWO, (10, -1), [15, 50], True),
+    "also when charging": (-60, TWO, (-10, 1), [-15, -50], True),
+    "but within its permit": (60, [battery(demand__high_kw=12), battery()], (10, -1), [12, 50], True),
+    "a curb that is not reached": (60, TWO, (40, -1), [30, 30], False),
+    "nor from above": (60, TWO, (10, 1), [30, 30], False),
+    "one that was left alone": (60, TWO, (30, 0), [30, 30], False),
+    "a lower plan's": (60, [battery(output__plan=1, demand__p_kw=20), battery()], (10, -1), [20, 40], True),
+    "a staged load": (-80, [SHEDDABLE, battery()], (-30, 1), [-90, 10], True),
 }
 
 
-@pytest.mark.parametrize(("target_kw", "units", "curb", "asked_kw"), CURBS.values(), ids=CURBS)
-def test_the_series_is_served_around_a_device_that_the_network_curbs(target_kw, units, curb, asked_kw):
+@pytest.mark.parametrize(("target_kw", "units", "curb", "asked_kw", "stays"), CURBS.values(), ids=CURBS)
+def test_a_series_is_served_around_a_device_that_the_network_curbs(target_kw, units, curb, asked_kw, stays):
     nets = table(Net, {})
-    put(nets[0].levers[0], last_at=curb[0], last_side=curb[1])
+    lever = put(nets[0].levers[0], last_at=curb[0], curb_side=curb[1])
     assert list(tracked((target_kw, target_kw), units, nets=nets)["demand"]["p_kw"]) == approx(asked_kw)
+    assert lever.curb_side == (curb[1] if stays else 0)
