@@ -10,6 +10,7 @@ from edge.control.image import Cause, Mode, Policy, Rule
 from edge.control.outcome import Finding
 from edge.control.plan_tables import Account, Usage
 from tests.kernel.paper import BATTERY, QUICK, Desk, found
+from tests.kernel.street import street
 from tests.wire.depot import NOW_MS
 from tests.wire.messages import HOUR_MS
 
@@ -179,6 +180,22 @@ def test_a_cap_is_the_permits_or_else_the_grants(permit_kwh, used_kwh, day_kwh, 
     assert (fallback and fallback.limit, desk.checker.whole_percents_spent()) == (spent_kwh, percents)
 
 
+def test_a_cap_of_nothing_adds_no_per_cents_to_those_of_others():
+    desk = Desk(dict.fromkeys("abc", BATTERY))
+    desk.plan({"a": [0], "b": [36]}, a={"energy_kwh": 0}, b={"energy_kwh": 0.4})
+    desk.cycle(b={"p_kw": 36})
+    assert desk.checker.whole_percents_spent() == 2
+
+
+def test_a_networks_unmet_limit_is_listed_before_the_sites_and_each_names_its_element():
+    network = street(generators={"sun": {"bus": "far", "p_kw": 80}})
+    desk = Desk({"a": BATTERY | {"bus": "far"}}, network=network, grid={"meter": "meter", "max_export_kw": 9})
+    desk.cycle(meter={"p_kw": 75, "q_kvar": 0, "voltage_v": 1000})
+    *first, last = (finding[:2] for finding in desk.checker.unmet_limits())
+    assert last == (Rule.EXPORT_LIMIT, "grid")
+    assert (Rule.OVERVOLTAGE, "far") in first
+
+
 def test_time_down_is_booked_and_an_endless_plans_account_can_be_stored():
     desk = Desk(TWO)
     desk.checker.resume_energy({}, 99)
@@ -220,4 +237,5 @@ def test_a_finding_is_the_same_while_only_its_figures_move():
     desk.plan({"a": [2]})
     one, other = (Finding(Rule.PERMIT_KW, "a", 1, 2, Policy.CORRECT, plan) for plan in desk.authority.plans)
     assert other.identity != one.identity == one._replace(value=3).identity
+    assert one.identity[-1] == one.plan.digest  # which a renewed permit keeps
     assert one._replace(plan=None).identity == (Rule.PERMIT_KW, "a", Policy.CORRECT, None)

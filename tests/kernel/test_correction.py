@@ -5,9 +5,12 @@ import math
 import pytest
 from pytest import approx
 
-from edge.control.image import Kind, Mode, Policy, Rule
+from edge.control.image import Device, Kind, Mode, Policy, Rule
+from edge.control.kernel import NONE
+from edge.control.levels import fit_range_to_levels, most_shifted_stage
+from edge.control.nearest import Variable
 from tests.kernel.correcting import Corrected, limits, moving, settled
-from tests.kernel.rows import staged
+from tests.kernel.rows import row, staged, table
 
 SIDES = pytest.mark.parametrize("side", [1, -1])
 SLOW = {"spec__ramp_kw_per_s": 10}
@@ -78,6 +81,26 @@ def test_a_verdict_gives_what_the_permitted_requests_or_the_ramps_come_to(side, 
     assert second[0] == "PERMIT_KW"
 
 
+@SIDES
+def test_an_aim_ramps_on_with_no_plan_too(side):
+    assert Corrected([battery(side, 0, 90, aim_kw=50, **SLOW, **UNPLANNED)]).devices[0].aim_kw == side * 60
+
+
+@SIDES
+@pytest.mark.parametrize(
+    ("rows", "limit_kw", "sum_kw"),
+    [
+        ([(-20, 60, {"permit_kw": (-40, -20)})], -40, -20),
+        ([(60, 0, SLOW), (30, 30, {"power__fresh": False})], 40, 50 + 30),
+    ],
+    ids=["a permit on the other side of zero", "a lost device"],
+)
+def test_what_else_a_verdicts_sum_counts(side, rows, limit_kw, sum_kw):
+    units = [battery(side, from_kw, to_kw, **fields) for from_kw, to_kw, fields in rows]
+    site = Corrected(units, limits(*sorted((-side * math.inf, side * limit_kw))))
+    assert site.verdicts[0][1:3] == (side * limit_kw, side * sum_kw)
+
+
 LOAD = {"spec__kind": Kind.LOAD, "spec__max_kw": -10, "belief__side": -1, "demand__high_kw": -10}
 
 
@@ -114,6 +137,7 @@ CIRCLES = {
         (55, 80),
     ),
     "kvar has a range": (0, 90, 0, {"kvar": (-5, 20)}, (0, 20)),
+    "and takes no room beyond it": (90, 80, 0, {"kvar": (-30, 30)}, (90, 30)),
     "and a ramp": (0, 90, 30, {"spec__ramp_kw_per_s": 10}, (0, 40)),
     "which the range outranks": (0, 90, 90, {"spec__ramp_kw_per_s": 10, "kvar": (0, 20)}, (0, 20)),
 }
@@ -132,10 +156,18 @@ def test_the_kva_circle(side, p_kw, q_kvar, last_kvar, more, point):
 
 
 @SIDES
-def test_a_limit_does_not_push_kw_into_the_kvar_that_a_permit_demands(side):
+@pytest.mark.parametrize("limit_kw", [90, 120])
+def test_a_limit_does_not_push_kw_into_the_kvar_that_a_permit_demands(side, limit_kw):
     unit = inverter(0, 0, demand__low_kvar=80)
-    site = Corrected([unit], limits(*sorted((side * 90, side * math.inf))))
+    site = Corrected([unit], limits(*sorted((side * limit_kw, side * math.inf))))
     assert (*site.setpoints_kw, *site.setpoints_kvar) == approx((side * 60, 80))
+    assert site.nodes[0].excess_kw == approx(side * (60 - limit_kw))
+
+
+@SIDES
+def test_kvar_does_not_grow_into_the_kw_that_a_limit_takes_from_a_permit(side):
+    site = Corrected([inverter(80, side * 100, demand__low_kw=80)], limits(high_kw=20))
+    assert (*site.setpoints_kw, *site.setpoints_kvar) == approx((20, side * 60))
 
 
 def stages(from_kw, to_kw, **fields):
@@ -161,6 +193,29 @@ STAGES = {
     ),
     "two are needed": (limits(-10), [stages(-90, -90), stages(-90, -90)], [0, 0]),
     "export takes a stage back": (limits(high_kw=-40), [stages(-30, -30)], [-60]),
+    "one stage is released at a time": (limits(), [stages(-30, -90)], [-60]),
+    "a release shares in a cut": (limits(-100), [stages(-60, -90), moving(0, -30)], [-60, -30]),
+    "so does shedding": (limits(high_kw=-50), [stages(-90, -60), moving(0, 30)], [-90, 30]),
+    "a stage that the permit takes away is not counted on": (
+        limits(high_kw=10),
+        [stages(-90, -90, demand__low_kw=-30), moving(0, 60)],
+        [-30, 40],
+    ),
+    "nor is one that it no longer sheds": (
+        limits(-100),
+        [stages(0, 0, demand__high_kw=-60), moving(0, -60)],
+        [-60, -40],
+    ),
+    "a quick battery stands in for a stage, however quick": (
+        limits(-60),
+        [stages(-90, -60, spec__nimble=True), moving(0, 0, spec__nimble=True)],
+        [-60, 30],
+    ),
+    "a light load is not capped ahead of need": (
+        limits(-40),
+        [stages(-30, -60, belief__reach_kw=20, belief__low_kw=-20, belief__high_kw=-20)],
+        [-60],
+    ),
     "a release waits": (limits(), [stages(-60, -90, **CURBED)], [-60]),
     "and leaves its room to others": (limits(-90), [stages(-60, -90, **CURBED), moving(0, -30)], [-60, -30]),
     "and the rest is solved again": (
@@ -190,3 +245,32 @@ def test_a_stage_is_forced_by_a_limit_or_a_wait_and_not_by_its_plan():
     site = Corrected(units, limits(-80, end=1, parent=1), limits())
     assert list(site.devices["staging"]["forced"]) == [True, True, False, False]
     assert site.verdicts == [("IMPORT_LIMIT", -80, -90, 0), ("STAGE_DWELL", 5, 1), None, None]
+
+
+def test_a_rounded_stage_keeps_the_verdict_of_the_limit_that_moved_it():
+    site = Corrected([stages(-60, -90)], limits(-20, 0))
+    assert (site.setpoints_kw, site.verdicts) == ([0], [("IMPORT_LIMIT", -20, -90, 0)])
+
+
+def test_a_release_waits_even_if_export_needs_it_and_the_limit_is_then_unmet():
+    site = Corrected([stages(0, 0, **CURBED)], limits(high_kw=-10))
+    assert (site.setpoints_kw, site.nodes[0].excess_kw) == ([0], 10)
+
+
+def test_stages_that_are_shed_at_once_take_their_room_under_an_outer_limit_at_once():
+    units = [stages(-90, -90), moving(40, 0, spec__node=1), moving(0, 40, spec__node=1)]
+    assert Corrected(units, limits(-10, end=1, parent=1), limits(high_kw=50)).setpoints_kw == [0, 0, 10]
+
+
+def test_a_range_with_no_stage_in_it_becomes_the_stage_below():
+    load = row(Device, **staged(demand__low_kw=-55, demand__high_kw=-40))
+    fit_range_to_levels(load)
+    assert (load.demand.low_kw, load.demand.high_kw) == (-60, -60)
+
+
+@pytest.mark.parametrize(("by_groups", "chosen"), [(True, 0), (False, 1)])
+def test_the_stage_to_round_is_the_one_that_has_moved_most_and_is_not_pinned(by_groups, chosen):
+    loads = table(Device, *[staged(demand__base_kw=-30)] * 3)
+    free = {"path": [-90, -30, -30, -30, -30, -30]}
+    shifted = free | {"at": -40}, free | {"at": -50, "moved_by": NONE}, {"at": -60, "path": [-60] * 6}
+    assert most_shifted_stage(loads, table(Variable, *shifted), by_groups) == chosen

@@ -82,3 +82,8 @@ def test_a_cap_spends_what_it_keeps_from_the_device(kind, cap_kw, p_kw, could_kw
     fields |= {"power__value": p_kw, "reading__available_kw": could_kw}
     assert booked(device(**fields))[3] == approx(lost_kw)
     assert booked(device(**fields, demand__commands_p=False))[3] == 0
+
+
+def test_small_pv_in_the_shade_loses_nothing_either():
+    pv = device(spec__kind=Kind.PV, spec__rating_kw=2, demand__p_kw=0.5, reading__available_kw=math.nan)
+    assert booked(pv)[3] == 0

@@ -5,9 +5,11 @@ import math
 import pytest
 from pytest import approx
 
+from edge.control.headroom import _spare_kw
 from edge.control.image import Rule
+from edge.control.nearest import Variable
 from tests.kernel.correcting import NOW_S, Corrected, limits, moving, settled
-from tests.kernel.rows import staged
+from tests.kernel.rows import device, row, staged
 
 pytestmark = pytest.mark.parametrize("side", [1, -1])
 NIMBLE = {"spec__nimble": True}
@@ -25,6 +27,11 @@ def way(side, rows, *nodes, **cycle):
             fields["belief__over_kw" if side > 0 else "belief__under_kw"] = fields.pop("margin_kw")
         if "floor_kw" in fields:
             fields["demand__low_kw" if side > 0 else "demand__high_kw"] = side * fields.pop("floor_kw")
+        if "ceiling_kw" in fields:
+            fields["demand__high_kw" if side > 0 else "demand__low_kw"] = side * fields.pop("ceiling_kw")
+        if "lost_at_kw" in fields:
+            last_read = settled(side * fields.pop("lost_at_kw"))
+            fields |= last_read | {"output__p_kw": side * from_kw, "power__fresh": False}
         units.append(moving(side * from_kw, side * to_kw, belief__side=side, **fields))
     nodes = [
         limits(*sorted((side * back_kw, side * forth_kw)), **dict(*more))
@@ -53,6 +60,16 @@ def test_a_margin_that_the_limit_allows_for_is_not_taken_twice(side):
 def test_a_setpoint_that_has_not_shown_yet_keeps_its_room(side):
     unseen = {"belief__low_kw": 0, "belief__high_kw": 0}
     assert way(side, [(30, 30, unseen), (40, 0), (0, 30)], (-999, 60)).way_kw == [30, 0, 0]
+
+
+def test_a_setpoint_that_its_permit_no_longer_allows_makes_no_room(side):
+    rows = [(60, 60, {"ceiling_kw": 20}), (0, -30), (-20, 20)]
+    assert way(side, rows, (10, 999)).way_kw == [20, 0, 20]
+
+
+def test_a_lost_device_claims_no_room_for_its_setpoint(side):
+    rows = [(70, 20, {"lost_at_kw": 10, "spec__ramp_kw_per_s": 10}), (40, 0), (0, 40)]
+    assert way(side, rows, (-999, 60)).way_kw == [60, 0, 10]
 
 
 def test_an_outer_limit_shares_out_what_the_inner_ones_grant(side):
@@ -117,6 +134,12 @@ def test_a_stage_does_not_trade_by_parts(side):
     assert Corrected(units, limits(from_kw, from_kw)).setpoints_kw == [to_kw, from_kw - to_kw]
 
 
+def test_a_stage_that_is_at_rest_holds_up_no_trade(side):
+    units = [moving(side * 40, 0), moving(0, side * 40), staged()]
+    site = Corrected(units, limits(side * 40, side * 40), unlocked_s=0)
+    assert site.setpoints_kw == approx([side * 35, side * 5, 0])
+
+
 def test_an_aim_is_dropped_once_a_limit_the_other_way_is_passed(side):
     rows = [(0, 0, {"giving_kw": 45}), (0, 40), (0, 0, {"giving_kw": -20, "spec__node": 1})]
     site = way(side, rows, (-999, 50, {"end": 2, "parent": 1}), (-10, 999))
@@ -157,6 +180,17 @@ def test_a_quick_device_that_is_on_its_way_needs_no_stand_in(side):
     assert way(side, [(60, 20, NIMBLE), (10, 10, NIMBLE)], (-999, 40)).way_kw == [20, 10]
 
 
+def test_they_stand_in_for_a_setpoint_that_has_not_shown_yet_but_not_for_a_move_that_waits(side):
+    quick, unseen = (10, 10, NIMBLE | {"floor_kw": 0}), {"belief__low_kw": 0, "belief__high_kw": 0}
+    assert way(side, [(60, 20), (30, 30, unseen), quick], (-999, 95)).way_kw == [20, 30, 5]
+    assert way(side, [(60, 20), (0, 30), quick], (-999, 65)).way_kw == [20, 0, 5]
+
+
+def test_one_that_has_yet_to_come_inside_its_path_has_nothing_to_spare(side):
+    variable = row(Variable, goal=-side * 90, path=[-60, -60, -60, 60, 60, 60])
+    assert _spare_kw(device(**NIMBLE), variable, side) == 0
+
+
 def test_a_lost_quick_device_cannot_stand_in(side):
     rows = [(60, 20), (10, 10, NIMBLE | {"power__fresh": False}), (10, 10, NIMBLE | {"floor_kw": 0})]
     assert way(side, rows, (-999, 75)).way_kw == [20, 10, 5]
@@ -181,3 +215,10 @@ def test_a_cap_that_a_limit_holds_below_its_reach_is_not_raised(side):
     rows = [(10, 21, {"belief__reach_kw": 20}), (0, 40, {"spec__ramp_kw_per_s": 1, "aim_kw": side * 40})]
     site = way(side, rows, (-999, 50))
     assert site.way_kw == [15.5, 1]
+
+
+def test_neither_a_cap_nor_a_stand_in_adds_to_a_limit_that_cannot_be_met(side):
+    lost = (70, 70, {"lost_at_kw": 70})
+    assert way(side, [lost, (0, 40, {"belief__reach_kw": 0, "floor_kw": 0})], (-999, 60)).way_kw == [70, 0]
+    rows = [lost, (0, 0, NIMBLE | {"floor_kw": 0}), (-60, -20, {"spec__node": 1})]
+    assert way(side, rows, (-999, 60, {"end": 2, "parent": 1}), (50, 999)).way_kw == [70, 0, -20]

@@ -14,7 +14,7 @@ MOST_KW = {1: 52.5, -1: 47.5}
 NIMBLE, LOST = {"spec__nimble": True}, {"power__fresh": False}
 
 
-def way(side, *rows, least_kw=-999, **cycle):
+def on_street(side, *rows, least_kw=-999, **cycle):
     """A row is a bus, a setpoint, a request, and more. A group limit keeps the sum above `least_kw`."""
     placed = [
         (bus, moving(side * from_kw, side * to_kw, belief__side=side, **dict(*more)))
@@ -25,7 +25,11 @@ def way(side, *rows, least_kw=-999, **cycle):
     site = OnStreet(*placed, node=node, any_nimble=nimble, **cycle)
     interpreted(note_present)(site.cycle, site.devices, site.net)
     interpreted(solve_range)(site.net, site.net.present)
-    return [side * p_kw for p_kw in site.run().setpoints_kw]
+    return site.run()
+
+
+def way(side, *rows, **keys):
+    return [side * p_kw for p_kw in on_street(side, *rows, **keys).setpoints_kw]
 
 
 def fills_the_line(side, total_kw):
@@ -36,6 +40,11 @@ def fills_the_line(side, total_kw):
 def test_a_setpoint_that_has_not_shown_yet_keeps_its_room(side):
     unseen = {"belief__low_kw": 0, "belief__high_kw": 0}
     assert way(side, ("far", 30, 30, unseen), ("far", 40, 0), ("far", 0, 10)) == approx([30, 0, 0])
+
+
+def test_a_lost_device_is_not_told_to_wait(side):
+    sent = {"output__p_kw": 0, "belief__setpoints__high" if side > 0 else "belief__setpoints__low": side * 20}
+    assert on_street(side, ("far", 10, 0, LOST | sent), ("far", 40, 0)).verdicts == [None, None]
 
 
 def test_a_rise_that_waits_for_the_line_trades_with_a_fall_that_waits_for_the_group(side):

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from edge.control.kernel import NONE
+from edge.control.switching.image import Interlock
 from edge.control.switching.interlocks import judge_operation
 from edge.control.switching.tables import Request, Standing, SwitchingTables
 from tests.mutation.mirror import interpreted
@@ -153,3 +154,13 @@ def test_there_is_no_answer_before_a_step_has_judged():
     panel.tables.ask(Request("db", closes=True), Standing(), panel.replies)
     with pytest.raises(RuntimeError):
         panel.tables.block()
+
+
+def test_each_step_judges_afresh():
+    panel = Interlocks(yard())
+    panel.tables.ask(Request("db", closes=True), Standing(tagged=True), panel.replies)
+    gear = panel.tables.arguments
+    interpreted(judge_operation)(gear, NOW_S)
+    gear.parts["tagged"][:] = False
+    interpreted(judge_operation)(gear, NOW_S)
+    assert gear.operations[["cleared", "interlock", "element"]].tolist() == [(True, Interlock.NONE, NONE)]

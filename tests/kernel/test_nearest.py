@@ -69,6 +69,7 @@ CASES = {
         [0],
     ),
     "just used up": ([free(25, 1, BOXES), free(25, 3, BOXES)], [(0, 2, -INF, 20)], [10, 10], [0, 0], [0]),
+    "not quite": ([free(25, 1, BOXES), free(25, 3, BOXES)], [(0, 2, -INF, 20.5)], [10.5, 10], [0, 0], [0]),
     "then the outer": ([free(25, 1, BOXES), free(25, 3, BOXES)], [(0, 2, -INF, 14)], [10, 4], [0, 0], [0]),
     "a limit out of reach": ([free(25, 1, BOXES)], [(0, 1, -INF, -0.5)], [0], [0], [0.5]),
     "by a rounding error": ([free(25, 1, BOXES)], [(0, 1, -INF, -1e-9)], [0], [0], [0]),
@@ -78,6 +79,21 @@ CASES = {
         [10, 40],
         [0, 1],
         [0, 0],
+    ),
+    "and no floor": ([free(50), free(50)], [(0, 1, -INF, 40), (0, 2, -INF, 20)], [10, 10], [1, 1], [0, 0]),
+    "nor is a limit that it just meets": (
+        [free(50), free(50)],
+        [(0, 1, -INF, 50), (0, 2, -INF, 20)],
+        [10, 10],
+        [1, 1],
+        [0, 0],
+    ),
+    "the inner of two limits that exclude each other wins": (
+        [free(25, 1, BOXES)],
+        [(0, 1, 15, INF), (0, 1, -INF, -5)],
+        [15],
+        [1],
+        [0, 20],
     ),
     "an outer limit does not push a group past its own": (
         [free(20), free(50)],
@@ -112,6 +128,20 @@ def test_the_nearest_point(side, members, limits, at, moved_by, excess):
 )
 def test_a_point_outside_the_circle_moves_to_its_nearest_within_the_kvar_range(side, fields, aim, found):
     assert bend(row(Variable, **fields), side * aim)[0] == approx(side * found)
+
+
+def test_where_margins_make_a_limits_ends_cross_the_upper_one_holds_and_the_lower_is_unmet():
+    variables, nodes = table(Variable, free(25)), table(Node, {"end": 1, "low_kw": 30, "high_kw": 20})
+    find_nearest(variables, nodes)
+    assert (variables[0].at, nodes[0].excess_kw) == approx((20, -10))
+
+
+@SIDES
+def test_a_spread_finds_its_total_in_a_range_that_runs_on_beyond_the_circle(side):
+    low, high = sorted((0, side * 90))
+    variables = table(Variable, free(0, low=low, high=high) | circle(5, q_low=80))
+    spread(variables, side * 50, side * 1e9, 1e-9)
+    assert variables[0].found == approx(side * 50)
 
 
 @pytest.mark.parametrize(("aim", "found"), [(4, 7), (8, 10), (12, 10), (20, 17)])

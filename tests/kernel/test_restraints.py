@@ -7,6 +7,8 @@ from pytest import approx
 
 from edge.control.frequency import watch_frequency
 from edge.control.image import Cause, Cycle, Kind, Mode, Policy, Rule
+from edge.control.nearest import Variable
+from edge.control.restraints import OVER_PERMIT, OVER_SITE_LIMITS, WITHIN_PERMIT, restrain
 from edge.control.timers import note_switching
 from tests.kernel.correcting import NOW_S, Corrected, limits, moving, settled
 from tests.kernel.rows import device, put, row, staged
@@ -111,6 +113,35 @@ def test_a_wait_that_outranks_the_permit_leaves_the_rest_to_others(side):
     unit = timed(20, 50, (30, 100), side, restraint__on_side=0, restraint__off_kw=side * 20, **OFF)
     site = Corrected([unit, timed(0, 0, side=side)], toward(-side, -25), any_timed=True)
     assert site.setpoints_kw == approx([side * 20, side * 5])
+
+
+# How deep it goes, the range that is left, and the path afterwards. It was -90, -60, -30, 30, 60, 90.
+NARROWED = {
+    "the ramp": (WITHIN_PERMIT, (10, 20), [-90, -60, 10, 20, 60, 90]),
+    "the permit": (OVER_PERMIT, (10, 40), [-90, 10, 10, 30, 40, 90]),
+    "everything": (OVER_SITE_LIMITS, (10, 70), [10, 10, 10, 30, 60, 70]),
+    "a box that it passes is widened": (WITHIN_PERMIT, (70, 80), [-90, -60, 70, 70, 70, 90]),
+    "and the next": (WITHIN_PERMIT, (95, 99), [-90, -60, 95, 95, 95, 95]),
+    "also from the permit's": (OVER_PERMIT, (95, 99), [-90, 95, 95, 95, 95, 95]),
+}
+
+
+@SIDES
+@pytest.mark.parametrize(("box", "range_kw", "path"), NARROWED.values(), ids=NARROWED)
+def test_a_restraint_narrows_the_boxes_and_keeps_them_nested(side, box, range_kw, path):
+    unit = device(demand__commands_p=False, demand__ramp_low_kw=-30, demand__ramp_high_kw=30)
+    variable = row(Variable, path=[-90, -60, -30, 30, 60, 90])
+    restrain(unit, variable, *sorted(side * end_kw for end_kw in range_kw), box, (Rule.MOVING, 1, 2))
+    assert sorted(side * stop for stop in path) == list(variable.path)
+    assert (unit.demand.ramp_low_kw, unit.demand.ramp_high_kw) == tuple(variable.path[2:4])
+    assert unit.demand.base_kw == variable.rest == side * range_kw[0]
+
+
+@SIDES
+def test_a_cap_stays_on_though_the_device_can_give_nothing(side):
+    idle = {"belief__side": side, "belief__reach_kw": 0, "belief__low_kw": 0, "belief__high_kw": 0}
+    units = [timed(20, 0, side=side, **idle, **ON), timed(0, 0, side=side)]
+    assert Corrected(units, toward(side, 0), any_timed=True).setpoints_kw == [side * 5, 0]
 
 
 def test_the_state_of_charge_outranks_the_time_on_and_a_rejection_keeps_its_verdict():

@@ -9,6 +9,7 @@ from edge.control.image import Mode
 from edge.control.kernel import NONE
 from edge.control.site_tables import SiteTables
 from tests.kernel.paper import BATTERY, METER, paper_site
+from tests.kernel.street import street
 
 INF = math.inf
 PV, LOAD = {"kind": "pv", "max_kw": 200}, {"kind": "load", "min_kw": -80, "max_kw": -10}
@@ -83,6 +84,7 @@ def test_which_loads_may_have_been_left_shed(keys, may):
 RESTRAINTS = {
     "battery": (BATTERY | {"droop_pct": 4, "ramp_kw_per_s": 10, "settle_s": 2}, (0, 5, 50, 22, INF)),
     "load": (LOAD | {"ramp_kw_per_s": 10, "max_operations_per_day": 6}, (-10, 4, 0, 8, 6)),
+    "one stage": (LOAD | {"ramp_kw_per_s": 10, "stages_kw": [-50]}, (-10, 40, 0, 8, INF)),
     "staged": (LOAD | {"ramp_kw_per_s": 10, "stages_kw": [-50, -30]}, (-10, 20, 0, 8, INF)),
 }
 
@@ -123,3 +125,16 @@ def test_what_the_meter_may_show(limits, is_needed, range_kw):
     assert (cycle.needs_meter, cycle.meter_range_kw) == (is_needed, range_kw)
     assert (cycle.device_sums.span_s, cycle.meter_stale_after_s) == (4, 5)
     assert (cycle.meter.at_s, cycle.frequency.usable_from_s) == (-INF, -INF)
+
+
+def test_the_longest_settling_time_may_be_under_a_second():
+    assert SiteTables(paper_site({"it": BATTERY}, cycle_s=0.25)).cycles[0].longest_settling_s == 0.5
+
+
+def test_only_a_network_makes_kvar_a_variable_and_needs_the_meter_without_a_limit():
+    devices = {"plain": BATTERY, "inverter": BATTERY | {"max_kw": 200, "max_kvar": 50}}
+    assert list(SiteTables(paper_site(devices)).variables["weight"]) == [100, 200]
+    placed = {name: device | {"bus": "far"} for name, device in devices.items()}
+    tables = SiteTables(paper_site(placed, network=street()))
+    assert tables.variables[["weight", "straight_until"]].tolist() == [(100, INF), (200, INF), (200, INF)]
+    assert (tables.reactive_devices, tables.cycles[0].needs_meter) == ([1], True)

@@ -27,6 +27,10 @@ RAMPING = {"output__p_kw": 50, "spec__ramp_kw_per_s": 10}
 RANGES = {
     "requests are cut alike": ([ask(50), ask(-30, output__plan=1)], [(-40, 40), (-20, 20)]),
     "the spare goes by rating": ([ask(10), ask(10, spec__rating_kw=300)], [(-20, 20), (-40, 40)]),
+    "also after a ramp back": (
+        [ask(0, **RAMPING | {"output__p_kw": 30}), ask(10)],
+        [(-25, 25), (-35, 35)],
+    ),
     "a request counts as permitted": ([ask(90, demand__high_kw=20), ask(40)], [(-20, 20), (-40, 40)]),
     "a total that is all but used": (
         [ask(59.5), ask(0, demand__pooled=True, demand__low_kw=0, **PV)],

@@ -62,7 +62,7 @@ CASES = {
     "the site bounds export": ((150, 150), -40, [battery(), battery()], [80, 80]),
     "and import": ((-150, -150), 40, [battery(), battery()], [-80, -80]),
     "a target beyond the site's export limit": ((150, INF), -40, [battery(), battery()], [80, 80]),
-    "or its import limit": ((-INF, -150), 40, [battery(), battery()], [-80, -80]),
+    "an open end is the site's limit": ((-INF, INF), 0, [battery(demand__p_kw=-100)] * 2, [-80, -80]),
     "a lower plan's PV is not counted on to give way": ((-INF, 20), 0, [pv(output__plan=1), pv()], [100, 0]),
     "a lower plan's battery neither": ((30, 30), 0, [battery(output__plan=1), battery()], [0, 30]),
     "a battery with no room lifts no cap": ((-INF, 25), 0, [pv(20), battery(demand__low_kw=0)], [25, 0]),
@@ -111,8 +111,14 @@ CASES = {
     "a light staged load stays uncurtailed": (
         (-50, INF),
         0,
-        [staged(demand__pooled=True, demand__p_kw=-90, output__p_kw=-90, **WEAK)],
+        [staged(demand__pooled=True, demand__p_kw=-90, output__p_kw=-90, belief__probe_kw=1, **WEAK)],
         [-90],
+    ),
+    "a stage with its own value counts as read, though its release waits": (
+        (0, 0),
+        0,
+        [staged(demand__base_kw=-90, output__p_kw=-30, power__value=-60, staging__curbed=True), battery()],
+        [0, 60],
     ),
     "a shed stage waits for its release": (
         (-INF, INF),
@@ -137,7 +143,7 @@ def test_a_stage_that_is_shed_for_the_series_breaks_no_limit_but_a_wait_is_repor
 
 SHEDDABLE = staged(demand__pooled=True, demand__p_kw=-90, output__p_kw=-90)
 TWO = [battery(), battery()]
-# The target, the devices, the first one's curb and the side that it is held to, the requests, and if it stays.
+# The target, the devices, the first one's curb and its side, the requests, and whether the curb stays.
 CURBS = {
     "the other makes up for it, and it asks for 5 % more": (60, TWO, (10, -1), [15, 50], True),
     "also when charging": (-60, TWO, (-10, 1), [-15, -50], True),

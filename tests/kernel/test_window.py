@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from edge.control.window import Window, add_to_window, reset_window
+from edge.control.window import Window, add_to_window, reset_window, shift_window
 from tests.kernel.rows import row
 
 
@@ -42,3 +42,12 @@ def test_a_gap_of_any_length_takes_bounded_time():
     window = row(Window, span_s=4)
     add_to_window(window, 1, 2, 1e15)
     assert (window.low, window.high) == (1, 2)
+
+
+def test_a_shift_moves_all_that_is_remembered():
+    window = row(Window, span_s=4)
+    reset_window(window, 1, 9, 0)
+    shift_window(window, 20)
+    assert (window.low, window.high) == (21, 29)
+    add_to_window(window, 25, 25, 2)
+    assert (window.low, window.high) == (21, 29)
