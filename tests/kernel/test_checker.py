@@ -196,6 +196,14 @@ def test_a_networks_unmet_limit_is_listed_before_the_sites_and_each_names_its_el
     assert (Rule.OVERVOLTAGE, "far") in first
 
 
+def test_a_site_limit_on_a_network_names_the_grid():
+    devices = {"a": BATTERY | {"bus": "far"}}
+    desk = Desk(devices, network=street(), grid={"meter": "meter", "max_export_kw": 9})
+    desk.plan({"a": [20]})
+    desk.cycle(meter={"q_kvar": 0, "voltage_v": 1000})
+    assert found(desk.outcomes["a"].verdict) == ("EXPORT_LIMIT", "grid", 9, 20)
+
+
 def test_time_down_is_booked_and_an_endless_plans_account_can_be_stored():
     desk = Desk(TWO)
     desk.checker.resume_energy({}, 99)

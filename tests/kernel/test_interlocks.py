@@ -5,14 +5,17 @@ import random
 
 import pytest
 
+from edge.control.image import Rule
 from edge.control.kernel import NONE
 from edge.control.switching.image import Interlock
 from edge.control.switching.interlocks import judge_operation
 from edge.control.switching.tables import Request, Standing, SwitchingTables
+from edge.control.switching.transfer import steps_that_end_loop
+from edge.protocol.messages import Step
 from tests.mutation.mirror import interpreted
 from tests.switching.rules import Rules
 from tests.switching.support import BETWEEN, NOW_S, Panel, Reply
-from tests.switching.yard import BUSES, GEAR, NORMALLY_CLOSED, on_paper, yard
+from tests.switching.yard import BUSES, GEAR, NORMALLY_CLOSED, RING, on_paper, yard
 
 OPENED = NORMALLY_CLOSED - {"breaker"}
 ISOLATED = OPENED - {"da", "dl"}
@@ -84,6 +87,22 @@ CASES = {
     "an earthed bay that is not isolated": ({}, EARTHED | {"db"}, [], "door", [], ("live", "utility")),
     "a boundary on a stub": ({"network__boundaries": ["x"]}, OPENED, [], "da", ["x"], ("under_load", "da")),
     "a bar that just ends": (OPEN_END, OPENED | {"tail"}, [], "tail", ["end"], ("under_load", "tail")),
+    "a line is no bridge": (
+        {"devices__bypass": {"kind": "disconnector", "buses": ["z", "far"], "normally": "open"}},
+        NORMALLY_CLOSED,
+        [],
+        "bypass",
+        [],
+        ("under_load", "bypass"),
+    ),
+    "an earth beyond a line is not one that an open bay could lose": (
+        {"bays__bay__buses": ["far"]},
+        ISOLATED - {"door"} | {"ez", "ex"},
+        [],
+        "ex",
+        [],
+        None,
+    ),
     "another bay need not be earthed": (SECOND_BAY, EARTHED | {"gate"}, [], "door", [], None),
     "a closed breaker is no earth": ({}, ISOLATED | {"breaker"}, [], "door", [], ("not_earthed", "x")),
     "a line carries no earth": (
@@ -164,3 +183,45 @@ def test_each_step_judges_afresh():
     gear.parts["tagged"][:] = False
     interpreted(judge_operation)(gear, NOW_S)
     assert gear.operations[["cleared", "interlock", "element"]].tolist() == [(True, Interlock.NONE, NONE)]
+
+
+def test_a_lines_end_need_not_be_named_but_must_go_dead_if_it_is():
+    panel = Interlocks(yard())
+    panel.tables.arguments.buses["is_line_end"][[BUSES.index("far"), BUSES.index("p")]] = True
+    assert panel.verdict("breaker", False, ["y", "z"]) is None
+    assert panel.verdict("breaker", False, ["y", "z", "p"]) == ("wrong_switch", "p")
+
+
+def test_a_need_may_have_a_lower_bound_alone():
+    panel = Interlocks(yard(devices__db__needs=[{"device": "vx", "point": "voltage_v", "min": 9}]))
+    panel.replies["vx"].values["voltage_v"] = 400
+    assert panel.judge("db", closes=True) is None
+
+
+def test_a_switch_whose_profile_has_no_local_point_is_remote(tmp_path):
+    profile = tmp_path / "plain.toml"
+    profile.write_text(
+        'name = "Plain"\n'
+        'points.position = { address = 0, type = "u16" }\n'
+        'controls.position = { address = 9, type = "u16", open = 1, closed = 2 }'
+    )
+    panel = Interlocks(yard(devices__db__profile=str(profile)))
+    del panel.replies["db"].values["local"]
+    assert panel.judge("db", closes=True) is None
+
+
+def test_only_a_switch_needs_a_flow_and_a_door_does_not_keep_its_verdict():
+    panel = Panel(yard(), ISOLATED - {"door"})
+    flow = panel.checker.switching.arguments.operations[0].flow
+    assert (panel.judge("coupler", False, ["q", "B"]), flow.rule) == (None, Rule.NO_MODEL)
+    assert (panel.judge("door", closes=True), flow.rule) == (None, Rule.NONE)
+
+
+@pytest.mark.parametrize("tie_is_closed", [False, True])
+def test_a_door_may_lock_while_a_loop_is_closed_and_the_tie_is_no_way_round_itself(tie_is_closed):
+    moves = {"tie": "closed", "door": "closed", "breaker": "open", "dl": "open"}
+    steps = [
+        Step(id=name, at_ms=0, until_ms=1000, target=name, to=to, de_energises=[], source=0)
+        for name, to in moves.items()
+    ]
+    assert steps_that_end_loop(on_paper(yard(**RING)).network, {"tie": tie_is_closed}, steps, 0) == steps[1:3]

@@ -138,7 +138,7 @@ def test_where_margins_make_a_limits_ends_cross_the_upper_one_holds_and_the_lowe
 
 @SIDES
 def test_a_spread_finds_its_total_in_a_range_that_runs_on_beyond_the_circle(side):
-    low, high = sorted((0, side * 90))
+    low, high = sorted((side * 30, side * 90))
     variables = table(Variable, free(0, low=low, high=high) | circle(5, q_low=80))
     spread(variables, side * 50, side * 1e9, 1e-9)
     assert variables[0].found == approx(side * 50)

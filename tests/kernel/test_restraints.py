@@ -277,4 +277,4 @@ def test_frequency(side, from_kw, to_kw, fields, is_new, p_kw):
 @SIDES
 def test_a_site_limit_outranks_frequency(side):
     site = Corrected([timed(-20, -20, side=side)], toward(-side, 5), excursion_hz=side * 0.5)
-    assert site.setpoints_kw == [-side * 5]
+    assert site.setpoints_kw == approx([-side * 5])

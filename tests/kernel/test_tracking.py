@@ -76,6 +76,7 @@ CASES = {
         [pv(10), pv(40), battery(demand__low_kw=-60)],
         [28, 52, -30],
     ),
+    "also when the series is just met": ((20, 20), 0, [pv(20), battery()], [100, 0]),
     "and its probe at least": ((-INF, 20), 0, [pv(20)], [21]),
     "but no more than its permit": ((-INF, 90), 0, [pv(20, demand__high_kw=20.5)], [20.5]),
     "a light load likewise": ((-50, INF), 0, [load(20)], [-50]),

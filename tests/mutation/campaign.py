@@ -14,6 +14,7 @@ from tests.mutation.patching import Patcher
 from tests.mutation.source import digest, names_in
 
 _SAVE_EVERY_S = 20
+_OWN_FILE_ODDS = 30
 _TIME_LIMIT_FACTOR, _TIME_LIMIT_FLOOR_S = 10, 1.0
 
 
@@ -62,7 +63,7 @@ class Campaign:
 
         kills, passed = self._kills[unit.name], set(result["passed"])
         queue = []
-        for name in self._likeliest_first(self._tests_reaching(mutant), kills, last_killer):
+        for name in self._likeliest_first(mutant, kills, last_killer):
             is_new = _mark(name) not in passed
             if (is_new or not goes_on) and (name == last_killer or self._cost_s(name) <= budget_s):
                 budget_s -= self._cost_s(name)
@@ -89,13 +90,17 @@ class Campaign:
         if time.monotonic() > self._saved_s + _SAVE_EVERY_S:
             self.save()
 
-    def _likeliest_first(self, names, kills, last_killer):
-        """Quick tests that run little else, and have killed here before. A table's rows are spread out."""
-        rows, odds = Counter(), {}
-        for name in sorted(names, key=lambda name: (-kills[name], name)):
+    def _likeliest_first(self, mutant, kills, last_killer):
+        """Quick tests that run little else, and have killed here before. A table's rows are spread out.
+
+        Those in a file that is named after the mutant's module go ahead of others.
+        """
+        rows, odds, own_file = Counter(), {}, f"/test_{mutant.unit.path.stem}"
+        for name in sorted(self._tests_reaching(mutant), key=lambda name: (-kills[name], name)):
             rows[table := name.partition("[")[0]] += 1
             breadth = len(self.usable[name]["ran"])
             odds[name] = (1 + kills[name]) / (self._cost_s(name) * breadth * rows[table] ** 0.5)
+            odds[name] *= _OWN_FILE_ODDS if own_file in name else 1
         return sorted(odds, key=lambda name: (name != last_killer, -odds[name]))
 
     def _cost_s(self, name):
