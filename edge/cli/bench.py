@@ -54,11 +54,15 @@ def bench(cycles: int, daemon_s: float, as_json: bool) -> None:
 
     try:
         result = time_in_loop(cycles)
-        if daemon_s:
-            result["daemon"] = time_in_daemon(daemon_s)
     except RigError as error:
         raise click.ClickException(str(error)) from error
-    faults = list(_faults(result))
+    faults = []
+    if daemon_s:
+        try:
+            result["daemon"] = time_in_daemon(daemon_s)
+        except RigError as error:  # the loop's figures still stand
+            faults.append(str(error))
+    faults += _faults(result)
     result["ok"] = not faults
     if as_json:
         echo_json(result)

@@ -111,12 +111,15 @@ def _watch(rig: Rig, reference: Reference, duration_s: float) -> dict[str, Any]:
             time.sleep(_STIR_S)
         if not (status := rig.daemon.status()):
             raise RigError(f"The daemon stopped answering: {rig.daemon.last_words()}")
-        devices = status["devices"].values()
-        if any(device["mode"] != "PLAN" for device in devices) or not any(
-            "verdict" in device for device in devices
-        ):
-            raise RigError(
-                "The daemon was not correcting its plan; the machine may be too busy to serve the devices."
-            )
+        _check_correcting(status["devices"])
         if ask_at_s >= ends_s:
             return status
+
+
+def _check_correcting(devices: dict[str, Any]) -> None:
+    for name, device in devices.items():
+        if device["mode"] != "PLAN":
+            cause = "the machine may be too busy to serve the devices"
+            raise RigError(f"In the daemon, {name} went from its plan to {device['mode']}; {cause}.")
+    if not any("verdict" in device for device in devices.values()):
+        raise RigError("The daemon had nothing to correct.")

@@ -11,7 +11,7 @@ from pytest import approx
 from edge.authority.keyring import Keyring
 from edge.cli.bench import bench
 from edge.protocol.refusals import Refusal
-from hil.bench import case, in_loop
+from hil.bench import case, in_daemon, in_loop
 from hil.bench.audit import VOLTAGE_TOLERANCE_PU
 from hil.bench.flood import noise
 from hil.processes import RigError
@@ -92,6 +92,18 @@ def test_it_fails_on_a_written_overvoltage_and_on_a_slow_step(result, monkeypatc
     assert finished.exit_code == 1
     assert "Reference site: what was written passed a voltage limit by 0.0020 pu." in finished.stderr
     assert "Reference site: a p99 of step() is over the budget" in finished.stderr
+    assert "at least 15" in finished.stdout
+
+
+def test_a_daemon_that_leaves_its_plan_is_named_and_the_loops_figures_stand(result, monkeypatch):
+    def leaves_its_plan(_duration_s):
+        in_daemon._check_correcting({"unit00": {"mode": "PLAN", "verdict": {}}, "unit01": {"mode": "SAFE"}})
+
+    monkeypatch.setattr(in_loop, "time_in_loop", lambda _cycles: result | {"daemon": {}})
+    monkeypatch.setattr(in_daemon, "time_in_daemon", leaves_its_plan)
+    finished = CliRunner().invoke(bench, ["--daemon-s", "1"])
+    assert finished.exit_code == 1
+    assert "unit01 went from its plan to SAFE" in finished.stderr
     assert "at least 15" in finished.stdout
 
 
