@@ -214,6 +214,10 @@ def test_a_branch_that_was_dead_may_not_be_overloaded_and_is_named_before_a_wors
     assert Closing(load, ratings_pu=0.049).verdict == ("CURRENT", 49, approx(50, abs=0.01), 1)
 
 
+def test_of_two_buses_that_are_worsened_alike_the_nearer_is_named():
+    assert Closing({2: {"typical_pu": -0.0564}}).verdict == ("UNDERVOLTAGE", 0.95, approx(0.94, abs=2e-5), 1)
+
+
 def test_with_no_flow_now_any_flow_is_better():
     buses = {1: {"typical_pu": -0.3}, 3: {"typical_pu": 0.2}}
     assert Closing(buses, ratings_pu=0.1, first_pu=0.01).verdict is None

@@ -71,6 +71,12 @@ def test_an_unknown_history_is_at_least_as_hot_as_the_first_load_would_make_it(s
     assert temperatures(heat) == approx(expected_c)
 
 
+def test_a_saved_winding_that_is_just_as_hot_as_that_is_kept():
+    heat = transformer(90, 30, 10, history_unknown=True, hot_spot_gradient_k=20)
+    warm(heat, 1, 0)
+    assert (heat.winding_k, heat.flow_k) == (30, 10)
+
+
 def test_from_a_steady_start_nothing_drifts_and_a_sensor_sets_the_oil():
     heat = transformer(-math.inf, history_unknown=True, k21=3)
     warm(heat, 1, 600)
@@ -104,6 +110,14 @@ def test_the_allowed_load_is_the_most_that_stays_inside_for_the_look_ahead(make,
     warm(heat, 1, 0)
     assert stays_inside(heat.allowed_load - 1e-4)
     assert not stays_inside(heat.allowed_load + 1e-4)
+
+
+def test_a_round_of_the_search_for_it_is_a_step_of_newtons_method(monkeypatch):
+    monkeypatch.setattr("edge.control.network.heat._MAX_ROUNDS", 1)
+    heat = transformer(68, max_top_oil_c=70, loss_ratio=5, allowed_load=1)
+    below_c, oil_c, above_c = (after(heat, load, 15)[0] for load in (0.999, 1, 1.001))
+    warm(heat, 1, 0)
+    assert heat.allowed_load == approx(1 + (70 - oil_c) * 0.002 / (above_c - below_c))
 
 
 def test_the_allowed_load_stays_between_almost_nothing_and_the_short_time_ceiling():

@@ -89,6 +89,12 @@ def test_the_losses_take_a_few_flows_to_find_and_then_one_a_cycle(reading_pu, fl
     assert len(flows) == 1
 
 
+def test_losses_that_are_small_beside_all_that_flows_take_no_second_flow(flows):
+    """The load and the device draw 0.02 each. That loses 0.04² * 0.02, which is under a thousandth of it."""
+    Metered(series_pu=0.01).giving(-20, -20).read(-0.04)
+    assert len(flows) == 1
+
+
 def test_losses_that_are_slow_to_settle_get_no_more_flows(flows):
     assert (Metered().read(-0.2).net.present.converged, len(flows)) == (True, metering._MAX_FLOWS)
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from edge.control.image import Cycle, Device, Kind, Policy, Rule
-from edge.control.kernel import NONE
+from edge.control.kernel import NONE, ROUNDING_KW
 from edge.control.nearest import Variable
 from edge.control.network.blame import blame_rows, judge_on_network
 from edge.control.network.image import Lever, Limit
@@ -158,6 +158,16 @@ def test_a_request_for_no_reactive_power_adds_to_nothing(q_kvar, rule):
     assert judged({"demand__p_kw": 60}, asked, levers=levers)[0] == ["OVERVOLTAGE", rule]
 
 
+def test_a_limit_that_is_just_met_is_blamed_on_nobody():
+    """Bus 1 is past its limit. The requests at bus 2 cancel, which leaves it exactly on its own."""
+    levers = [{"bus": bus, "owner": n} for n, bus in enumerate((1, 2, 2))]
+    net = wired((0, 1, {}), (0, 2, {}), buses={1: {"max_pu": 1}, 2: {"max_pu": 1}}, levers=levers)
+    put(net, rows=[{"limit": Limit.HIGH_VOLTAGE, "junction": net.buses[2].junction}], row_count=1)
+    devices = table(Device, *(unit(demand__policy=Policy.REJECT, demand__p_kw=kw) for kw in (9, 9, -9)))
+    call(judge_on_network, devices, net)
+    assert list(devices["output"]["verdict"]["rule"]) == [Rule.OVERVOLTAGE, Rule.NONE, Rule.NONE]
+
+
 class Blamed:
     """A device is cut from 50 kW to 30. A row is a gain and a price, and limits the bus of its own index."""
 
@@ -213,6 +223,7 @@ def test_a_move_is_left_to_its_group_unless_a_row_pushed_by_half_the_grip():
     by_group, by_row, grouped = (4, 45, True), (NONE, 30, True), {"moved_by": 4}
     assert Blamed((1, 0.09), lever=grouped).left == by_group
     assert Blamed((1, 0.11), lever=grouped).left == by_row
+    assert Blamed((1, 0.1), lever=grouped, grip=2 * (0.1 + ROUNDING_KW)).left == by_row
     assert Blamed((1, 0.09), lever=grouped, **RETREATED).left == by_row
     assert Blamed((1, 0)).left == by_row
     assert Blamed((1, 0), lever={"last_side": 0}).left == (4, 45, False)
@@ -226,6 +237,7 @@ def test_a_move_is_left_to_its_group_unless_a_row_pushed_by_half_the_grip():
         ([([0, 0.5, 0], -1), ([0.01, 0, 0], 0.1), ([0, 0.5, 0], -1)], -1),
         ([([0, 0, 0.5], 1), ([0.01, 0, 0], -0.1)], 1),
         ([([0, 0, 0.1], -1), ([-0.1, 0, 0], -1)], -1),
+        ([([0, 0, 0.1], 1), ([0, 0.1, 0], 1)], -1),  # of equals, the nearer
         ([([0.1, 0, 0], 0)], -1),
         ([([0, 0, 0], 1)], 1),
     ],

@@ -52,6 +52,13 @@ def test_a_line_of_no_impedance_gets_a_little_to_divide_by():
     assert 0 < NetworkModel(site, SiteTables(site)).net.branches[0].series_pu.real < 1e-6
 
 
+def test_a_bus_with_no_limits_may_have_any_voltage():
+    site = paper_site({}, network=street())
+    del site.network.model.voltage_limits_pu["near"]
+    buses = NetworkModel(site, SiteTables(site)).net.buses
+    assert buses[1:3][["min_pu", "max_pu"]].tolist() == [(0, math.inf), (0.95, 1.05)]
+
+
 def test_levers_are_the_devices_and_then_their_reactive_powers():
     inverter = BATTERY | {"bus": "far", "min_kw": -50, "max_kw": 50, "max_kvar": 20, "settle_s": 3}
     net = modelled(street(), {"a": BATTERY | {"bus": "near"}, "b": inverter}).net

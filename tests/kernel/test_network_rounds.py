@@ -9,7 +9,7 @@ from edge.control.image import Cycle, Device, Node, Rule
 from edge.control.kernel import NONE
 from edge.control.nearest import Variable
 from edge.control.network import relief
-from edge.control.network.image import Limit
+from edge.control.network.image import Lever, Limit
 from tests.kernel.correcting import NOW_S, limits, moving, settled
 from tests.kernel.rows import put, row, ruling, staged, table, unit
 from tests.kernel.street import OnStreet, bare, call, wired
@@ -278,3 +278,21 @@ def test_a_request_that_passes_forgets_the_last_correction():
         0,
         30,
     )
+
+
+@SIDES
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_cut_sets_a_curb_that_outlasts_it_only_for_a_device_that_serves_a_grid_series(side, pooled):
+    site = OnStreet(("far", moving(0, side * 70, demand__pooled=pooled))).run()
+    lever = site.net.levers[0]
+    assert (lever.last_side, lever.curb_side) == (-side, -side)
+    put(site.devices[0], demand__p_kw=side * 30)
+    for _ in range(2):  # the correction lets go, and then is not needed
+        assert site.run().setpoints_kw == [side * 30]
+        assert (lever.last_at, lever.last_side, lever.curb_side) == (side * 30, 0, -side * pooled)
+
+
+def test_a_cut_on_the_other_side_turns_a_curb_round():
+    lever = row(Lever, curb_side=-1)
+    call(relief._note_answer, row(Device, demand__pooled=True), lever, -40, 1)
+    assert (lever.last_at, lever.last_side, lever.curb_side) == (-40, 1, 1)

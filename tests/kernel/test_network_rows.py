@@ -107,6 +107,13 @@ def test_a_current_is_worsened_in_the_direction_of_its_larger_flow(low, high, wa
     assert with_gains(net, (CURRENT, 1))[0] == approx([way], abs=1e-3)
 
 
+def test_of_two_opposite_currents_of_one_size_the_high_flows_counts():
+    net = wired((0, 1, {"ratings_pu": 1}), levers=[{"bus": 1}])
+    put(net, rows=[{"limit": CURRENT, "junction": 1}], row_count=1)
+    call(find_gains, put(net, trial__junctions=[phasors(), phasors(1, [0.1, -0.1])]), 0)
+    assert gains_of(net)[0] == approx([1], abs=1e-3)
+
+
 def test_a_branch_that_carries_nothing_in_the_model_is_taken_to_import():
     net = wired((0, 1, {"ratings_pu": 0.5}), levers=[{"bus": 1}, {"bus": 1, "reactive": True}])
     assert (with_gains(net, (CURRENT, 1))[0], net.rows[0].scale) == (approx([-1, 0], abs=1e-3), approx(0.002))
@@ -237,6 +244,12 @@ def test_a_current_is_worded_in_amperes_at_its_worse_end(buses, ratings_pu, exce
     net = wired((2, 3, {}), (*buses, fields))
     net.heats[-1].most_load = 1
     assert worded(net, CURRENT, excess) == ("CURRENT", limit_a, value_a, 1)
+
+
+@pytest.mark.parametrize(("buses", "limit_a"), [((0, 1), 200), ((1, 0), 50)], ids=str)
+def test_with_both_ends_loaded_alike_a_current_is_worded_at_the_far_one(buses, limit_a):
+    net = wired((*buses, {"ratings_pu": 0.5, "base_a": [100, 400]}))
+    assert worded(net, CURRENT, 0.5) == ("CURRENT", limit_a, 1.5 * limit_a, 0)
 
 
 @pytest.mark.parametrize(

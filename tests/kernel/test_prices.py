@@ -157,6 +157,7 @@ def test_newtons_step_solves_for_every_row_at_once():
         ((3, 0), (0, 2), (2, -1, 2)),
         ((0, 0.75), (0.5, 0), (-0.25, 0.5, 2)),
         ((-3, -0.3), (4, 0), (-1.5, 0, 4 / 1.5)),  # a price that is held at an end does not step
+        ((-3, 0), (4, 0), (-1.5, 0, 4 / 1.5)),
         ((3, 0.3), (1, 5), (1.5, 0, 4 / 1.5)),
         ((3, -3), (1, 0.5), (1.75, -0.5, 1)),  # one that is stopped there leaves the rest to the other
         ((3, -3), (4, 4), (1, -2, 1)),
@@ -220,6 +221,16 @@ def test_a_search_strides_on_until_the_slope_levels_off_and_turns_back_past_the_
     monkeypatch, top, given, tried
 ):
     assert searched(monkeypatch, lambda price: 0.1 * (1 - price / top), **given) == approx(tried)
+
+
+def test_a_search_ends_on_a_slope_that_is_just_level_enough(monkeypatch):
+    assert searched(monkeypatch, lambda price: prices._LEVEL_ENOUGH if price else 1) == [2]
+
+
+def test_a_search_turns_back_by_at_least_a_tenth_of_its_bracket(monkeypatch):
+    """False position alone would go back from 8 by only a 21st of the way to 2."""
+    residuals = {0: 1, 2: 10, 8: -0.5}
+    assert searched(monkeypatch, lambda price: residuals.get(price, 0)) == approx([2, 8, 7.4])
 
 
 def test_a_price_lands_exactly_on_the_end_of_its_range(monkeypatch):
