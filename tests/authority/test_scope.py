@@ -2,6 +2,7 @@
 
 import pytest
 
+from edge.authority.checks import check_parts_agree
 from edge.protocol.refusals import Refusal
 from tests.wire.depot import NOW_MS, SITE, PaperGateway, paper_site
 from tests.wire.messages import HOUR_MS, After, Draft, digest, series
@@ -77,6 +78,13 @@ def test_a_move_counts_from_the_devices_default(p_kw, answer):
 def test_a_site_with_no_meter_has_no_grid_target(site):
     draft = Draft(NOW_MS, envelope_id="e").changed({SERIES: [series("grid", [1])], f"{BOUNDS}.grid": RANGE})
     assert PaperGateway(site.model_copy(update={"grid": None})).order(draft.order()) == "unknown_target"
+
+
+def test_the_decoded_proposals_site_is_checked_without_relying_on_the_keyring(gateway, site):
+    plan = gateway.authority.judge(Draft(NOW_MS).order(), NOW_MS).plan
+    with pytest.raises(Refusal, match="for the site 'depot'") as refused:
+        check_parts_agree(plan, site.model_copy(update={"id": "elsewhere"}))
+    assert refused.value.reason == "wrong_site"
 
 
 def test_a_sender_is_told_how_far_ahead_its_clock_is(gateway):
