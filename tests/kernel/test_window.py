@@ -44,6 +44,13 @@ def test_a_gap_of_any_length_takes_bounded_time():
     assert (window.low, window.high) == (1, 2)
 
 
+def test_a_window_with_no_span_holds_only_the_last_value():
+    window = row(Window, span_s=0)
+    reset_window(window, -9, 9, 5)
+    add_to_window(window, 1, 2, 5)
+    assert (window.low, window.high) == (1, 2)
+
+
 def test_a_shift_moves_all_that_is_remembered():
     window = row(Window, span_s=4)
     reset_window(window, 1, 9, 0)
