@@ -65,6 +65,8 @@ class Network:
     stubs: dict[str, str] = field(default_factory=dict)
     # By name and bus: all that could make a bus live, but for the sources and the site's devices.
     infeeds: list[tuple[str, str]] = field(default_factory=list)
+    # What a file has out of service. It carries no flow, but to the interlocks it isolates nothing.
+    open_links: list[Switch] = field(default_factory=list)
     voltage_limits_pu: dict[str, tuple[float, float]] = field(default_factory=dict)
     heat: dict[str, Heat] = field(default_factory=dict)
 

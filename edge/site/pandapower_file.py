@@ -9,12 +9,14 @@ from pydantic import BaseModel, Field, Json, ValidationError
 
 from edge.site import pandapower_rows as rows
 from edge.site.network import Branch, Network, Source, Switch, transformer
+from edge.site.out_of_service import LeftOut, keep_for_interlocks
 from edge.site.reading import BadFile
 from edge.site.section import Contradiction
 
 _MAX_FILE_BYTES = 64 * 1024 * 1024
 _INJECTION_SIGNS = {"load": -1, "storage": -1, "sgen": 1}
 _MODELLED = {"bus", "ext_grid", "line", "trafo", "shunt", "switch", *_INJECTION_SIGNS}
+_LOADS = {"load", "asymmetric_load"}
 
 R = TypeVar("R", bound=rows.Row)
 
@@ -82,6 +84,7 @@ class _Reader:
         self.all_buses = [str(index) for index in self._tables["bus"]]
         self._network = Network()
         self._end_switches: dict[tuple[str, str], list[tuple[str, bool]]] = {}
+        self._loose_ends: dict[str, str] = {}  # of branches in service whose other bus is not
 
     def read(self) -> Network:
         self._refuse_unmodelled()
@@ -98,6 +101,7 @@ class _Reader:
         self._read_powers()
         for (element, bus), switches in self._end_switches.items():
             raise BadFile(f"{self._path}: {switches[0][0]} is at bus {bus}, no end of {element}; move it.")
+        keep_for_interlocks(network, self._left_out())
         return network
 
     def _refuse_unmodelled(self) -> None:
@@ -164,6 +168,7 @@ class _Reader:
                 ends.append(f"end of {name}")
                 buses_kv[ends[1]] = buses_kv[ends[0]]
                 self._network.stubs[ends[1]] = self._network.stubs.get(ends[0], ends[0])
+                self._loose_ends[name] = ends[1]
             if not ends:
                 continue
             if buses_kv[ends[0]] != buses_kv[ends[1]]:
@@ -192,6 +197,8 @@ class _Reader:
                 )
                 self._network.branches.append(branch)
                 self._network.transformers.append(name)
+            elif ends := [bus for bus in buses if bus in self._network.buses_kv]:
+                self._loose_ends[name] = ends[0]
 
     def _read_powers(self) -> None:
         network = self._network
@@ -205,3 +212,22 @@ class _Reader:
                 rated_kv = shunt.vn_kv or network.buses_kv[str(shunt.bus)]
                 siemens = shunt.step * complex(shunt.p_mw, -shunt.q_mvar) / rated_kv**2
                 network.shunts_siemens.append((str(shunt.bus), siemens))
+
+    def _left_out(self) -> Iterator[LeftOut]:
+        """Of every table, so that an element which a later version adds counts as one that can feed."""
+        inside = self._network.buses_kv
+        for name, switch in self._each("switch", rows.Switch):
+            buses = [str(switch.bus), str(switch.element)]
+            if switch.et == "b" and not all(bus in inside for bus in buses):
+                yield LeftOut(name, buses, feeds=False)
+        for table in sorted(self._tables.keys() - {"bus", "switch"}):
+            for index, cells in self._tables[table].items():
+                if table not in _MODELLED and "in_service" not in cells:
+                    continue
+                name = f"{table} {index}"
+                row = self._validate(name, rows.Terminals, cells)
+                if cells.get("in_service", True) and all(bus in inside for bus in row.buses):
+                    continue
+                buses = [self._loose_ends.get(name, bus) if bus in inside else bus for bus in row.buses]
+                only_draws = table == "shunt" or (table in _LOADS and not row.has_negative_power)
+                yield LeftOut(name, buses, feeds=len(buses) == 1 and not only_draws)

@@ -31,6 +31,26 @@ class Bus(Row):
     vn_kv: Size
 
 
+class Terminals(Row):
+    """Where an element of any table is connected."""
+
+    bus: int | None = None
+    from_bus: int | None = None
+    to_bus: int | None = None
+    hv_bus: int | None = None
+    mv_bus: int | None = None
+    lv_bus: int | None = None
+
+    @property
+    def buses(self) -> list[str]:
+        return [str(bus) for column in Terminals.model_fields if (bus := getattr(self, column)) is not None]
+
+    @property
+    def has_negative_power(self) -> bool:
+        cells = (self.model_extra or {}).items()
+        return any(column.startswith("p_") and isinstance(mw, int | float) and mw < 0 for column, mw in cells)
+
+
 class ExternalGrid(Row):
     bus: int
     vm_pu: Size

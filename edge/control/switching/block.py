@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from edge.control.image import Rule
+from edge.control.outcome import Finding
 from edge.control.switching.image import Interlock, Position, Switchgear
 from edge.site.switchgear import Condition
 
@@ -71,8 +73,17 @@ def explain(gear: Switchgear, names: Names) -> Block:
     return Block(rule, element, detail, limit, value)
 
 
+def explain_flow(finding: Finding, target: str, is_unended_tie: bool) -> str:
+    """`is_unended_tie`: the target is a listed tie, but its sequence gives it no leave to close a loop."""
+    if finding.rule == Rule.LOOP and is_unended_tie:
+        in_time = "within max_loop_s, under a live permit, and before another switch closes"
+        return f"{target} would close a loop, and no later step opens it in time: {in_time}"
+    return f"afterwards, {finding}"
+
+
 def _wrong_switch(gear: Switchgear, names: Names, index: int) -> str:
-    lost = [name for name, loses in zip(names.buses, gear.buses["loses_supply"], strict=True) if loses]
+    to_name = gear.buses["loses_supply"] & ~gear.buses["is_line_end"]
+    lost = [name for name, loses in zip(names.buses, to_name, strict=True) if loses]
     listed = ", ".join(lost[:_MAX_LISTED_BUSES]) or "no bus"
     if len(lost) > _MAX_LISTED_BUSES:
         listed += f" and {len(lost) - _MAX_LISTED_BUSES} more"

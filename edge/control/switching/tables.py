@@ -48,12 +48,14 @@ class SwitchingTables:
     def __init__(self, site: Site) -> None:
         network = site.network.model if site.network else Network()
         self._site = site
+        self.ties = site.network.ties if site.network else []
         self._buses = {name: index for index, name in enumerate(network.buses_kv)}
         self._parts = {name: index for index, name in enumerate(site.switchgear)}
         self._switches = {switch.name: index for index, switch in enumerate(network.switches)}
         self._needs = [(name, need) for name, device in site.switchgear.items() for need in device.needs]
         self._names = Names(list(self._parts), list(self._buses), [need for _, need in self._needs], {})
         fixed = [switch for switch in network.switches if switch.name not in self._parts]
+        fixed += network.open_links
         entries = [
             (self._parts[bay.door], self._buses[bus])
             for bay in site.bays.values()
