@@ -1,6 +1,7 @@
 """Arguments and output that the commands share."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -34,6 +35,10 @@ def echo_table(rows: Iterable[Sequence[str]]) -> None:
 
 def format_reading(values: Mapping[str, float | None]) -> str:
     return "  ".join(f"{name} {'none' if value is None else f'{value:g}'}" for name, value in values.items())
+
+
+def format_utc(time_ms: int) -> str:
+    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def fail_on_error(reply: Mapping[str, object]) -> None:

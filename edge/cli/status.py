@@ -1,10 +1,17 @@
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from edge.cli.common import echo_json, echo_table, format_reading, inert, json_option, site_argument
+from edge.cli.common import (
+    echo_json,
+    echo_table,
+    format_reading,
+    format_utc,
+    inert,
+    json_option,
+    site_argument,
+)
 from edge.daemon import admin
 from edge.site.site import state_dir_of
 
@@ -30,13 +37,13 @@ def status(site_path: Path, as_json: bool) -> None:
     for plan in reply["plans"]:
         click.echo(
             f"Plan {plan['proposal_id']!r}: approved by {', '.join(plan['approvers'])}, "
-            f"live until {_utc(plan['expires_at_ms'])}, held until {_utc(plan['hold_until_ms'])}"
+            f"live until {format_utc(plan['expires_at_ms'])}, held until {format_utc(plan['hold_until_ms'])}"
         )
     if reply["network"]:
         _echo_network(reply["network"])
     _echo_sequences(reply["sequences"])
     for name, tag in reply["tags"].items():
-        click.echo(inert(f"Tag on {name}, since {_utc(tag['at_ms'])}: {tag['reason']}"))
+        click.echo(inert(f"Tag on {name}, since {format_utc(tag['at_ms'])}: {tag['reason']}"))
     click.echo(f"step(): {', '.join(f'{rank} {us} µs' for rank, us in step_us.items()).replace('_', '.')}\n")
     devices = reply["meters"] | reply["devices"]
     echo_table([("device", "mode", "setpoint", "reading", "notes"), *map(_row, devices, devices.values())])
@@ -87,10 +94,6 @@ def _switch_row(name: str, switch: dict[str, Any], is_tagged: bool) -> tuple[str
     ]
     kind = switch["kind"].replace("_", " ")
     return name, kind, switch["position"], str(switch["operations_today"]), "; ".join(filter(None, notes))
-
-
-def _utc(time_ms: int) -> str:
-    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _row(name: str, device: dict[str, Any]) -> tuple[str, ...]:

@@ -21,21 +21,24 @@ class Tags:
     async def hang(self, device: str, reason: str) -> Mapping[str, object]:
         if complaint := cannot_tag(device, self._site):
             return {"bad_input": complaint}
+        replaced = self.hung.get(device)
         tag = self.hung[device] = Tag(reason, self._clock.stamp_ms())
         async with self._saving:
             self.hung[device] = tag  # again, as an untag ahead in the queue may have undone it
             problem = await self._save(device, tag)
         self._recorder.record("tag", device=device, reason=reason, saved=problem is None)
-        return {"error": f"Tagged, but only until the next start. {problem}"} if problem else {}
+        reply = {"replaced": replaced._asdict() if replaced else None}
+        return reply | {"error": f"Tagged, but only until the next start. {problem}"} if problem else reply
 
     async def lift(self, device: str) -> Mapping[str, object]:
         async with self._saving:
             if complaint := cannot_untag(device, self.hung):
                 return {"bad_input": complaint}
+            lifted = self.hung[device]
             if not (problem := await self._save(device, None)):
                 del self.hung[device]
         self._recorder.record("untag", device=device, saved=problem is None)
-        return {"error": f"Still tagged. {problem}"} if problem else {}
+        return {"error": f"Still tagged. {problem}"} if problem else {"lifted": lifted._asdict()}
 
     async def _save(self, device: str, tag: Tag | None) -> str | None:
         try:
