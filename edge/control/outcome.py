@@ -54,9 +54,8 @@ class Finding(NamedTuple):
         if self.rule in _SENTENCES:
             return f"{self.element}: {_SENTENCES[self.rule].format(value=self.value)}"
         subject, unit = _SUBJECTS[self.rule]
-        return (
-            f"{self.element}: {self.value:.6g} {unit} against {subject}, {self.limit:.6g} {unit.split()[0]}"
-        )
+        value = round(self.value, 3) if unit == "s" else self.value  # a dry run's cycles last microseconds
+        return f"{self.element}: {value:.6g} {unit} against {subject}, {self.limit:.6g} {unit.split()[0]}"
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """Reads the plan to dry-run, and gives it the authority that it would run under."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -41,7 +42,7 @@ def read_plan(path: Path, site: Site) -> PlanFile:
             raise BadFile(f"{path}: is a renewal, without its proposal or grant; give the whole order.")
         schedule = Schedule(proposal)
     except Refusal as refusal:
-        raise BadFile(f"{path}: {refusal.detail.removesuffix('.')}; correct it.") from refusal
+        raise BadFile(f"{path}: {_in_own_keys(refusal.detail, content)}; correct it.") from refusal
     from_ms, to_ms = span_ms(schedule.proposal.payload)
     if to_ms == from_ms:
         raise BadFile(f"{path}: has no values and no steps; add some to series or steps.")
@@ -69,6 +70,7 @@ def _read(path: Path) -> tuple[bytes, dict[str, Any]]:
             content = msgpack.unpackb(data)
         else:
             content = json.loads(data, object_pairs_hook=_without_repeats)
+            _quote_buses(content.get("payload") if isinstance(content, dict) else None)
             data = pack(content)
     except OSError as error:
         raise BadFile(f"{path}: cannot be read ({error.strerror}); {_FORMS}.") from error
@@ -88,10 +90,30 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
+def _quote_buses(payload: Any) -> None:
+    """People write a pandapower bus without quotes. Not for MessagePack that may go on the wire as it is."""
+    steps = payload.get("steps") if isinstance(payload, dict) else None
+    for step in steps if isinstance(steps, list) else ():
+        if isinstance(step, dict) and isinstance(buses := step.get("de_energises"), list):
+            step["de_energises"] = [str(bus) if type(bus) is int else bus for bus in buses]
+
+
+def _is_bare_payload(content: dict[str, Any]) -> bool:
+    return "payload" not in content and bool(content.keys() & wire.Payload.model_fields.keys())
+
+
+def _in_own_keys(detail: str, content: dict[str, Any]) -> str:
+    """A refusal's keys start at the name of the message, and the file's at its own top."""
+    top = r"proposal\.payload" if _is_bare_payload(content) else "proposal"
+    top = "order" if "permit" in content else top
+    return re.sub(rf"^'{top}': |(?<![\w.]){top}\.", "", detail.removesuffix("."), count=1)
+
+
 def _as_proposal(data: bytes, content: dict[str, Any], site: Site) -> bytes:
     """A bare payload has no lineage, and so needs no `source`."""
-    if "payload" in content or not content.keys() & wire.Payload.model_fields.keys():
+    if not _is_bare_payload(content):
         return data
+    _quote_buses(content)
     payload = {"series": [], **content}
     if not payload["series"]:
         payload = {"start_ms": 0, "step_ms": 1, **payload}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from edge.authority.plan import Plan
 from edge.control.image import Rule
+from edge.control.switching.block import explain_flow
 from edge.control.switching.image import Interlock
 from edge.control.switching.tables import Request, Standing
 from edge.control.switching.transfer import steps_that_end_loop
@@ -97,8 +98,9 @@ class SwitchSequence:
         name, moves = step.target, sum(other.target == step.target for other in assumed)
         left = plan.operations_permitted(name) - sum(other.target == name for other in plan.steps[:index])
         changed_s = ideal.now_s if moves else self._changed_s.get(name, -math.inf)
+        may_loop |= step.to == "open"
         tables.ask(
-            Request(name, step.to == "closed", step.de_energises, left, may_loop or step.to == "open"),
+            Request(name, step.to == "closed", step.de_energises, left, may_loop),
             Standing(False, changed_s, self._operations[name, now_ms // _DAY_MS] + moves),
             self._replies(step),
             {other.target: other.to == "closed" for other in assumed},
@@ -112,7 +114,8 @@ class SwitchSequence:
         if flow.rule == Rule.NONE or len(assumed) > 1:  # the flow can assume a tie, but no other step
             return None
         finding = ideal.checker.finding(flow)
-        return _Objection(finding.rule.name.lower(), finding.element, f"afterwards, {finding}")
+        detail = explain_flow(finding, name, name in tables.ties and not may_loop)
+        return _Objection(finding.rule.name.lower(), finding.element, detail)
 
     def _replies(self, step: Step) -> dict[str, _Reply]:
         """A condition on a point that is not simulated, such as a gas pressure, is taken to be met."""

@@ -1,8 +1,12 @@
 """Plans on a feeder: mv -t1- lv -d1- a -q1- b -d2- c -cable- far, with a battery at lv and PV at far."""
 
+import json
 import math
+import re
 import tomllib
+from pathlib import Path
 
+import msgpack
 import pytest
 from pytest import approx
 
@@ -93,6 +97,16 @@ def test_a_minimum_interval_holds_a_change_back_for_just_its_time(tmp_path):
     assert report["end_soc_pct"]["battery"] == approx(50 - (60 * 330 + 24 * 570) / 7200, abs=0.01)
 
 
+def test_a_time_in_a_verdict_does_not_show_the_dry_runs_own_cycle(tmp_path):
+    site_path = write_feeder(
+        tmp_path, {"devices.battery.min_interval_s": 600, "devices.battery.min_on_s": 900}
+    )
+    report = dry_run(site_path, payload({"battery": [50, 0, 0, 0]}, step_ms=300_000))
+    times_s = {change["detail"].partition(" s against")[0] for change in report["corrections"]}
+    assert "battery: 0" in times_s
+    assert not any("e-" in text for text in times_s)
+
+
 def steps(*operations, within_s=600):
     """Each is "target to", then the buses that it de-energises."""
     window = {"at_ms": START_MS, "until_ms": START_MS + 1000 * within_s}
@@ -171,6 +185,32 @@ def with_a_tie(tmp_path, ties, max_current_a=270):
 def test_a_transfer_is_checked_on_the_network_as_it_would_be(tmp_path, ties, max_current_a, expected):
     site_path = with_a_tie(tmp_path, ties, max_current_a)
     assert results(dry_run(site_path, {"steps": steps("tie closed", "q1 open")})) == expected
+
+
+@pytest.mark.parametrize(
+    ("ties", "cause"), [(["tie"], "no later step opens it in time"), ([], "the listed ties do not allow")]
+)
+def test_a_refused_loop_names_its_cause(tmp_path, ties, cause):
+    (step,) = dry_run(with_a_tie(tmp_path, ties), {"steps": steps("tie closed")})["steps"]
+    assert (step["rule"], cause in step["detail"]) == ("loop", True)
+
+
+def test_a_bus_may_be_a_number_except_in_a_message_for_the_wire(tmp_path):
+    changes = {"network.buses.12.kv": 0.4, "devices.q2": device("breaker", 20, buses=["lv", 12])}
+    site_path, opening = write_feeder(tmp_path, changes), steps("q2 open")[0] | {"de_energises": [12]}
+    assert results(dry_run(site_path, {"steps": [opening]})) == ["done"]
+    proposal = msgpack.unpackb(
+        plane.propose("yard", {"pv": {"p_kw": [0]}}, agent="a", step_s=1, now_ms=START_MS)
+    )
+    proposal["payload"]["steps"] = [opening | {"source": 0}]
+    assert results(dry_run(site_path, proposal)) == ["done"]
+    assert "valid string" in check_plan(site_path, msgpack.packb(proposal)).stderr
+
+
+def test_the_steps_in_the_manual_give_what_it_shows(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "dry-run.md").read_text()
+    plan, table = re.search(r"```json\n(.*?)```.*?```\n(.*?)```", page, re.DOTALL).groups()
+    assert table in check_plan(write_feeder(tmp_path), json.loads(plan)).stdout
 
 
 def test_assumptions_that_the_network_cannot_stand(tmp_path):

@@ -210,7 +210,8 @@ def test_a_step_is_checked_on_the_network_as_it_would_be_afterwards(live):
 
 
 def test_a_loop_is_not_closed_unless_its_sequence_can_open_it_in_time(live):
-    live.assert_halted(live.send(TRANSFER[0]), rule="loop")
+    halt = live.assert_halted(live.send(TRANSFER[0]), rule="loop")
+    assert halt["detail"].startswith("tie would close a loop, and no later step opens it in time")
     live.assert_halted(live.send(TRANSFER[0], TRANSFER[1]._replace(after_s=600)), rule="loop")
     live.assert_halted(live.send(*TRANSFER, run_s=30), rule="loop")
     live.assert_halted(live.send(TRANSFER[0], OPEN_FEEDER), rule="wrong_switch", target="tie")
