@@ -54,6 +54,11 @@ class _Assembly:
             raise Contradiction(key, f"has the same id as {owner}; choose another id")
         return key
 
+    def _need_file(self, key: str, other_mend: str) -> None:
+        if self._section.file is None:
+            complaint = "names a row of a pandapower file, and the network has none"
+            raise Contradiction(key, f"{complaint}; add network.file, or {other_mend}")
+
     def _bus(self, key: str, bus: str) -> str:
         return check_bus(self._network, key, bus)
 
@@ -112,7 +117,9 @@ class _Assembly:
         key = self._key("transformers", name)
         buses_kv = self._ends_kv(key, table.buses)
         if buses_kv[0] < buses_kv[1]:
-            raise Contradiction(f"{key}.buses", "has the low-voltage bus first; swap them")
+            first, second = (f'"{bus}" at {kv:g} kV' for bus, kv in zip(table.buses, buses_kv, strict=True))
+            complaint = f"has the low-voltage bus first, {first} before {second}"
+            raise Contradiction(f"{key}.buses", f"{complaint}; swap them, or give each kv in kV, not in V")
         high_kv, low_kv = rated_kv = table.rated_kv or buses_kv
         for winding_kv, bus_kv in zip(rated_kv, buses_kv, strict=True):
             if abs(winding_kv / bus_kv - 1) > _MAX_RATED_KV_ERROR:
@@ -165,6 +172,7 @@ class _Assembly:
             key = f"devices.{name}.replaces"
             if (row := device.replaces) is None:
                 continue
+            self._need_file(key, "remove it")
             check_known(key, row, in_file, "a load, sgen or storage in service in the network's file")
             replaced.add(row)
             device.bus = device.bus or rows[row][0]
@@ -187,6 +195,7 @@ class _Assembly:
         for name, device in self._devices.items():
             key = f"devices.{name}"
             if device.switch is not None:
+                self._need_file(f"{key}.switch", "give buses in its place")
                 what = "the index of a switch between elements in service in the network's file"
                 check_known(f"{key}.switch", str(device.switch), in_file, what)
                 self._take_over(name, device, in_file[str(device.switch)])

@@ -26,10 +26,35 @@ def gaps(site: Site) -> Iterator[str]:
             yield "No meter has both a bus and a voltage_v point: voltages rest on the model alone."
 
 
+def _meters_with(site: Site, point: str) -> list[str]:
+    """But for those whose point serves a switch's condition."""
+    in_needs = {
+        need.device for gear in site.switchgear.values() for need in gear.needs if need.point == point
+    }
+    return [
+        name
+        for name, device in site.devices.items()
+        if device.kind == "meter" and point in device.profile.points and name not in in_needs
+    ]
+
+
 def _network_gaps(site: Site, network: Network) -> Iterator[tuple[str, list[str]]]:
     yield (
         "No current limit is held on {}: give each a rating.",
         [branch.name for branch in network.branches if math.isinf(branch.ratings_a[0])],
+    )
+    yield (
+        "The voltage_v of {} is ignored: give each meter its bus.",
+        [name for name in _meters_with(site, "voltage_v") if site.devices[name].bus is None],
+    )
+    grid_meter = site.grid and site.grid.meter  # whose power ties the model already
+    yield (
+        "The current_a of {} is ignored: give each meter its branch, and as bus the end that it measures.",
+        [
+            name
+            for name in _meters_with(site, "current_a")
+            if site.devices[name].branch is None and name != grid_meter
+        ],
     )
     closed = [switch for switch in network.switches if switch.closed]
     live = reach([source.bus for source in network.sources], [*closed, *network.branches])

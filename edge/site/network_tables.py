@@ -54,8 +54,10 @@ class TransformerTable(Section):
     @model_validator(mode="after")
     def _possible(self) -> Self:
         for key in ("load_loss_kw", "no_load_loss_kw"):
-            if 100 * getattr(self, key) / self.rating_kva > self.impedance_pct:
-                raise Contradiction(key, "is more than impedance_pct of rating_kva; give it in kW, not in W")
+            if 100 * (loss_kw := getattr(self, key)) / self.rating_kva > self.impedance_pct:
+                most = f"impedance_pct ({self.impedance_pct:g}) of rating_kva ({self.rating_kva:g})"
+                mend = "give the loss in kW, not in W, and the rating in kVA, not in MVA"
+                raise Contradiction(key, f"is {loss_kw:g}, more than {most}; {mend}")
         if self.tap and not self.tap_step_pct:
             raise Contradiction("tap_step_pct", "is missing or 0, so tap would do nothing; give the step")
         if abs(self.tap * self.tap_step_pct) > 30:

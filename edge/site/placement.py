@@ -7,7 +7,7 @@ from edge.site.device import Device
 from edge.site.network import Network
 from edge.site.network_tables import NetworkSection
 from edge.site.radial import reach, standing_loop
-from edge.site.reading import check_known, listed
+from edge.site.reading import check_known, listed, one_of
 from edge.site.section import Contradiction
 from edge.site.switchgear import JOINING_KINDS, Bay
 
@@ -137,6 +137,6 @@ def _check_radial(network: Network, devices: Devices) -> None:
     if loop := standing_loop(network):
         closer, *rest = loop
         switches = [name for name in loop if name in devices]
-        mend = f'give one of {listed(switches)} normally = "open"' if switches else "open it with a switch"
+        mend = f'give {one_of(switches)} normally = "open"' if switches else "open it with a switch"
         way = f"with {listed(rest)}" if rest else "by itself"
         raise Contradiction("network", f"has a standing loop, which {closer} closes {way}; {mend}")

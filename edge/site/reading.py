@@ -69,7 +69,7 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     # A number that looks like another is no clue.
     if not typed.isdigit() and (close := get_close_matches(typed.lower(), names, n=1)):
         return f"write {names[close[0]]}"
-    return f"use one of {listed(sorted(names.values(), key=lambda name: name.zfill(9 * name.isdigit())))}"
+    return f"use {one_of(sorted(names.values(), key=lambda name: name.zfill(9 * name.isdigit())))}"
 
 
 def check_known(key: str, name: str, known: Collection[str], what: str) -> None:
@@ -80,6 +80,10 @@ def check_known(key: str, name: str, known: Collection[str], what: str) -> None:
 def listed(names: Sequence[str]) -> str:
     rest = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
     return ", ".join(names[:_MAX_LISTED]) + rest
+
+
+def one_of(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"one of {listed(names)}"
 
 
 def _line_named(error: tomllib.TOMLDecodeError, text: str) -> str:

@@ -115,10 +115,30 @@ def test_what_is_no_plan_is_bad_input(site_path, plan, complaint):
     assert complaint in result.stderr
 
 
+STEP = {"id": "a", "at_ms": START_MS, "until_ms": START_MS + 1, "target": "q1", "to": "open"}
+
+
+@pytest.mark.parametrize(
+    ("plan", "start"),
+    [
+        ({"steps": [STEP]}, "'steps.0.de_energises': Field required"),
+        ({"steps": [STEP | {"de_energises": [True]}]}, "'steps.0.de_energises.0': Input should be"),
+        ({"steps": [STEP | {"de_energises": []}] * 2}, "two steps have the id 'a'"),
+        ({"steps": [STEP | {"de_energises": []}] * 257}, "steps has over 256"),
+        (payload({"battery": [1]}, step_s=60), "This gateway does not know the key 'step_s'"),
+        (AS_JSON.replace('"p_kw"', '"kw"').encode(), "'payload.series.0.quantity': "),
+        (msgpack.packb({"permit": {}}), "'permit.type': Field required"),
+    ],
+    ids=range(7),
+)
+def test_a_fault_is_named_by_its_key_in_the_file(site_path, plan, start):
+    assert check_plan(site_path, plan).stderr.startswith(f"Error: {site_path.with_name('plan')}: {start}")
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        (("--soc", "pv=50"), "use one of battery"),
+        (("--soc", "pv=50"), "use battery"),
         (("--soc", "101"), "from 0 to 100"),
         (("--sun-pct", "nan"), "from 0 to 100"),
         (("--load-pct", "50"), "--base-kw"),

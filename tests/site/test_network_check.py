@@ -15,6 +15,9 @@ def load(min_kw, bus):
 
 def network_warnings(tmp_path, changes):
     (tmp_path / "remote.toml").write_text(FULL_PROFILE.replace("points.local", "points.other"))
+    for name, lacks in (("vt", "current_a"), ("ct", "voltage_v")):
+        (tmp_path / f"{name}.toml").write_text(FULL_PROFILE.replace(lacks, "other"))
+    changes = {"devices.vt.profile": "vt.toml"} | changes
     reversion, *warnings = edge_json("check", write_feeder(tmp_path, changes))["warnings"]
     assert reversion.startswith("No reversion timer")
     return warnings
@@ -31,7 +34,14 @@ def network_warnings(tmp_path, changes):
             "With the switches in their normal positions, no source reaches pv.",
         ),
         ({"network.lines.cable.max_current_a": REMOVED}, "No current limit is held on cable"),
-        ({"devices.meter.bus": REMOVED, "devices.vt": REMOVED, "devices.e1": REMOVED}, "No meter has both"),
+        (
+            {"devices.meter.profile": "ct.toml", "devices.vt": REMOVED, "devices.e1": REMOVED},
+            "No meter has both",
+        ),
+        ({"devices.meter.bus": REMOVED}, "The voltage_v of meter is ignored"),
+        ({"devices.m": device("meter", 20, profile="vt.toml")}, "The voltage_v of m is ignored"),
+        ({"devices.m": device("meter", 20, profile="ct.toml")}, "The current_a of m is ignored"),
+        ({"devices.m": device("meter", 20, bus="c")}, "The current_a of m is ignored"),
         (
             {"network.loads.office.p_kw": -450, **load(-20, "lv")},
             "With its typical loads and every device at zero, t1 carries 114.",
@@ -47,6 +57,11 @@ def test_each_gap_has_its_warning(tmp_path, changes, start):
     "changes",
     [
         {},
+        {"devices.m": device("meter", 20, bus="c", branch="cable")},
+        {
+            "devices.m": device("meter", 20, bus="c"),
+            "devices.q1.needs": [{"device": "m", "point": "current_a", "max": 5}],
+        },
         {"devices.pv.safe_kw": 120, "network.buses.far.max_voltage_pu": 1.035},
         {**load(-360, "lv"), "network.heat.t1": HEAT | {"ambient_c": 20}},
     ],
