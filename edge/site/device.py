@@ -123,6 +123,9 @@ class Device(SwitchKeys):
             self._complete_switchgear()
         elif self.branch is not None and "current_a" not in self.profile.points:
             raise self._lack("points.current_a")
+        elif self.branch is not None and "p_kw" not in self.profile.points:
+            complaint = "has no [points.p_kw], which tells the direction of the current in its branch"
+            raise Contradiction("profile", f"{complaint}; add it there, positive toward the grid")
         elif not self.profile.points:
             raise Contradiction("profile", "has no points, so this meter would read nothing; add one there")
         return self

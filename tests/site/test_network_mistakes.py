@@ -191,3 +191,11 @@ def test_a_meter_that_reads_too_little(tmp_path, points, meter, complaint):
     (tmp_path / "thin.toml").write_text(f'name = "Thin"\n{points}')
     site_path = write_feeder(tmp_path, {f"devices.{meter}.profile": "thin.toml"})
     assert_refused(site_path, site_path, f"devices.{meter}.profile {complaint}", "add")
+
+
+def test_a_meter_on_a_branch_needs_its_power(tmp_path):
+    (tmp_path / "clamp.toml").write_text('name = "Clamp"\npoints.current_a = { address = 0, type = "u16" }')
+    clamp = device("meter", 20, profile="clamp.toml", bus="c", branch="cable")
+    site_path = write_feeder(tmp_path, {"devices.clamp": clamp})
+    complaint = "devices.clamp.profile has no [points.p_kw], which tells the direction of the current"
+    assert_refused(site_path, site_path, complaint, "positive toward the grid")
