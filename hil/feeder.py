@@ -35,6 +35,12 @@ class Flow:
         ends_kv = self._voltages_kv[[self._circuit.node_of[end] for end in buses]]
         return 1000 / math.sqrt(3) * float(abs(siemens[buses.index(bus or buses[1])] @ ends_kv))
 
+    def power_into_kw(self, branch: str, bus: str) -> float:
+        """From that one of its buses."""
+        buses, siemens = self._branches[branch]
+        ends_kv, end = self._voltages_kv[[self._circuit.node_of[end] for end in buses]], buses.index(bus)
+        return 1000 * float((ends_kv[end] * (siemens[end] @ ends_kv).conjugate()).real)
+
 
 class Feeder:
     """`network` and `devices` are a site file's tables of those names. A `Plant` keeps `flow` up to date.
@@ -67,6 +73,9 @@ class Feeder:
             for name, device in devices.items()
             if device["kind"] in SWITCHGEAR_KINDS
         }
+        self._grid_sides = {
+            branch: self._grid_side(branch) for table in devices.values() if (branch := table.get("branch"))
+        }
         self.flow = self.solve({})
 
     def solve(self, units_kva: Mapping[str, complex]) -> Flow:
@@ -96,7 +105,11 @@ class Feeder:
         if "bus" in table:
             seen["voltage_v"] = self.flow.voltage_v(table["bus"])
         if "branch" in table:
-            seen["current_a"] = self.flow.current_a(table["branch"], table["bus"])
+            branch, bus = table["branch"], table["bus"]
+            seen["current_a"] = self.flow.current_a(branch, bus)
+            seen["p_kw"] = self.flow.power_into_kw(branch, bus) * (
+                -1 if bus == self._grid_sides[branch] else 1
+            )
         for name, heat in self._tables("heat").items():
             if heat.get("sensor") == meter:
                 seen["top_oil_c"] = self.oil[name].top_c
@@ -109,22 +122,30 @@ class Feeder:
     def _circuit(self) -> Circuit:
         state = [switch.closed for switch in self.switchgear.values()]
         if state != self._state:
-            closed = [table for table in self._tables("switches").values() if table["closed"]]
-            closed += [self._devices[name] for name, switch in self.switchgear.items() if switch.closed]
-            shunts_siemens = [
-                (bus, complex(shunt.get("loss_kw", 0), shunt["q_kvar"]) / 1000 / self._buses_kv[bus] ** 2)
-                for shunt in self._tables("shunts").values()
-                for bus in [shunt["bus"]]
-            ]
-            self._built = Circuit(
-                self._buses_kv,
-                list(self._branches.values()),
-                shunts_siemens,
-                [tuple(table["buses"]) for table in closed if "buses" in table],
-                [source["bus"] for source in self._network["sources"].values()],
-            )
-            self._state = state
+            self._built, self._state = self._build(list(self._branches.values())), state
         return self._built
+
+    def _grid_side(self, branch: str) -> str:
+        """The end that stays live without it; failing that, its first."""
+        first, second = self._branches[branch].buses
+        others = [port for name, port in self._branches.items() if name != branch]
+        return second if second in self._build(others).live_buses else first
+
+    def _build(self, branches: list[TwoPort]) -> Circuit:
+        closed = [table for table in self._tables("switches").values() if table["closed"]]
+        closed += [self._devices[name] for name, switch in self.switchgear.items() if switch.closed]
+        shunts_siemens = [
+            (bus, complex(shunt.get("loss_kw", 0), shunt["q_kvar"]) / 1000 / self._buses_kv[bus] ** 2)
+            for shunt in self._tables("shunts").values()
+            for bus in [shunt["bus"]]
+        ]
+        return Circuit(
+            self._buses_kv,
+            branches,
+            shunts_siemens,
+            [tuple(table["buses"]) for table in closed if "buses" in table],
+            [source["bus"] for source in self._network["sources"].values()],
+        )
 
 
 def _is_normally_closed(device: Table) -> bool:

@@ -189,6 +189,5 @@ class Plant:
 
     def _truth(self, meter: str) -> dict[str, float]:
         truth = {"frequency_hz": self.frequency_hz, "ambient_c": self.ambient_c}
-        if meter == METER:
-            truth |= {"p_kw": self.grid_kw, "q_kvar": self.grid_kvar}
-        return truth | (self.feeder.seen_by(meter) if self.feeder else {})
+        truth |= self.feeder.seen_by(meter) if self.feeder else {}
+        return truth | ({"p_kw": self.grid_kw, "q_kvar": self.grid_kvar} if meter == METER else {})

@@ -11,7 +11,13 @@ from edge.control.nearest import Variable, bend, pin, set_path
 from edge.control.ramps import ramp_range_kw, stride_kw
 from edge.control.records import Table
 from edge.control.stages import level_at_or_above
-from edge.control.timers import hold_for_intervals, hold_on_or_off, note_switching, take_turns
+from edge.control.timers import (
+    hold_for_intervals,
+    hold_for_switch,
+    hold_on_or_off,
+    note_switching,
+    take_turns,
+)
 
 
 @kernel
@@ -25,7 +31,7 @@ def correct(cycle: Cycle, devices: Table[Device], nodes: Table[Node], variables:
 def lay_paths(cycle: Cycle, devices: Table[Device], variables: Table[Variable]) -> None:
     for index, device in enumerate(devices):
         _lay_path(cycle, device, variables[index])
-    if cycle.any_timed or cycle.max_moving or cycle.excursion_hz:
+    if cycle.any_timed or cycle.max_moving or cycle.excursion_hz or cycle.switch_is_due:
         _restrain_paths(cycle, devices, variables)
 
 
@@ -35,6 +41,8 @@ def _restrain_paths(cycle: Cycle, devices: Table[Device], variables: Table[Varia
     for index, device in enumerate(devices):
         note_switching(cycle, device)
         hold_for_intervals(cycle, device, variables[index])
+        if cycle.switch_is_due:
+            hold_for_switch(device, variables[index])
     if cycle.max_moving:
         take_turns(cycle, devices, variables)
     for index, device in enumerate(devices):

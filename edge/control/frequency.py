@@ -3,14 +3,15 @@
 import math
 
 from edge.control.belief import attainable
-from edge.control.image import Cause, Cycle, Device, Mode, Rule
+from edge.control.image import Cause, Cycle, Device, Rule
 from edge.control.kernel import clip, kernel
 from edge.control.nearest import Variable
 from edge.control.observe import plausible, watch
 from edge.control.ramps import stride_kw
-from edge.control.restraints import OVER_PERMIT, restrain
+from edge.control.restraints import OVER_PERMIT, must_get_safe, restrain
 
 _PLAUSIBLE_OF_NOMINAL = 0.2
+_EVERYDAY_HZ = 0.2  # so far off nominal may last for hours, and is no reason to outstay a permit
 
 
 @kernel
@@ -28,9 +29,8 @@ def watch_frequency(cycle: Cycle) -> None:
 
 @kernel
 def hold_for_frequency(cycle: Cycle, device: Device, variable: Variable) -> None:
-    """A stop goes on, and so does the safe curve of a device that can no longer be watched over."""
     demand, restraint, output = device.demand, device.restraint, device.output
-    if output.mode == Mode.STOP or output.cause not in (Cause.NONE.value, Cause.NO_PLAN.value):
+    if must_get_safe(device):
         restraint.held_kw = math.nan
         return
     side = math.copysign(1.0, cycle.excursion_hz)  # the way that worsens it
@@ -41,6 +41,8 @@ def hold_for_frequency(cycle: Cycle, device: Device, variable: Variable) -> None
     else:  # droop counts from the request, where that has since moved the helpful way
         asked_kw = clip(demand.p_kw, demand.low_kw, demand.high_kw)
         restraint.held_kw -= side * clip(side * (restraint.held_kw - asked_kw), 0.0, stride_kw(cycle, device))
+    if abs(cycle.excursion_hz) + cycle.deadband_hz <= _EVERYDAY_HZ:
+        restraint.held_kw = clip(restraint.held_kw, demand.least_kw, demand.most_kw)
     held_kw = restraint.held_kw
     edge_kw = held_kw - restraint.droop_kw_per_hz * cycle.excursion_hz
     edge_kw = clip(edge_kw, min(demand.least_kw, held_kw), max(demand.most_kw, held_kw))

@@ -76,6 +76,7 @@ class Rule(IntEnum):
     LOOP = 27
     NO_CORRECTION = 28
     NO_MODEL = 29
+    SWITCHING = 30
 
 
 class Verdict(Record):
@@ -300,6 +301,7 @@ class Cycle(Record):
     previous_s: float
     elapsed_s: float
     hindrance: Small  # what keeps every device from its plan
+    switch_is_due: bool  # to move, or is on its way
     past_export: bool  # of any node, right now
     past_import: bool
     unlocked_s: float  # when rises and falls were last not waiting for each other

@@ -36,6 +36,7 @@ _SENTENCES = {
     Rule.NO_FLOW: "the power flow does not converge, so the network could not carry these powers",
     Rule.NO_MODEL: "the flow is unknown while a switch's position or a meter is lost",
     Rule.LOOP: "a loop is closed that the listed ties do not allow, or for longer than max_loop_s",
+    Rule.SWITCHING: "its setpoint stays until a switch has finished moving",
     Rule.NO_CORRECTION: "no correction was found in time, so devices went {value:.0%} of the way to zero",
 }
 

@@ -1,13 +1,20 @@
 """Narrowing a device's path for a rule that makes it wait. How deep that goes is the rule's rank."""
 
 from edge.control.belief import counted
-from edge.control.image import Device, Policy
+from edge.control.image import Cause, Device, Mode, Policy
 from edge.control.kernel import ROUNDING_KW, clip, kernel
 from edge.control.nearest import Variable
 from edge.control.verdicts import rule_on
 
 # The outermost box that is narrowed, by its first stop.
 OVER_SITE_LIMITS, OVER_PERMIT, WITHIN_PERMIT = range(3)
+
+
+@kernel
+def must_get_safe(device: Device) -> bool:
+    """It is stopping, or can no longer be watched over, so that no limit would act while it waited."""
+    output = device.output
+    return output.mode == Mode.STOP or output.cause not in (Cause.NONE.value, Cause.NO_PLAN.value)
 
 
 @kernel

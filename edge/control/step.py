@@ -61,7 +61,7 @@ def step(
         if gear is not None and gear.operations[0].asked:
             judge_operation(gear, cycle.now_s)
             if gear.operations[0].cleared and gear.operations[0].switch != NONE:
-                judge_afterwards(cycle, devices, nets[0], gear.operations[0])
+                judge_afterwards(cycle, devices, nodes[len(nodes) - 1], nets[0], gear.operations[0])
 
     look_up_steps(plans, values, cycle.now_ms)
     for _ in range(len(plans) * len(devices) + 1):  # each further round follows a plan that fell

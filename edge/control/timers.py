@@ -4,10 +4,10 @@ import math
 
 from edge.control.energy import end_of_day_ms
 from edge.control.image import Cycle, Device, Mode, Rule
-from edge.control.kernel import ROUNDING_KW, between, kernel
+from edge.control.kernel import ROUNDING_KW, between, clip, kernel
 from edge.control.nearest import Variable
 from edge.control.records import Table
-from edge.control.restraints import OVER_SITE_LIMITS, WITHIN_PERMIT, restrain
+from edge.control.restraints import OVER_SITE_LIMITS, WITHIN_PERMIT, must_get_safe, restrain
 
 
 @kernel
@@ -41,7 +41,7 @@ def _keep_on_or_off(device: Device, variable: Variable, box: int, finding: tuple
 @kernel
 def hold_for_intervals(cycle: Cycle, device: Device, variable: Variable) -> None:
     restraint, last_kw = device.restraint, device.output.p_kw
-    if device.output.mode == Mode.STOP:
+    if must_get_safe(device):
         return
     since_s = cycle.now_s - device.changed_s
     if since_s < restraint.min_interval_s:
@@ -54,6 +54,15 @@ def hold_for_intervals(cycle: Cycle, device: Device, variable: Variable) -> None
         elif restraint.on_side:  # a battery may stop, but not turn round
             low_kw, high_kw = (0.0, math.inf) if restraint.on_side > 0 else (-math.inf, 0.0)
             restrain(device, variable, low_kw, high_kw, WITHIN_PERMIT, finding)
+
+
+@kernel
+def hold_for_switch(device: Device, variable: Variable) -> None:
+    """The step was checked at these setpoints, and others could be tried only on the network as it was."""
+    if not must_get_safe(device):
+        last_kw = device.output.p_kw
+        restrain(device, variable, last_kw, last_kw, WITHIN_PERMIT, (Rule.SWITCHING, 0.0, 0.0))
+        variable.q_low = variable.q_high = clip(device.output.q_kvar, variable.q_low, variable.q_high)
 
 
 @kernel
@@ -90,7 +99,7 @@ def take_turns(cycle: Cycle, devices: Table[Device], variables: Table[Variable])
     for offset in range(len(devices)):
         index = (first + offset) % len(devices)
         device, last_kw = devices[index], devices[index].output.p_kw
-        if device.output.mode == Mode.STOP:
+        if must_get_safe(device):
             continue
         if _is_moving(cycle, device):
             if not anyone_waited or cycle.now_s < device.restraint.turn_ends_s:

@@ -27,6 +27,7 @@ _TIMERS = {"min_interval", "min_on_time", "min_off_time"}
 # These rest on measurements, which lag the step before or miss a reply. They get the switch's travel time.
 _READINGS = {"unknown_position", "no_voltage_reading", "voltage_present", "site_condition"}
 _READINGS |= {"overvoltage", "undervoltage", "current", "hot_spot", "top_oil", "no_flow", "no_model"}
+_READINGS |= {"export_limit", "import_limit"}
 _SEND_PATIENCE_S = 10.0
 _LATE_CYCLE_S = 0.25
 

@@ -42,6 +42,13 @@ def reach(buses: Iterable[str], elements: Iterable[Switch | Branch]) -> set[str]
     return set(_ways_from(buses, [(element.name, element.buses) for element in elements]))
 
 
+def is_fed_backwards(network: Network, branch: Branch) -> bool:
+    """Whether the grid lies beyond its second bus."""
+    links = [*(switch for switch in network.switches if switch.closed), *network.branches]
+    others = (link for link in links if link is not branch)
+    return branch.buses[1] in reach([source.bus for source in network.sources], others)
+
+
 def _ways_from(
     starts: Iterable[str], links: list[tuple[str, tuple[str, str]]]
 ) -> dict[str, tuple[str, str] | None]:

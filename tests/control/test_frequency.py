@@ -97,3 +97,13 @@ def test_a_lost_frequency_is_no_excursion_and_sends_the_site_to_safe(shown_hz):
     setpoints = site.setpoints("battery", 4)
     assert setpoints == sorted(setpoints, reverse=True)
     assert (setpoints[0], setpoints[-1], site.outcomes["battery"].cause.name) == (50, 0, "METER_LOST")
+
+
+@each_side
+@pytest.mark.parametrize(("off_hz", "kept_kw"), [(0.05, 0), (0.19, 0), (0.21, 50)])
+def test_only_a_real_disturbance_keeps_a_device_at_the_power_of_a_plan_that_has_ended(side, off_hz, kept_kw):
+    site = Trial(keys={"frequency": {"deadband_hz": 0.036}}, battery=(battery(), Battery(capacity_kwh=1e4)))
+    site.plan({"battery": [-side * 50]}, run_s=2, hold_s=0)
+    site.run(1)
+    site.plant.frequency_hz = 50 + side * off_hz
+    assert site.setpoints("battery", 4)[-1] == -side * kept_kw

@@ -119,3 +119,24 @@ def test_a_site_limit_moves_as_many_as_it_needs():
     site.run(8)
     site.plant.base_load_kw = -200
     assert max(site.run(1)[3:]) <= 250.01
+
+
+def test_an_interval_does_not_hold_up_the_safe_curve_of_a_site_that_has_lost_its_meter():
+    site = with_battery({"max_export_kw": 100}, min_interval_s=8)
+    site.plan({"battery": [90]})
+    assert site.setpoints("battery", 1)[-1] == 90
+    site.plant.meter_online = False
+    assert site.setpoints("battery", 4)[-1] == 0
+
+
+def test_nor_do_they_wait_for_their_turns():
+    site = Trial(
+        {"max_export_kw": 200},
+        keys={"max_moving": 1},
+        **{name: (battery(safe_curve=[[0, 1], [4, 0]]), Battery(capacity_kwh=1e4)) for name in "ab"},
+    )
+    site.plan({"a": [50], "b": [50]})
+    site.run(3)
+    site.plant.meter_online = False
+    site.run(3.5)
+    assert 0 < site.power()["a"] == site.power()["b"] < 50

@@ -1,11 +1,12 @@
 """A switching step, on the network as it would be afterwards."""
 
+import math
 from types import SimpleNamespace
 
 import pytest
 from pytest import approx
 
-from edge.control.image import Cause, Cycle, Device, Rule
+from edge.control.image import Cause, Cycle, Device, Node, Rule
 from edge.control.kernel import NONE
 from edge.control.network.afterwards import judge_afterwards
 from edge.control.switching.image import Operation
@@ -13,7 +14,6 @@ from edge.control.switching.tables import Request, Standing
 from tests.kernel.paper import BATTERY, METER, found
 from tests.kernel.rows import row, ruling, table, unit
 from tests.kernel.street import BASE_A, CLOSED, OPEN, breaker, call, line, voltage_pu, wired, yard
-from tests.mutation.mirror import interpreted
 
 
 def judged(site, name, closes, may_loop=False, also_closed=None):
@@ -25,14 +25,16 @@ def judged(site, name, closes, may_loop=False, also_closed=None):
         "flow__rule": Rule.PERMIT_KW,
     }
     operations = table(Operation, fields | {"also_closed": names.index(also_closed) if also_closed else NONE})
-    cycles, devices, *_, nets, _ = site.checker.arguments
+    cycles, devices, nodes, *_, nets, _ = site.checker.arguments
     before = site.status
-    interpreted(lambda cycles, devices, nets, asked: judge_afterwards(cycles[0], devices, nets[0], asked[0]))(
-        cycles, devices, nets, operations
-    )
+    call(judge_afterwards, cycles[0], devices, nodes[-1], nets[0], operations[0])
     near = {"voltages_pu": approx(before["voltages_pu"], abs=2e-4)}
     assert site.status == before | near | {"loadings_pct": approx(before["loadings_pct"], abs=0.5)}
     return found(site.checker.finding(operations[0].flow)) if operations[0].flow.rule else None
+
+
+def unlimited():
+    return row(Node, min_kw=-math.inf, max_kw=math.inf)
 
 
 def powers(**by_bus):
@@ -170,7 +172,7 @@ class Closing:
         self.net.stations[-1].excess = 7
         operation = row(Operation, closes=True, also_closed=NONE)
         cycle = row(Cycle, **{"meter__fresh": True} | (cycle or {}))
-        call(judge_afterwards, cycle, table(Device, *units), self.net, operation)
+        call(judge_afterwards, cycle, table(Device, *units), unlimited(), self.net, operation)
         self.verdict = ruling(operation.flow)
         self.rule = self.verdict and self.verdict[0]
 
@@ -234,7 +236,7 @@ def test_no_other_switch_is_moved_also_in_a_full_table():
     net = wired((0, 1, {}), switches=[{}])
     net.switch_count, net.switches[-1].second_bus = len(net.switches), 1  # it would close a loop
     operation = row(Operation, also_closed=NONE)
-    call(judge_afterwards, row(Cycle, meter__fresh=True), [], net, operation)
+    call(judge_afterwards, row(Cycle, meter__fresh=True), [], unlimited(), net, operation)
     assert ruling(operation.flow) is None
 
 
@@ -244,7 +246,7 @@ def tied(*branches, closes=True, p_pu=0.0, sources=(0,)):
     tie = {"first_bus": 1, "second_bus": 2, "is_tie": True, "closed": not closes}
     net = wired(*branches, buses=buses, switches=[tie, {"second_bus": 4, "closed": True}])
     operation = row(Operation, closes=closes, may_loop=True, also_closed=NONE)
-    call(judge_afterwards, row(Cycle, meter__fresh=True), [], net, operation)
+    call(judge_afterwards, row(Cycle, meter__fresh=True), [], unlimited(), net, operation)
     return ruling(operation.flow)
 
 

@@ -7,7 +7,7 @@ from pytest import approx
 
 from edge.control.checker import Checker
 from tests.control.sites import Trial
-from tests.network.feeders import battery_at, transformer
+from tests.network.feeders import battery_at, transformer, unmet
 
 RATED_KVA, CYCLE_S, LOOK_AHEAD_S = 1000, 10, 900
 RATED_A = RATED_KVA / math.sqrt(3) / 0.4
@@ -141,3 +141,27 @@ def test_a_hot_transformer_is_still_hot_after_a_restart(remembers, down_s):
     ask_for(site, 1.5)
     _, _, hot_spots_c = thermometer.run(20)
     assert (max(hot_spots_c) < 120.1) == remembers
+
+
+def test_oil_that_cools_worse_than_the_model_says_is_still_held_at_its_limit():
+    """The fans have failed: the true rise is half as much again."""
+    heat = HOT_DAY | {"sensor": "thermometer", "max_hot_spot_c": 180}
+    site = substation(heat, others={"thermometer": {"kind": "meter"}})
+    ask_for(site, 1.1)
+    oil_c, oils_c = 95.0, []
+    for _ in range(900):
+        site.plant.meters["thermometer"].forced = {"top_oil_c": oil_c, "ambient_c": 30}
+        site.run(CYCLE_S)
+        steady_c = 30 + 1.5 * 52 * ((1 + 6 * true_load(site) ** 2) / 7) ** 0.8
+        oil_c += (steady_c - oil_c) * CYCLE_S / (0.5 * 150 * 60)
+        oils_c.append(oil_c)
+    assert max(oils_c) < 105.3
+    assert oils_c[-1] == approx(105, abs=0.2)
+
+
+@pytest.mark.parametrize(("oil_c", "listed"), [(105, []), (105.5, [("TOP_OIL", "t1")])])
+def test_oil_that_is_measured_over_its_limit_is_listed_as_unmet(oil_c, listed):
+    site = substation(HOT_DAY | {"sensor": "thermometer"}, others={"thermometer": {"kind": "meter"}})
+    site.plant.meters["thermometer"].forced = {"top_oil_c": oil_c, "ambient_c": 10}
+    site.run(CYCLE_S)
+    assert unmet(site) == listed

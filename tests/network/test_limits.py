@@ -9,6 +9,7 @@ from tests.network.feeders import (
     MANNERS,
     battery_at,
     currents_a,
+    line,
     pv_at,
     street,
     unmet,
@@ -209,3 +210,32 @@ def test_a_request_for_which_no_flow_converges_is_a_violation():
     site.plan({"battery": [-2000]}, on_violation="reject")
     assert set(site.setpoints("battery", 1)) == {0}
     assert site.verdict("battery")[:2] == ("NO_FLOW", "network")
+
+
+@pytest.mark.parametrize("policy", ["reject", "fallback"])
+@pytest.mark.parametrize("asked_kw", [-20, 20])
+def test_a_limit_on_another_feeder_is_not_blamed_on_a_strict_plan(asked_kw, policy):
+    network = street(0.05, **WIDE)
+    network["lines"]["second"]["max_current_a"] = 100
+    network["buses"]["aside"], network["lines"]["spur"] = {"kv": 0.4}, line("near", "aside", 0.05)
+    site = Trial(network=network, pv=pv_at("far"), battery=battery_at("aside"))
+    site.run(3)
+    site.plan({"battery": [asked_kw]}, on_violation=policy)
+    site.run(3)
+    assert site.verdict("pv")[:2] == ("CURRENT", "second")
+    assert (site.power()["battery"], site.verdict("battery")) == (asked_kw, None)
+
+
+@pytest.mark.parametrize("ramp_kw_per_s", [200, 1e6])
+def test_kw_and_kvar_settle_on_a_current_limit_however_fast_the_ramps(ramp_kw_per_s):
+    """100 A are 69.3 kVA, and the least that can be cut from (-60, -70) leaves 49 of each."""
+    keys = {"min_kvar": -60, "max_kvar": 60, "ramp_kw_per_s": ramp_kw_per_s}
+    network = street(0.001, {"max_current_a": 100})
+    site = Trial(network=network, one=battery_at("far", **keys), other=battery_at("far", **keys))
+    asked = {"one": {"p_kw": [-90], "q_kvar": [-15]}, "other": {"p_kw": [30], "q_kvar": [-55]}}
+    site.plan(asked, dict.fromkeys(asked, kw(-100, 100, min_kvar=-60, max_kvar=60)))
+    site.run(20)
+    for grid_kw, grid_kvar, unmet_limits in site.run(
+        1, lambda: (site.plant.grid_kw, site.plant.grid_kvar, unmet(site))
+    ):
+        assert (grid_kw + grid_kvar, unmet_limits) == (approx(-98, abs=0.3), [])

@@ -5,7 +5,7 @@ import math
 import pytest
 from pytest import approx
 
-from tests.control.sites import Trial
+from tests.control.sites import Trial, kw
 from tests.network.feeders import battery_at, cause, currents_a, line, street, transformer, voltages_pu
 
 AT_FAR = {"far_meter": {"kind": "meter", "bus": "far", "settle_s": 0.1}}
@@ -70,6 +70,38 @@ def test_a_current_meter_shows_load_that_the_model_has_on_another_branch():
     assert max(currents) < 101
     assert currents[-1] == approx(100, abs=0.5)
     assert site.verdict("battery")[:3] == ("CURRENT", "first", 100)
+
+
+@pytest.mark.parametrize("policy", ["correct", "reject"])
+@pytest.mark.parametrize("clamp_bus", ["supply", "near"])
+@pytest.mark.parametrize("ends", [("supply", "near"), ("near", "supply")])
+def test_a_feeder_that_exports_where_the_model_has_it_importing_is_not_overloaded(ends, clamp_bus, policy):
+    network = street(
+        0.05, loads={"homes": {"bus": "far", "p_kw": -60}, "works": {"bus": "aside", "p_kw": -60}}
+    )
+    network["buses"]["aside"], network["lines"]["spur"] = {"kv": 0.4}, line("supply", "aside", 0.05)
+    network["lines"]["first"] = line(*ends, 0.05, max_current_a=100)
+    clamp = {"kind": "meter", "bus": clamp_bus, "branch": "first", "settle_s": 0.1}
+    site = Trial(network=network, others={"clamp": clamp}, battery=battery_at("far"))
+    site.feeder.powers_kva.update(homes=30, works=-150)  # to the grid meter, all is as typical
+    site.run(2)
+    site.plan({"battery": [50]}, on_violation=policy)
+    currents = currents_a(site, "first", 6)
+    assert max(currents) < 101
+    assert site.verdict("battery")[:3] == ("CURRENT", "first", 100)
+    # 100 A are 69.3 kW at the supply, and the cables lose 1 kW.
+    assert site.power()["battery"] == approx(69.3 + 1 - 30 if policy == "correct" else 0, abs=0.5)
+    assert site.checker.network_status()["loadings_pct"]["first"] == approx(currents[-1], abs=0.5)
+
+
+def test_a_feeder_is_relieved_of_more_load_than_the_model_has_on_it():
+    network = street(0.05, {"max_current_a": 100})
+    network["loads"] = {"homes": {"bus": "far", "p_kw": -10}, "works": {"bus": "supply", "p_kw": -110}}
+    clamp = {"kind": "meter", "bus": "supply", "branch": "first", "settle_s": 0.1}
+    site = Trial(network=network, others={"clamp": clamp}, battery=battery_at("far"))
+    site.feeder.powers_kva.update(homes=-110, works=-10)
+    site.plan({"battery": [0]}, {"battery": kw(-100, 100)})
+    assert currents_a(site, "first", 6)[-1] == approx(100, abs=0.5)
 
 
 def test_a_meter_at_the_source_gives_the_voltage_of_the_outside_grid():

@@ -95,6 +95,13 @@ def test_a_stub_is_not_bare_if_anything_hangs_on_it(changes):
     assert Panel(yard(**changes), OPENED).verdict("da", False, ["x"]) == ("under_load", "da")
 
 
+@pytest.mark.parametrize("kind", ["breaker", "disconnector"])
+def test_a_stub_is_not_bare_if_a_closed_switch_leads_from_it_to_a_loose_end(kind):
+    tables = yard(network__buses__out={"kv": 0.4}, devices__outgoing={"kind": kind, "buses": ["x", "out"]})
+    assert Panel(tables, OPENED | {"outgoing"}).verdict("da", False, ["x", "out"]) == ("under_load", "da")
+    assert Panel(tables, OPENED).verdict("da", False, ["x"]) is None
+
+
 def test_a_step_need_not_name_the_end_of_a_file_s_line(tmp_path):
     net = pandapower.create_empty_network()
     pandapower.create_buses(net, 2, vn_kv=0.4)

@@ -2,9 +2,9 @@
 
 import math
 
-from edge.control.image import Cause, Cycle, Device, Rule, Verdict
+from edge.control.image import Cause, Cycle, Device, Node, Rule, Verdict
 from edge.control.kernel import NONE, kernel
-from edge.control.network.image import Limit, Net
+from edge.control.network.image import BASE_KVA, Limit, Net
 from edge.control.network.layout import lay_out
 from edge.control.network.levers import note_present, try_on_the_way
 from edge.control.network.metering import spread_base, spread_offsets
@@ -16,11 +16,14 @@ from edge.control.switching.image import Operation
 from edge.control.verdicts import rule_on
 
 _NO_WORSE = 1e-4  # per unit of voltage, or of a rating
-_MOST_EXTRAPOLATION = 4.0
+_NO_WORSE_KW = 0.1
+_MOST_EXTRAPOLATION = 3.0  # what a small part of the network does says little of a large one that was dead
 
 
 @kernel
-def judge_afterwards(cycle: Cycle, devices: Table[Device], net: Net, operation: Operation) -> None:
+def judge_afterwards(
+    cycle: Cycle, devices: Table[Device], grid: Node, net: Net, operation: Operation
+) -> None:
     """With every device anywhere between its power and its setpoint."""
     verdict, switch = operation.flow, net.switches[operation.switch]
     verdict.rule = Rule.NONE
@@ -33,35 +36,76 @@ def judge_afterwards(cycle: Cycle, devices: Table[Device], net: Net, operation: 
             setpoint_kw = devices[lever.owner].output.p_kw
             lever.low, lever.high = min(lever.low, setpoint_kw), max(lever.high, setpoint_kw)
     loops_before, was_closed = net.topology.loop_count, switch.closed
-    unexplained_pu, size_pu = net.unexplained_pu, net.size_pu
     _note_excess(net, net.modelled and solve_range(net, net.trial))
+    size_pu, before_kw = net.size_pu, _given_kw(net)
 
     tie = net.switches[operation.switch if operation.also_closed == NONE else operation.also_closed]
     tie_was_closed, tie.closed = tie.closed, True
     switch.closed = operation.closes
     lay_out(net)
-    # What a small part of the network does says little of a large one that was dead.
-    net.unexplained_pu = scaled(unexplained_pu, min(1.0, _MOST_EXTRAPOLATION * size_pu / net.size_pu))
-    spread_base(net)
     spread_offsets(net)
     loops = net.topology.loop_count
     if loops > loops_before and (loops > 1 or not (operation.may_loop and switch.is_tie)):
         rule_on(verdict, Rule.LOOP, 0.0, 0.0)
         verdict.node = net.topology.loop_branch
     elif loops <= 1:  # with more there is no flow to check, and opening is the way out
-        if not solve_range(net, net.trial):
-            rule_on_collapse(verdict)
-        elif not weigh(net):
-            _find_worsened(net, verdict)
+        # No meter speaks for what was dead. It may draw its typical power, or be off that as the rest is.
+        woken_pu = net.size_pu - size_pu
+        _judge_flow(net, grid, before_kw, 0.0, verdict)
+        if woken_pu > 0 and verdict.rule == Rule.NONE:
+            _judge_flow(net, grid, before_kw, min(1.0, _MOST_EXTRAPOLATION * size_pu / woken_pu), verdict)
 
     tie.closed = tie_was_closed
-    switch.closed, net.unexplained_pu = was_closed, unexplained_pu
+    switch.closed = was_closed
     lay_out(net)
     spread_base(net)
     spread_offsets(net)
     note_present(cycle, devices, net)
     if net.modelled:
         solve_range(net, net.present)
+    if verdict.rule == Rule.NONE and operation.also_closed == NONE:  # else it is only a rehearsal
+        _await_move(cycle, net, operation.switch)
+
+
+@kernel
+def _judge_flow(net: Net, grid: Node, before_kw: tuple[float, float], share: float, verdict: Verdict) -> None:
+    """Buses that were dead take this share of what is unexplained at the others."""
+    spread_base(net)
+    for bus in net.buses[: net.bus_count]:
+        if bus.junction != NONE and not bus.was_live:
+            net.stations[bus.junction].base_pu -= scaled(net.unexplained_pu, (1 - share) * bus.size_pu)
+    if not solve_range(net, net.trial):
+        rule_on_collapse(verdict)
+    elif not weigh(net):
+        _find_worsened(net, verdict)
+    if verdict.rule == Rule.NONE:
+        low_kw, high_kw = _given_kw(net)
+        if high_kw > max(grid.max_kw, before_kw[1] + _NO_WORSE_KW):
+            rule_on(verdict, Rule.EXPORT_LIMIT, grid.max_kw, high_kw)
+        elif low_kw < min(grid.min_kw, before_kw[0] - _NO_WORSE_KW):
+            rule_on(verdict, Rule.IMPORT_LIMIT, grid.min_kw, low_kw)
+
+
+@kernel
+def _given_kw(net: Net) -> tuple[float, float]:
+    """The least and the most at the connection point. With the present losses, a transfer changes neither."""
+    base_pu = 0.0
+    for station in net.stations[: net.topology.junction_count]:
+        base_pu += station.base_pu.real
+    low_kw = BASE_KVA * (base_pu - net.losses_low_pu.real)
+    high_kw = BASE_KVA * (base_pu - net.losses_high_pu.real)
+    for lever in net.levers[: net.lever_count]:
+        if lever.junction != NONE and not lever.reactive:
+            low_kw, high_kw = low_kw + lever.low, high_kw + lever.high
+    return low_kw, high_kw
+
+
+@kernel
+def _await_move(cycle: Cycle, net: Net, switch: int) -> None:
+    cycle.switch_is_due = True
+    for contact in net.contacts[: net.contact_count]:
+        if contact.switch == switch:
+            contact.due_to_move_until_s = cycle.now_s + contact.travel_s
 
 
 @kernel
@@ -70,7 +114,7 @@ def _note_excess(net: Net, solved: bool) -> None:
     if solved:
         weigh(net)
     for bus in net.buses[: net.bus_count]:
-        bus.excess_before = 0.0 if solved else math.inf
+        bus.excess_before, bus.was_live = 0.0 if solved else math.inf, bus.junction != NONE
         if solved and bus.junction != NONE:
             excess = net.stations[bus.junction].excess
             bus.excess_before = max(excess[Limit.HIGH_VOLTAGE.value], excess[Limit.LOW_VOLTAGE.value], 0.0)

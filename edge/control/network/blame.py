@@ -2,15 +2,17 @@
 
 from edge.control.correction import outrun_ramp
 from edge.control.image import Device, Kind, Policy, Rule
-from edge.control.kernel import NONE, ROUNDING_KW, clip, kernel
+from edge.control.kernel import NONE, ROUNDING_KW, clip, inlined_kernel, kernel
 from edge.control.nearest import Variable
 from edge.control.network.gains import block_count, gain, rows_of, zeros
-from edge.control.network.image import Lever, Net, Row
+from edge.control.network.image import BASE_KVA, Lever, Limit, Net, Row
 from edge.control.network.rows import find_rows, forget_gains, rule_on_collapse, rule_on_limit
 from edge.control.network.trial import solve_range, weigh
 from edge.control.policy import settled_kw
 from edge.control.records import Table
 from edge.control.verdicts import copy_finding
+
+_LEAST_SHARE_AT_FAULT = 0.05  # of the best device's effect on a voltage, or of a current's own power
 
 
 @kernel
@@ -38,11 +40,20 @@ def judge_on_network(devices: Table[Device], net: Net) -> None:
     elif not weigh(net):
         find_rows(net)
         for at, row in enumerate(net.rows[: net.row_count]):
+            least_gain = _least_gain_at_fault(net, row)
             for index, lever in enumerate(levers):
-                device = devices[lever.owner]
-                if row.excess > 0 and _pushes(device, lever, gain(net, at, index)):
+                device, effect = devices[lever.owner], gain(net, at, index)
+                if row.excess > 0 and abs(effect) > least_gain and _pushes(device, lever, effect):
                     rule_on_limit(device.output.verdict, net, row.limit, row.junction, row.excess)
         forget_gains(net)  # the requests may be far from where the correction will look
+
+
+@inlined_kernel
+def _least_gain_at_fault(net: Net, row: Row) -> float:
+    """Through the voltage, every device has a little effect on every limit."""
+    if row.limit != Limit.CURRENT or row.scale == 0:
+        return _LEAST_SHARE_AT_FAULT
+    return _LEAST_SHARE_AT_FAULT * net.stations[row.junction].per_rating / (BASE_KVA * row.scale)
 
 
 @kernel

@@ -23,8 +23,14 @@ def _steady(heat: Heat, load: float) -> tuple[float, float]:
 
 
 @kernel
+def _steady_oil_c(heat: Heat, rise_k: float) -> float:
+    return heat.ambient_c + rise_k + heat.oil_error_k
+
+
+@kernel
 def warm(heat: Heat, load: float, elapsed_s: float) -> None:
     """Time that the daemon was down for counts at the higher of the loads before and after it."""
+    was_watched = not (heat.unaccounted_s or heat.history_unknown)
     if heat.unaccounted_s:
         _advance(heat, max(load, heat.load), heat.unaccounted_s)
     if heat.history_unknown:
@@ -35,14 +41,23 @@ def warm(heat: Heat, load: float, elapsed_s: float) -> None:
     _advance(heat, load, elapsed_s)
     heat.load, heat.unaccounted_s, heat.history_unknown = load, 0.0, False
     if not math.isnan(heat.measured_oil_c):
+        if was_watched:
+            _learn_oil_error(heat)
         heat.top_oil_c = heat.measured_oil_c
     _find_allowed_load(heat)
 
 
 @kernel
+def _learn_oil_error(heat: Heat) -> None:
+    """Oil that has outrun the model of late will go on doing so: a fan has failed, say."""
+    outrun_k = (heat.measured_oil_c - heat.top_oil_c) / (1 - heat.horizons[0].oil)
+    heat.oil_error_k = max(min(heat.oil_error_k + outrun_k, heat.measured_oil_c - heat.ambient_c), 0.0)
+
+
+@kernel
 def _advance(heat: Heat, load: float, span_s: float) -> None:
     rise_k, gradient_k = _steady(heat, load)
-    heat.top_oil_c += (heat.ambient_c + rise_k - heat.top_oil_c) * settled_share(span_s / heat.oil_s)
+    heat.top_oil_c += (_steady_oil_c(heat, rise_k) - heat.top_oil_c) * settled_share(span_s / heat.oil_s)
     heat.winding_k += (heat.k21 * gradient_k - heat.winding_k) * settled_share(span_s / heat.winding_s)
     heat.flow_k += ((heat.k21 - 1) * gradient_k - heat.flow_k) * settled_share(span_s / heat.flow_s)
 
@@ -50,7 +65,7 @@ def _advance(heat: Heat, load: float, span_s: float) -> None:
 @kernel
 def _ahead(heat: Heat, horizon: Horizon, rise_k: float, gradient_k: float) -> tuple[float, float]:
     """The top oil and the hot spot."""
-    oil_c = heat.top_oil_c * horizon.oil + (heat.ambient_c + rise_k) * (1 - horizon.oil)
+    oil_c = heat.top_oil_c * horizon.oil + _steady_oil_c(heat, rise_k) * (1 - horizon.oil)
     lasting_k = heat.winding_k * horizon.winding - heat.flow_k * horizon.flow
     return oil_c, oil_c + lasting_k + gradient_k * _gradient_share(heat, horizon)
 

@@ -37,6 +37,7 @@ class Quantity(IntEnum):
     REACTIVE = 3
     AMBIENT = 4
     TOP_OIL = 5
+    BRANCH_POWER = 6  # toward the branch's second bus
 
 
 class Bus(Record):
@@ -47,6 +48,7 @@ class Bus(Record):
     max_pu: float
     size_pu: float  # its part in what the typical powers leave unexplained
     excess_before: float  # a switch moves
+    was_live: bool
 
     merged_into: Small  # one of the buses that closed switches join it to stands for them all
     junction: Small  # NONE while it is dead
@@ -70,6 +72,7 @@ class Contact(Record):
     travels_until_s: float
     stale_after_s: float
     travel_s: float
+    due_to_move_until_s: float  # a step has been cleared
     switch: Small
 
 
@@ -84,7 +87,8 @@ class Branch(Record):
     ratings_pu: Annotated[Floats, (float, 2)]
     base_a: Annotated[Floats, (float, 2)]
     heat: Small  # NONE without a thermal model
-    offset_pu: float  # by how much more current its meter shows than the model
+    misplaced_pu: float  # the active current toward its second bus that its meter shows beyond the model
+    offset_pu: float  # by how much more current its meter shows than the two together
     excess_before: float
 
     after_first: Small  # the next branch end at the same bus
@@ -118,6 +122,7 @@ class Station(Record):
     high_offset_pu: float
     near_shunt_pu: complex  # of its branch, at the parent's end
     far_shunt_pu: complex
+    misplaced_pu: float  # of its branch, toward it
     near_limit_pu: float
     far_limit_pu: float
     excess: Annotated[Floats, (float, len(Limit))]  # per unit of voltage, or as a share of the rating
@@ -262,6 +267,7 @@ class Heat(Record):
     ambient_c: float
     measured_oil_c: float  # NaN without a sensor
     top_oil_c: float  # minus infinity until it is known
+    oil_error_k: float  # by how much hotter than the model's the sensor's oil is heading
     winding_k: float
     flow_k: float
     load: float  # current over rated current
@@ -340,7 +346,7 @@ class Net(Record):
     stations: Annotated[Table[Station], (Station, _JUNCTIONS)]
     levers: Annotated[Table[Lever], (Lever, _LEVERS)]
     sent_kvar: Annotated[Table[Window], (Window, _LEVERS // 2)]
-    gauges: Annotated[Table[Gauge], (Gauge, 3 * MAX_ELEMENTS)]
+    gauges: Annotated[Table[Gauge], (Gauge, 4 * MAX_ELEMENTS)]
     heats: Annotated[Table[Heat], (Heat, MAX_ELEMENTS)]
     present: Flows
     trial: Flows

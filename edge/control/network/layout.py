@@ -22,8 +22,9 @@ def follow_switches(cycle: Cycle, devices: Table[Device], net: Net) -> None:
         for index, device in enumerate(devices):
             device.dead = net.levers[index].junction == NONE
 
-    net.lost_contact = NONE
+    net.lost_contact, cycle.switch_is_due = NONE, False
     for index, contact in enumerate(net.contacts[: net.contact_count]):
+        cycle.switch_is_due |= cycle.now_s < contact.due_to_move_until_s
         if cycle.now_s > contact.known_until_s:
             switch = net.switches[contact.switch]
             # Deep inside a dead section, a position changes no flow.
@@ -47,8 +48,9 @@ def _read_contacts(net: Net, now_s: float) -> bool:
         if (closed or contact.position == Position.OPEN.value) and contact.at_s <= now_s:
             contact.known_until_s = contact.at_s + contact.stale_after_s
             contact.travels_until_s = contact.known_until_s + contact.travel_s
-            any_moved |= closed != net.switches[contact.switch].closed
-            net.switches[contact.switch].closed = closed
+            if closed != net.switches[contact.switch].closed:
+                net.switches[contact.switch].closed, contact.due_to_move_until_s = closed, -math.inf
+                any_moved = True
         elif contact.position == Position.BETWEEN.value:
             contact.known_until_s = min(contact.at_s + contact.stale_after_s, contact.travels_until_s)
     return any_moved
@@ -79,7 +81,7 @@ def lay_out(net: Net) -> None:
     for index, junction in enumerate(junctions):
         station = net.stations[index]
         station.typical_pu, station.size_pu, station.min_pu, station.max_pu = 0j, 0.0, -math.inf, math.inf
-        station.low_offset_pu = station.high_offset_pu = 0.0
+        station.low_offset_pu = station.high_offset_pu = station.misplaced_pu = 0.0
         if junction.parent != NONE:
             branch = net.branches[junction.branch]
             station.near_shunt_pu = end_shunt_pu(branch, 1 - junction.far_end)
@@ -117,7 +119,8 @@ def limit_current(net: Net, index: int) -> None:
     first_pu, second_pu = branch.ratings_pu[0], branch.ratings_pu[1]
     if branch.heat != NONE:
         second_pu = min(second_pu, net.heats[branch.heat].allowed_load * net.heats[branch.heat].rated_pu)
-    if not net.junctions[branch.junction].far_end:
-        first_pu, second_pu = second_pu, first_pu
     station = net.stations[branch.junction]
+    station.misplaced_pu = branch.misplaced_pu
+    if not net.junctions[branch.junction].far_end:
+        first_pu, second_pu, station.misplaced_pu = second_pu, first_pu, -branch.misplaced_pu
     station.near_limit_pu, station.far_limit_pu = first_pu - branch.offset_pu, second_pu - branch.offset_pu

@@ -1,6 +1,6 @@
 """Tying the model to the meters, so that a wrong model cannot hide what they show.
 
-The uncontrolled powers are scaled to the grid meter. What a voltage or current meter still shows beyond
+The uncontrolled powers are scaled to the grid meter. What another meter still shows beyond
 the model is added to every flow that is tried. Like the base in `observe`, such an offset moves only as
 far as it must to fit some state that the model had within the meter's delay.
 """
@@ -187,10 +187,30 @@ def _present_current_pu(net: Net, branch: int, end: int) -> tuple[float, float]:
     return least_current_pu(re, im), most_current_pu(re, im)
 
 
+@inlined_kernel
+def _tie_to_branch_power(cycle: Cycle, net: Net, gauge: Gauge) -> None:
+    """A current has no sign. This tells which way it flows, and so which moves would add to it."""
+    branch = net.branches[gauge.element]
+    branch.misplaced_pu = 0.0
+    if branch.junction == NONE:
+        return
+    junction = net.junctions[branch.junction]
+    far = gauge.end == junction.far_end
+    net.stations[branch.junction].misplaced_pu = 0.0
+    re, im = end_current_pu(net, net.present, branch.junction, far)
+    phasors = net.present.junctions[branch.junction if far else junction.parent]
+    power_pu = (phasors.volts_re * re + phasors.volts_im * im) * (1.0 if junction.far_end else -1.0)
+    _tie(gauge, min(power_pu[0], power_pu[1]), max(power_pu[0], power_pu[1]), cycle.now_s)
+    branch.misplaced_pu = gauge.offset / phasors.volts_re[0]
+    limit_current(net, gauge.element)
+
+
 @kernel
 def _tie_to_flow(cycle: Cycle, net: Net) -> None:
     for gauge in net.gauges[: net.gauge_count]:
-        if gauge.quantity == Quantity.CURRENT:
+        if gauge.quantity == Quantity.BRANCH_POWER:
+            _tie_to_branch_power(cycle, net, gauge)
+        elif gauge.quantity == Quantity.CURRENT:
             low_pu, high_pu = _present_current_pu(net, gauge.element, gauge.end)
             _tie_and_linger(cycle, gauge, low_pu, high_pu)
             net.branches[gauge.element].offset_pu = -math.inf

@@ -16,6 +16,7 @@ from edge.control.records import fill, new_table
 from edge.control.site_tables import POLL_CYCLES, SiteTables
 from edge.site.device import Device
 from edge.site.network import Heat
+from edge.site.radial import is_fed_backwards
 from edge.site.site import Site
 
 _POINTS = {
@@ -25,6 +26,7 @@ _POINTS = {
     Quantity.REACTIVE: "q_kvar",
     Quantity.AMBIENT: "ambient_c",
     Quantity.TOP_OIL: "top_oil_c",
+    Quantity.BRANCH_POWER: "p_kw",
 }
 _PLAUSIBLE = {
     Quantity.VOLTAGE: (0.5, 1.5),
@@ -33,6 +35,7 @@ _PLAUSIBLE = {
 }
 _PLAUSIBLE_RATINGS = 20.0
 _GRIP_IN_STRIDES = 2.5
+_GRIP_OF_RADIUS = 0.5
 _GRIP_RANGE = (0.02, 0.5)
 _HEAT_STATE = ("top_oil_c", "winding_k", "flow_k", "load")
 
@@ -70,6 +73,7 @@ class NetworkModel:
         for name, device in site.devices.items():
             if device.kind == "meter":
                 self._add_gauges(name, device, range_pu)
+        self._sensed_heats = [heat for name, heat in self._heats() if network.heat[name].sensor]
         self._positions = net.contacts[: net.contact_count][["position", "at_s"]]
         self._readings = net.gauges[: net.gauge_count][["reading", "at_s"]]
 
@@ -117,6 +121,9 @@ class NetworkModel:
     def unmet(self) -> Iterator[tuple[Any, ...]]:
         """The rule, element, limit and value of each limit that the last step could not meet."""
         net = self.net
+        for heat in self._sensed_heats:
+            if heat.measured_oil_c > heat.max_top_oil_c:
+                yield Rule.TOP_OIL, heat.branch, heat.max_top_oil_c, heat.measured_oil_c
         if not net.any_unmet:
             return
         if net.wrongly_looped:
@@ -140,7 +147,8 @@ class NetworkModel:
         """Of the current limit, at the end away from the source."""
         net, count = self.net, self.net.topology.junction_count
         charging_pu = net.stations[:count]["far_shunt_pu"] * self._mean_of_present("volts")
-        currents_pu = abs(self._mean_of_present("amps") - charging_pu).tolist()
+        misplaced_pu = net.stations[:count]["misplaced_pu"]
+        currents_pu = abs(self._mean_of_present("amps") + misplaced_pu - charging_pu).tolist()
         far_ends = net.junctions[:count]["far_end"].tolist()
         rows = net.branches[: net.branch_count][["junction", "offset_pu", "ratings_pu"]].tolist()
         return {
@@ -175,7 +183,12 @@ class NetworkModel:
         specs = tables.devices["spec"]
         strides_kw = np.minimum(specs["ramp_kw_per_s"] * self._site.cycle_s, specs["rating_kw"])
         stride = strides_kw.sum() / specs["rating_kw"].sum() if count else 1.0
-        net.grip = np.clip(_GRIP_IN_STRIDES * stride, *_GRIP_RANGE)
+        grip = _GRIP_IN_STRIDES * stride
+        if reactive_kw := specs["rating_kw"][tables.reactive_devices].sum():
+            # To kW and kvar a current limit is a circle, and long strides along it would zigzag for good.
+            radius_kva = BASE_KVA * net.branches[: net.branch_count]["ratings_pu"].min(initial=math.inf)
+            grip = min(grip, _GRIP_OF_RADIUS * radius_kva / reactive_kw)
+        net.grip = np.clip(grip, *_GRIP_RANGE)
 
     def _add_heat(self, branch: int, heat: Heat) -> None:
         net, index = self.net, self.net.heat_count
@@ -205,9 +218,12 @@ class NetworkModel:
         if meter.branch is not None:
             index = self.branch_names.index(meter.branch)
             end = network.own_ends(network.branches[index]).index(meter.bus)
+            place = {"element": index, "end": end}
+            scale = (1 if is_fed_backwards(network, network.branches[index]) else -1) / BASE_KVA
+            self._add_gauge(name, Quantity.BRANCH_POWER, (-range_pu, range_pu), scale=scale, **place)
             most_pu = min(_PLAUSIBLE_RATINGS * self.net.branches[index].ratings_pu[end], range_pu)
             scale = 1 / base_a(network, str(meter.bus))
-            self._add_gauge(name, Quantity.CURRENT, (-most_pu, most_pu), element=index, end=end, scale=scale)
+            self._add_gauge(name, Quantity.CURRENT, (-most_pu, most_pu), scale=scale, **place)
 
     def _add_gauge(
         self, name: str, quantity: Quantity, plausible: tuple[float, float], **fields: object

@@ -51,7 +51,7 @@ def _side_of_worst(net: Net) -> float:
                 and excess + (limit == Limit.CURRENT) > worst
             ):
                 worst = excess + (limit == Limit.CURRENT)
-                exports = total(net.trial.junctions[index].amps_re) < 0
+                exports = total(net.trial.junctions[index].amps_re + station.misplaced_pu) < 0
                 side = 1.0 if (exports if limit == Limit.CURRENT else limit == Limit.HIGH_VOLTAGE) else -1.0
     return side
 

@@ -53,12 +53,13 @@ def voltage_range_pu(flows: Flows, index: int) -> tuple[float, float]:
 def end_current_pu(net: Net, flows: Flows, index: int, far: bool) -> tuple[Lanes, Lanes]:
     """In the branch that feeds a junction, toward it."""
     junction, station, phasors = net.junctions[index], net.stations[index], flows.junctions[index]
+    amps_re = phasors.amps_re + station.misplaced_pu
     if far:
         re, im = times(station.far_shunt_pu, phasors.volts_re, phasors.volts_im)
-        return phasors.amps_re - re, phasors.amps_im - im
+        return amps_re - re, phasors.amps_im - im
     parent = flows.junctions[junction.parent]
     re, im = times(station.near_shunt_pu, parent.volts_re, parent.volts_im)
-    return junction.gain * phasors.amps_re + re, junction.gain * phasors.amps_im + im
+    return junction.gain * amps_re + re, junction.gain * phasors.amps_im + im
 
 
 @kernel

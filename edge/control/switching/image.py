@@ -86,7 +86,7 @@ class Bus(Record):
     """Buses fall into groups, each known by its lowest bus, which also holds what is said of the whole."""
 
     supply: Small  # of what stands on this very bus
-    draws: bool  # a load, a shunt, or a branch with its charging current
+    draws: bool  # a load, a shunt, a branch with its charging current, or a loose end
     is_line_end: bool  # made up for a switch on a line, so a step need not name it
     named: bool  # the step says that it will be de-energised
 

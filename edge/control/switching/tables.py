@@ -1,6 +1,7 @@
 """A site's switchgear as the kernel's tables: `ask`, run the step, then read `block`."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
@@ -144,6 +145,8 @@ class SwitchingTables:
         drawing = {bus for bus, _ in (*network.injections_kva, *network.shunts_siemens)}
         drawing |= {bus for branch in network.branches for bus in branch.buses}
         drawing |= {str(device.bus) for device in controlled.values()}
+        ends = Counter(bus for switch in network.switches for bus in switch.buses)
+        drawing |= {bus for bus, count in ends.items() if count == 1}  # it may feed what the model leaves out
         buses["draws"][:] = [name in drawing for name in self._buses]
         buses["is_line_end"][:] = [name in network.stubs for name in self._buses]
 
