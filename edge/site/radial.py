@@ -44,9 +44,9 @@ def reach(buses: Iterable[str], elements: Iterable[Switch | Branch]) -> set[str]
 
 def is_fed_backwards(network: Network, branch: Branch) -> bool:
     """Whether the grid lies beyond its second bus."""
-    links = [*(switch for switch in network.switches if switch.closed), *network.branches]
-    others = (link for link in links if link is not branch)
-    return branch.buses[1] in reach([source.bus for source in network.sources], others)
+    closed = [switch for switch in network.switches if switch.closed]
+    others = [other for other in network.branches if other is not branch]
+    return branch.buses[1] in reach([source.bus for source in network.sources], [*closed, *others])
 
 
 def _ways_from(
