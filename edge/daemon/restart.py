@@ -55,7 +55,12 @@ def _footing(site: Site) -> list[str]:
     devices = [
         f"devices.{name} at {device.url} unit {device.unit}" for name, device in site.controlled.items()
     ]
-    return [f"state_dir at {site.state_dir}", *devices]
+    reactive = [
+        f"a kvar range for devices.{name}"
+        for name, device in site.controlled.items()
+        if device.min_kvar < device.max_kvar
+    ]
+    return [f"state_dir at {site.state_dir}", *devices, *reactive]
 
 
 async def preflight(site_path: Path, site: Site) -> str | None:

@@ -239,3 +239,21 @@ def test_kw_and_kvar_settle_on_a_current_limit_however_fast_the_ramps(ramp_kw_pe
         1, lambda: (site.plant.grid_kw, site.plant.grid_kvar, unmet(site))
     ):
         assert (grid_kw + grid_kvar, unmet_limits) == (approx(-98, abs=0.3), [])
+
+
+@pytest.mark.parametrize("stages_kw", [(-90, -48), (-150, -55)])
+def test_a_staged_load_is_shed_past_a_stage_that_only_a_straight_line_would_allow(stages_kw):
+    """An ohm at 1 kV carries 47.5 kW down to 0.95 pu."""
+    full_kw, next_kw = stages_kw
+    network = street(generators={"chp": {"bus": "far", "p_kw": -full_kw}})
+    network["buses"] = {bus: {"kv": 1} for bus in network["buses"]}
+    for cable in network["lines"].values():
+        cable.update(length_km=1, r_ohm_per_km=0.5, x_ohm_per_km=0)
+    keys = {"bus": "far", "max_kw": 0, "stages_kw": [next_kw, -30], "shed_for_site_limits": True}
+    site = Trial(
+        network=network, load=(load(-full_kw, **keys), Load(demand_kw=-full_kw, setpoint_kw=full_kw))
+    )
+    site.run(2)
+    site.feeder.powers_kva["chp"] = 0
+    site.run(1)
+    assert (site.power()["load"], unmet(site)) == (-30, [])

@@ -125,7 +125,7 @@ def _find_steps(net: Net) -> float:
     """
     rows = net.rows[: net.row_count]
     for row in rows:
-        row.stepping, row.step = _may_move(row, row.residual) or 0 < row.price < row.highest_price, 0.0
+        row.stepping, row.step = _may_move(row, row.residual), 0.0
     for _ in range(len(rows)):
         _solve_for_steps(net)
         any_stopped = False

@@ -9,6 +9,7 @@ makes devices of about equal effect share, for under 1 % more curtailment.
 
 import math
 
+from edge.control.belief import counted
 from edge.control.correction import blame_groups, lay_paths
 from edge.control.image import Cycle, Device, Node, Rule
 from edge.control.kernel import NONE, ROUNDING_KW, clip, inlined_kernel, kernel
@@ -141,6 +142,7 @@ def _relieve(
         if attempt == _MAX_ROUNDS or net.solves_left <= 0:
             break
         _draw_lines(variables, net, attempt)
+        _reopen_stages(devices, variables, net)
         _solve_in_tiers(cycle, devices, nodes, variables, net)
     retreat(devices, variables, net, Rule.NO_CORRECTION)
 
@@ -168,6 +170,17 @@ def _draw_lines(variables: Table[Variable], net: Net, attempt: int) -> None:
                 margin = _MARGIN_OF_RATINGS * row.reach + error
                 row.margin = margin * (1 + attempt * attempt) + _MARGIN_OF_STIR * stirs[at & 3]
                 row.bound = sums[at & 3] - row.excess / row.scale - row.margin
+
+
+@kernel
+def _reopen_stages(devices: Table[Device], variables: Table[Variable], net: Net) -> None:
+    """A stage was fixed by a line that may have been off, or by a dwell. It may still be shed further."""
+    for index, device in enumerate(devices):
+        path, demand = variables[index].path, device.demand
+        if device.spec.level_count and path[0] == path[5] and demand.sheds_to_kw > demand.base_kw:
+            path[5] = counted(device.belief, demand.sheds_to_kw)
+            if net.tier >= _TOWARD_ZERO:
+                path[3] = path[4] = path[5]
 
 
 @kernel
@@ -222,7 +235,7 @@ def _widen(variables: Table[Variable], net: Net) -> None:
     for index, variable in enumerate(variables):
         path, variable.rest = variable.path, variable.at
         path[2], path[3] = min(path[stop], variable.at), max(path[5 - stop], variable.at)
-        path[1], path[4] = min(path[1], path[2]), max(path[4], path[3])
+        path[1], path[4] = path[2], path[3]
         _centre(variable, net, index)
     for row in net.rows[: net.row_count]:
         row.price = row.tier_prices[net.tier]
