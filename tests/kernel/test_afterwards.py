@@ -60,7 +60,7 @@ def test_closing_is_judged_with_the_typical_powers_that_it_picks_up(p_kw, passes
     assert judged(site, "out", closes=True) == (None if passes else voltage(p_kw))
 
 
-@pytest.mark.parametrize(("live_kw", "shown_kw", "then_kw"), [(-20, -30, -75), (-1, -11, -1 - 30 - 4 * 10)])
+@pytest.mark.parametrize(("live_kw", "shown_kw", "then_kw"), [(-10, -15, -60), (-1, -11, -1 - 30 - 4 * 10)])
 def test_they_are_scaled_like_the_live_ones_but_not_far_beyond_those(live_kw, shown_kw, then_kw):
     site = yard(powers(far=live_kw, shed=-30), out=OPEN, meter=meter(shown_kw)).read()
     assert judged(site, "out", closes=True) == voltage(then_kw)

@@ -117,7 +117,7 @@ def test_an_implausible_voltage_is_a_lost_one(voltage_v, is_lost):
 @pytest.mark.parametrize("bus", ["supply", "near"])
 def test_what_a_current_meter_shows_beyond_the_model_takes_room(bus, sign):
     network = street({"max_current_a": 20}, loads=OFFICE)
-    readings = {"meter": {"p_kw": -10}, "probe": {"voltage_v": 1000, "current_a": sign * 25}}
+    readings = {"meter": {"p_kw": -10}, "probe": {"p_kw": -10, "voltage_v": 1000, "current_a": sign * 25}}
     site = Street(network, feeder_meter(bus, branch="first"), **readings).read(2)
     assert (site.status["loadings_pct"], site.unmet) == (
         {"first": 125.0},

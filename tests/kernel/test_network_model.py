@@ -96,23 +96,24 @@ def test_gauges_know_their_place_scale_and_delay_and_take_their_readings():
         (Quantity.AMBIENT, NONE, 1, 0, 5),
         (Quantity.TOP_OIL, NONE, 1, 0, 5),
         (Quantity.VOLTAGE, 3, 0, 0, 9),
+        (Quantity.BRANCH_POWER, 3, 2, 1, 9),
         (Quantity.CURRENT, 3, 2, 1, 9),
     ]
-    assert gauges["scale"] == approx([0.001, 0.001, 1, 1, 1 / 500, 0.5 / BASE_A])
-    assert gauges["low"] == approx([-1e4, -1e4, -60, -60, 0.5, -20 * 0.15])
-    assert gauges["high"] == approx([1e4, 1e4, 80, 250, 1.5, 20 * 0.15])
-    assert list(gauges["modelled"]["span_s"]) == [2] * 4 + [5] * 2
-    assert gauges["signal"][["at_s", "usable_from_s"]].tolist() == [(-math.inf, -math.inf)] * 6
-    sensor, probe = Measurement(8, ambient_c=3, top_oil_c=4), Measurement(9, voltage_v=5, current_a=6)
+    assert gauges["scale"] == approx([0.001, 0.001, 1, 1, 1 / 500, -0.001, 0.5 / BASE_A])
+    assert gauges["low"] == approx([-1e4, -1e4, -60, -60, 0.5, -1e4, -20 * 0.15])
+    assert gauges["high"] == approx([1e4, 1e4, 80, 250, 1.5, 1e4, 20 * 0.15])
+    assert list(gauges["modelled"]["span_s"]) == [2] * 4 + [5] * 3
+    assert gauges["signal"][["at_s", "usable_from_s"]].tolist() == [(-math.inf, -math.inf)] * 7
+    sensor, probe = Measurement(8, ambient_c=3, top_oil_c=4), Measurement(9, p_kw=7, voltage_v=5, current_a=6)
     model.freeze({"meter": Measurement(7, p_kw=1, q_kvar=2), "sensor": sensor, "probe": probe})
-    assert gauges[["reading", "at_s"]].tolist() == [(1, 7), (2, 7), (3, 8), (4, 8), (5, 9), (6, 9)]
+    assert gauges[["reading", "at_s"]].tolist() == [(1, 7), (2, 7), (3, 8), (4, 8), (5, 9), (7, 9), (6, 9)]
 
 
 def test_an_unrated_branchs_current_is_bounded_by_the_grid_meters_range():
     devices = {"meter": METER | {"bus": "supply"}, "probe": METER | {"bus": "far", "branch": "second"}}
     net = modelled(street(), devices, cycle_s=0.25).net
-    assert list(net.gauges[: net.gauge_count]["bus"]) == [NONE, NONE, 0, 2, 2]
-    assert (net.gauges[4].high, net.gauges[4].modelled.span_s) == (1e4, 0.5)
+    assert list(net.gauges[: net.gauge_count]["bus"]) == [NONE, NONE, 0, 2, 2, 2]
+    assert (net.gauges[5].high, net.gauges[5].modelled.span_s) == (1e4, 0.5)
 
 
 def test_heat_has_the_standards_time_constants_and_four_horizons():

@@ -69,6 +69,15 @@ def test_a_bad_site_file_is_refused_and_the_daemon_runs_on(rig, old, new, exit_c
     assert (rig.daemon.status()["run"], set(rig.plant.units["battery"].writes_kw.copy())) == (run, {PLAN_KW})
 
 
+def test_a_restart_may_not_take_a_kvar_range_away(idle_rig):
+    edit_site(idle_rig, '"kind" = "battery"', '"max_kvar" = 30, "kind" = "battery"')
+    idle_rig.daemon.start()
+    edit_site(idle_rig, '"max_kvar" = 30, ', "")
+    result = edge("restart", idle_rig.site_path)
+    assert result.exit_code == 1
+    assert "no longer has a kvar range for devices.battery" in result.stderr
+
+
 @contextmanager
 def site_with_broken_upgrade(folder, monkeypatch, fault, hold_s):
     """The fault strikes only the successor, so the checks before the restart pass."""
