@@ -165,3 +165,15 @@ def test_oil_that_is_measured_over_its_limit_is_listed_as_unmet(oil_c, listed):
     site.plant.meters["thermometer"].forced = {"top_oil_c": oil_c, "ambient_c": 10}
     site.run(CYCLE_S)
     assert unmet(site) == listed
+
+
+def test_a_sensor_that_answers_late_is_not_taken_for_failed_cooling():
+    allowed_pct = []
+    for silent_cycles in (0, 1):
+        site = substation(HOT_DAY | {"sensor": "thermometer"}, others={"thermometer": {"kind": "meter"}})
+        site.plant.meters["thermometer"].forced = {"top_oil_c": math.nan, "ambient_c": 30}
+        site.run(silent_cycles * CYCLE_S)
+        site.plant.meters["thermometer"].forced = {"top_oil_c": 95, "ambient_c": 30}
+        site.run(CYCLE_S)
+        allowed_pct.append(believed(site)["allowed_load_pct"])
+    assert allowed_pct[1] == approx(allowed_pct[0], abs=0.1)

@@ -30,7 +30,7 @@ def _steady_oil_c(heat: Heat, rise_k: float) -> float:
 @kernel
 def warm(heat: Heat, load: float, elapsed_s: float) -> None:
     """Time that the daemon was down for counts at the higher of the loads before and after it."""
-    was_watched = not (heat.unaccounted_s or heat.history_unknown)
+    was_watched = heat.oil_was_measured and not heat.unaccounted_s
     if heat.unaccounted_s:
         _advance(heat, max(load, heat.load), heat.unaccounted_s)
     if heat.history_unknown:
@@ -43,7 +43,7 @@ def warm(heat: Heat, load: float, elapsed_s: float) -> None:
     if not math.isnan(heat.measured_oil_c):
         if was_watched:
             _learn_oil_error(heat)
-        heat.top_oil_c = heat.measured_oil_c
+        heat.top_oil_c, heat.oil_was_measured = heat.measured_oil_c, True
     _find_allowed_load(heat)
 
 

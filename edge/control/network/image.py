@@ -274,6 +274,7 @@ class Heat(Record):
     allowed_load: float
     unaccounted_s: float
     history_unknown: bool
+    oil_was_measured: bool
 
 
 class Row(Record):

@@ -201,7 +201,7 @@ def _tie_to_branch_power(cycle: Cycle, net: Net, gauge: Gauge) -> None:
     phasors = net.present.junctions[branch.junction if far else junction.parent]
     power_pu = (phasors.volts_re * re + phasors.volts_im * im) * (1.0 if junction.far_end else -1.0)
     _tie(gauge, min(power_pu[0], power_pu[1]), max(power_pu[0], power_pu[1]), cycle.now_s)
-    branch.misplaced_pu = gauge.offset / phasors.volts_re[0]
+    branch.misplaced_pu = gauge.offset / (phasors.volts_re[0] * (1.0 if far else junction.gain))
     limit_current(net, gauge.element)
 
 
