@@ -138,3 +138,9 @@ def test_a_verdict_names_the_temperature_that_goes_furthest_past_its_limit(
     rule_on_heat(verdict, heat, load)
     limit_c, value_c = (120, max_oil_c)[rule == "TOP_OIL"], after(heat, load, minutes)[rule == "HOT_SPOT"]
     assert (verdict.rule, verdict.limit, verdict.value) == (Rule[rule], limit_c, approx(value_c))
+
+
+def test_on_a_tie_a_verdict_names_the_hot_spot():
+    heat, verdict = transformer(hot_spot_gradient_k=0, max_top_oil_c=120), row(Verdict)
+    rule_on_heat(verdict, heat, 2)
+    assert (verdict.rule, verdict.value) == (Rule.HOT_SPOT, approx(after(heat, 2, 15)[0]))

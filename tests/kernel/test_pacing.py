@@ -9,7 +9,7 @@ from edge.control.nearest import Variable
 from edge.control.network import pacing
 from edge.control.network.image import MAX_ROWS, Lever, Limit
 from edge.control.network.pacing import pace, start_from_here, start_reactive
-from edge.control.network.trial import FLOW_ERROR_PU, solve_range
+from edge.control.network.trial import solve_range
 from tests.kernel.correcting import moving
 from tests.kernel.rows import put, row, ruling, table
 from tests.kernel.street import OnStreet, bare, call, line, phasors, street
@@ -155,7 +155,7 @@ def withheld(moves, *rows, relieving=True, wholly=False, present_pu=1):
 
 
 def share(excess_kw, of_kw):
-    return approx((excess_kw * (1 + pacing._MARGIN_OF_EXCESS) + 1000 * FLOW_ERROR_PU) / of_kw)
+    return approx((excess_kw * (1 + pacing._MARGIN_OF_EXCESS) + 1000 * pacing.FLOW_ERROR_PU) / of_kw)
 
 
 def test_a_move_waits_by_the_largest_share_among_the_rows_that_it_adds_to():
