@@ -29,7 +29,11 @@ def truth(plant):
     flow = plant.feeder.flow
     return {
         "meter": {"p_kw": plant.grid_kw, "q_kvar": plant.grid_kvar, "frequency_hz": 49.87},
-        "at_a": {"voltage_v": 10_000 * flow.voltages_pu["a"], "current_a": flow.current_a("to_a")},
+        "at_a": {
+            "p_kw": 250 - 600,
+            "voltage_v": 10_000 * flow.voltages_pu["a"],
+            "current_a": flow.current_a("to_a"),
+        },
         "thermometer": {"ambient_c": -4.5, "top_oil_c": 61},
         "battery": {"p_kw": 250, "q_kvar": -80, "soc_pct": 50},
         "pv": {"p_kw": 330, "q_kvar": 40},
