@@ -234,7 +234,9 @@ def test_switchgear_shows_in_read_and_status(live):
 
     live.gear["db"].closed = True
     moved = {"device": "db", "position": "closed", "commanded": False}
-    wait_for(lambda: moved.items() <= live.journal("position")[-1].items(), "the record of the move")
+    wait_for(
+        lambda: any(moved.items() <= last.items() for last in live.journal("position")[-1:]), "its record"
+    )
     wait_for(
         lambda: live.sender.bodies("status")[-1]["switchgear"]["db"]["position"] == "closed", "the status"
     )
