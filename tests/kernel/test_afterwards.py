@@ -8,12 +8,24 @@ from pytest import approx
 
 from edge.control.image import Cause, Cycle, Device, Node, Rule
 from edge.control.kernel import NONE
-from edge.control.network.afterwards import judge_afterwards
+from edge.control.network.afterwards import _given_kw, judge_afterwards
 from edge.control.switching.image import Operation
 from edge.control.switching.tables import Request, Standing
-from tests.kernel.paper import BATTERY, METER, found
+from tests.kernel.paper import BATTERY, METER, Desk, found
 from tests.kernel.rows import row, ruling, table, unit
-from tests.kernel.street import BASE_A, CLOSED, OPEN, breaker, call, line, voltage_pu, wired, yard
+from tests.kernel.street import (
+    BASE_A,
+    CLOSED,
+    OPEN,
+    bare,
+    breaker,
+    call,
+    line,
+    street,
+    voltage_pu,
+    wired,
+    yard,
+)
 
 
 def judged(site, name, closes, may_loop=False, also_closed=None):
@@ -33,8 +45,8 @@ def judged(site, name, closes, may_loop=False, also_closed=None):
     return found(site.checker.finding(operations[0].flow)) if operations[0].flow.rule else None
 
 
-def unlimited():
-    return row(Node, min_kw=-math.inf, max_kw=math.inf)
+def unlimited(**but):
+    return row(Node, **{"min_kw": -math.inf, "max_kw": math.inf} | but)
 
 
 def powers(**by_bus):
@@ -113,6 +125,19 @@ def test_the_step_checks_the_flow_of_an_operation_that_is_asked_for_and_cleared(
     assert (switching.block() is None, switching.arguments.operations[0].flow.rule) == (not tagged, rule)
 
 
+def test_the_step_holds_an_operation_to_the_grids_limits_and_not_a_groups():
+    site = Desk(
+        {"battery": BATTERY | {"bus": "far"}, "out": breaker("far", "shed")},
+        network=street(buses={"shed": {"kv": 1}}, **powers(shed=-30)),
+        grid={"meter": "meter", "max_import_kw": 20},
+        groups={"inner": {"members": ["battery"], "max_import_kw": 99}},
+    )
+    replies = {"out": SimpleNamespace(read_at_s=1, values=OPEN | {"local": 0})}
+    site.checker.switching.ask(Request("out", closes=True), Standing(), replies)
+    site.cycle(out=OPEN, meter={"q_kvar": 0, "voltage_v": 1000})
+    assert ruling(site.checker.switching.arguments.operations[0].flow) == ("IMPORT_LIMIT", -20, -30)
+
+
 def test_a_loop_needs_a_listed_tie_and_leave_to_close_it():
     site = yard(devices={"other": breaker("end", "near", normally="open")}, other=OPEN).read()
     assert judged(site, "tie", closes=True, may_loop=True) is None
@@ -159,7 +184,9 @@ def test_nothing_passes_while_the_flow_is_unknown(lost):
 class Closing:
     """Per unit: an ohm leads to bus 1, from where a switch closes on bus 2 and a short line to bus 3."""
 
-    def __init__(self, buses=None, ratings_pu=9, levers=(), units=(), cycle=None, first_pu=9, **net):
+    def __init__(
+        self, buses=None, ratings_pu=9, levers=(), units=(), cycle=None, first_pu=9, grid=None, **net
+    ):
         limits = {"min_pu": 0.95, "max_pu": 1.05, "excess_before": 7}
         self.net = wired(
             (0, 1, {"series_pu": 1, "ratings_pu": first_pu, "excess_before": 7}),
@@ -172,7 +199,7 @@ class Closing:
         self.net.stations[-1].excess = 7
         operation = row(Operation, closes=True, also_closed=NONE)
         cycle = row(Cycle, **{"meter__fresh": True} | (cycle or {}))
-        call(judge_afterwards, cycle, table(Device, *units), unlimited(), self.net, operation)
+        call(judge_afterwards, cycle, table(Device, *units), unlimited(**grid or {}), self.net, operation)
         self.verdict = ruling(operation.flow)
         self.rule = self.verdict and self.verdict[0]
 
@@ -218,6 +245,89 @@ def test_a_branch_that_was_dead_may_not_be_overloaded_and_is_named_before_a_wors
 
 def test_of_two_buses_that_are_worsened_alike_the_nearer_is_named():
     assert Closing({2: {"typical_pu": -0.0564}}).verdict == ("UNDERVOLTAGE", 0.95, approx(0.94, abs=2e-5), 1)
+
+
+@pytest.mark.parametrize(
+    ("live_kw", "off_by", "dead_kw", "then_kw"),
+    [
+        (-10, 0.5, -50, -5 - 50),
+        (-10, -0.5, -40, -15 - 40),
+        (-20, -1, -5, -40 - 10),
+        (-1, -10, -30, -11 - 30 - 3 * 10),
+    ],
+    ids=[
+        "the rest draws less",
+        "too much either way",
+        "no further off than the rest",
+        "nor by over three times its kW",
+    ],
+)
+def test_what_wakes_is_tried_at_its_typical_power_and_then_as_far_off_as_the_rest(
+    live_kw, off_by, dead_kw, then_kw
+):
+    buses = {n: {"typical_pu": kw / 1000, "size_pu": -kw / 1000} for n, kw in ((1, live_kw), (2, dead_kw))}
+    site = Closing(buses, unexplained_pu=off_by)
+    assert site.verdict[:3] == ("UNDERVOLTAGE", 0.95, approx(voltage_pu(then_kw), abs=2e-5))
+
+
+def test_a_bus_that_stays_dead_takes_power_from_no_junction():
+    net = wired((0, 1, {}), buses={2: {"size_pu": 1}}, switches=[{}], unexplained_pu=1)
+    call(
+        judge_afterwards,
+        row(Cycle, meter__fresh=True),
+        [],
+        unlimited(),
+        net,
+        row(Operation, also_closed=NONE),
+    )
+    assert not net.stations[2:]["base_pu"].any()
+
+
+def test_the_connection_point_gets_the_base_and_the_live_devices_active_power_less_the_losses():
+    levers = [{"low": 5, "high": 8}, {"junction": NONE, "low": 99, "high": 99}]
+    net = bare(
+        junctions=[{}, {}],
+        stations=[{"base_pu": base_pu} for base_pu in (0.01 + 0.5j, -0.03, 9)],
+        levers=[*levers, {"reactive": True, "low": 70, "high": 70}],
+        losses_low_pu=0.001 + 0.1j,
+        losses_high_pu=0.002,
+    )
+    assert call(_given_kw, net) == approx((10 - 30 + 5 - 1, 10 - 30 + 8 - 2))
+
+
+@pytest.mark.parametrize(("side", "rule"), [(1, "EXPORT_LIMIT"), (-1, "IMPORT_LIMIT")])
+@pytest.mark.parametrize(
+    ("live_kw", "picked_up_kw", "passes"),
+    [(10, 10, True), (10, 10.5, False), (30, -5, True), (30, 0.01, True), (30, 0.5, False)],
+)
+def test_a_step_must_keep_the_grid_limits_or_leave_them_no_worse(side, rule, live_kw, picked_up_kw, passes):
+    """A device may give 2 kW either way."""
+    buses = {1: {"typical_pu": side * live_kw / 1000}, 2: {"typical_pu": side * picked_up_kw / 1000}}
+    levers = [{"bus": 1, "present_low": -2, "present_high": 2}]
+    site = Closing(buses, levers=levers, units=[unit()], grid={"min_kw": -22, "max_kw": 22})
+    assert site.verdict == (None if passes else (rule, side * 22, side * (live_kw + picked_up_kw + 2)))
+
+
+def test_the_networks_own_limit_is_named_before_the_grids():
+    assert Closing({2: {"typical_pu": 0.06}}, grid={"max_kw": 22}).rule == "OVERVOLTAGE"
+
+
+@pytest.mark.parametrize(
+    ("p_pu", "also_closed", "is_due"),
+    [(0, NONE, True), (-9, NONE, False), (0, 0, False)],
+    ids=["cleared", "refused", "rehearsed"],
+)
+def test_only_a_switch_that_is_cleared_to_move_is_awaited_for_its_travel_time(p_pu, also_closed, is_due):
+    net = wired(
+        (0, 1, {}),
+        buses={2: {}, 3: {"typical_pu": p_pu}},
+        switches=[{"first_bus": 1, "second_bus": bus} for bus in (2, 3)],
+        contacts=[{"switch": 1, "travel_s": 7}, {"switch": 0, "travel_s": 9}],
+    )
+    cycle = row(Cycle, now_s=100, meter__fresh=True)
+    operation = row(Operation, switch=1, closes=True, also_closed=also_closed)
+    call(judge_afterwards, cycle, [], unlimited(), net, operation)
+    assert (cycle.switch_is_due, *net.contacts[:2]["due_to_move_until_s"]) == (is_due, 107 * is_due, 0)
 
 
 def test_with_no_flow_now_any_flow_is_better():

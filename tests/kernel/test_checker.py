@@ -239,6 +239,11 @@ def test_a_finding_as_a_sentence_and_as_fields():
     assert "67% of the way" in str(finding._replace(rule=Rule.NO_CORRECTION))
 
 
+def test_a_time_is_worded_to_the_millisecond():
+    finding = Finding(Rule.MIN_INTERVAL, "a", 5, 0.0123456, Policy.CORRECT, None)
+    assert str(finding).startswith("a: 0.012 s against")
+
+
 def test_a_finding_is_the_same_while_only_its_figures_move():
     desk = Desk(TWO)
     desk.plan({"a": [1]})

@@ -85,6 +85,38 @@ def test_from_a_steady_start_nothing_drifts_and_a_sensor_sets_the_oil():
     assert temperatures(heat) == approx((70, 90.3))
 
 
+AHEAD_SHARE = 1 - math.exp(-15 / 75)  # of its way that the oil goes in the look-ahead
+
+
+@pytest.mark.parametrize(
+    ("before_k", "measured_c", "error_k"),
+    [(3, 62, 3 + 2 / AHEAD_SHARE), (9, 59, 9 - 1 / AHEAD_SHARE), (3, 59, 0), (3, 80, 80 - 25.6)],
+    ids=["hotter", "cooler", "never below the model", "at most its rise over the air"],
+)
+def test_oil_that_outruns_the_model_is_expected_to_do_so_again_in_the_look_ahead(
+    before_k, measured_c, error_k
+):
+    heat = transformer(60, measured_oil_c=measured_c, oil_error_k=before_k, oil_was_measured=True)
+    warm(heat, 1, 0)
+    assert heat.oil_error_k == approx(error_k)
+
+
+@pytest.mark.parametrize("gap", [{"unaccounted_s": 1, "oil_was_measured": True}, {}], ids=str)
+def test_nothing_is_learnt_from_the_first_reading_or_across_time_down(gap):
+    heat = transformer(60, measured_oil_c=80, **gap)
+    warm(heat, 1, 0)
+    assert (heat.top_oil_c, heat.oil_error_k) == (80, 0)
+    warm(put(heat, measured_oil_c=81), 1, 0)
+    assert heat.oil_error_k == approx(1 / AHEAD_SHARE)
+
+
+def test_the_oil_heads_for_a_temperature_that_is_higher_by_its_error():
+    heat, verdict = transformer(63.9, oil_error_k=10, max_top_oil_c=60), row(Verdict)
+    rule_on_heat(verdict, heat, 1)
+    warm(heat, 1, 900)
+    assert (verdict.value, heat.top_oil_c) == approx([63.9 + 10 * AHEAD_SHARE] * 2)
+
+
 STATES = {
     "cold": transformer,
     "at rated load": lambda: transformer(63.9, 40.6, 20.3, loss_ratio=5),

@@ -5,13 +5,16 @@ import random
 
 import pytest
 
-from edge.control.image import Rule
+from edge.control.image import Policy, Rule
 from edge.control.kernel import NONE
+from edge.control.outcome import Finding
+from edge.control.switching.block import explain_flow
 from edge.control.switching.image import Interlock
 from edge.control.switching.interlocks import judge_operation
 from edge.control.switching.tables import Request, Standing, SwitchingTables
 from edge.control.switching.transfer import steps_that_end_loop
 from edge.protocol.messages import Step
+from edge.site.network import Switch
 from tests.mutation.mirror import interpreted
 from tests.switching.rules import Rules
 from tests.switching.support import BETWEEN, NOW_S, Panel, Reply
@@ -87,6 +90,14 @@ CASES = {
     "an earthed bay that is not isolated": ({}, EARTHED | {"db"}, [], "door", [], ("live", "utility")),
     "a boundary on a stub": ({"network__boundaries": ["x"]}, OPENED, [], "da", ["x"], ("under_load", "da")),
     "a bar that just ends": (OPEN_END, OPENED | {"tail"}, [], "tail", ["end"], ("under_load", "tail")),
+    "or a stub that leads to one": (
+        OPEN_END | {"devices__tail": {"kind": "disconnector", "buses": ["x", "end"]}},
+        OPENED | {"tail"},
+        [],
+        "da",
+        ["x", "end"],
+        ("under_load", "da"),
+    ),
     "a line is no bridge": (
         {"devices__bypass": {"kind": "disconnector", "buses": ["z", "far"], "normally": "open"}},
         NORMALLY_CLOSED,
@@ -187,9 +198,11 @@ def test_each_step_judges_afresh():
 
 def test_a_lines_end_need_not_be_named_but_must_go_dead_if_it_is():
     panel = Interlocks(yard())
-    panel.tables.arguments.buses["is_line_end"][[BUSES.index("far"), BUSES.index("p")]] = True
+    panel.site.network.model.stubs.update(far="z", p="A")
+    panel.tables = SwitchingTables(panel.site)
     assert panel.verdict("breaker", False, ["y", "z"]) is None
     assert panel.verdict("breaker", False, ["y", "z", "p"]) == ("wrong_switch", "p")
+    assert "de-energise y, z, and the step" in panel.judge("breaker", False, ["y"]).detail
 
 
 def test_a_need_may_have_a_lower_bound_alone():
@@ -225,3 +238,28 @@ def test_a_door_may_lock_while_a_loop_is_closed_and_the_tie_is_no_way_round_itse
         for name, to in moves.items()
     ]
     assert steps_that_end_loop(on_paper(yard(**RING)).network, {"tie": tie_is_closed}, steps, 0) == steps[1:3]
+
+
+def test_a_link_that_is_out_of_service_isolates_nothing():
+    panel = Interlocks(yard(), ISOLATED)
+    assert panel.verdict("ey", closes=True) is None
+    panel.site.network.model.open_links.append(Switch("old", ("A", "y"), False))
+    panel.tables = SwitchingTables(panel.site)
+    assert panel.verdict("ey", closes=True) == ("not_isolated", "utility")
+
+
+def test_the_tables_know_the_listed_ties():
+    assert Interlocks(yard(**RING)).tables.ties == ["tie"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_unended_tie", "start"),
+    [
+        (Rule.LOOP, True, "tie would close a loop, and no later step opens it in time"),
+        (Rule.LOOP, False, "afterwards, ring: a loop is closed"),
+        (Rule.NO_FLOW, True, "afterwards, ring: the power flow"),
+    ],
+)
+def test_only_a_listed_ties_loop_is_put_down_to_its_sequence(rule, is_unended_tie, start):
+    finding = Finding(rule, "ring", 0, 0, Policy.REJECT, None)
+    assert explain_flow(finding, "tie", is_unended_tie).startswith(start)

@@ -245,6 +245,55 @@ def test_a_branch_takes_the_highest_offset_of_its_ends(readings_pu):
     assert site.net.stations[2].far_limit_pu == approx(0.1 - offset_pu, abs=1e-6)
 
 
+def power_gauge(end):
+    return gauge(Quantity.BRANCH_POWER, bus=1, element=1, end=end)
+
+
+WAYS = pytest.mark.parametrize(
+    ("way", "second"), [(1, {}), (-1, {"first_bus": 2, "second_bus": 4})], ids=["forwards", "backwards"]
+)
+
+
+@WAYS
+@pytest.mark.parametrize(("far", "model_pu", "volts_pu"), [(False, 0.059, 0.954), (True, 0.058, 0.908)])
+def test_the_power_that_a_branchs_meter_shows_beyond_the_model_is_a_current_with_a_sign(
+    way, second, far, model_pu, volts_pu
+):
+    """With a current of 0.06 - 0.08j, each line loses 0.001 and takes 0.046 off the voltage's real part."""
+    gauges = gauge(Quantity.REACTIVE), power_gauge(end=far == (way > 0))
+    site = Metered(*gauges, series_pu=0.1 + 0.5j, second=second)
+    for _ in range(2):
+        net = site.read(-0.06, -0.08, way * -0.02).net
+        misplaced_pu = approx((-0.02 - model_pu) / volts_pu, abs=2e-4)
+        assert (way * net.branches[1].misplaced_pu, net.stations[2].misplaced_pu) == (misplaced_pu,) * 2
+
+
+@WAYS
+@pytest.mark.parametrize(("reading_pu", "misplaced_pu"), [(0.05, 0.01), (0.03, 0), (0.005, -0.015)])
+def test_only_power_outside_both_flows_is_misplaced(way, second, reading_pu, misplaced_pu):
+    """The branch carries 0.02 to 0.04."""
+    site = Metered(power_gauge(0), series_pu=1e-6, second=second).giving(-20, 0).read(-0.03, way * reading_pu)
+    assert site.net.stations[2].misplaced_pu == approx(misplaced_pu, abs=1e-6)
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_current_meter_adds_only_what_the_power_does_not_explain(end):
+    """With a ratio of 0.5, a power is as much current at the first end, and half of that at the second."""
+    site = Metered(power_gauge(end), current_gauge(end), series_pu=1e-6, second={"ratio": 0.5})
+    branch = site.read(-0.02, -0.03, (0.03, 0.015)[end] + 0.005).net.branches[1]
+    assert (branch.misplaced_pu, branch.offset_pu) == approx((-0.025, 0.005), abs=1e-6)
+
+
+def test_what_was_misplaced_before_is_not_taken_for_the_models_own():
+    site = Metered(power_gauge(0), series_pu=1e-6).read(-0.02, 0.05).read(-0.02, 0.08)
+    assert site.net.branches[1].misplaced_pu == approx(0.08 - 0.02, abs=1e-6)
+
+
+def test_nothing_is_misplaced_in_a_dead_branch():
+    site = Metered(power_gauge(0)).read(-0.02, 0.05)
+    assert site.switched(False).read(0, 0.05).net.branches[1].misplaced_pu == 0
+
+
 def test_a_dead_branch_carries_nothing_and_limits_no_junction():
     site = Metered(current_gauge(0), second={"heat": 0}, heats=[HEAT]).switched(False)
     put(site.net.present.junctions[-1], amps_re=7)

@@ -42,11 +42,13 @@ def test_a_junction_sums_its_buses_powers_and_keeps_their_tightest_limits():
 @pytest.mark.parametrize(("heat", "second_pu"), [(NONE, 0.5), (0, 0.3), (1, 0.5)])
 def test_a_branchs_ends_are_named_from_the_source(buses, way, idle_pu, heat, second_pu):
     branch = {"ratio": 2, "shunt_pu": 0.4j, "ratings_pu": [0.8, 0.5], "offset_pu": 0.1, "heat": heat}
+    branch["misplaced_pu"] = 0.05
     heats = [{"rated_pu": 0.25, "allowed_load": load} for load in (1.2, 3)]
     net = wired((*buses, branch), buses={0: {"source_pu": 1.25}}, heats=heats)
     station = net.stations[1]
     assert (station.near_shunt_pu, station.far_shunt_pu)[::way] == (0.1j, 0.4j)
     assert (station.near_limit_pu, station.far_limit_pu)[::way] == approx((0.7, second_pu - 0.1))
+    assert (station.misplaced_pu, net.stations[0].misplaced_pu) == (way * 0.05, 0)
     assert (station.per_rating, net.stations[0].per_rating) == (2, 0)
     assert list(net.trial.junctions[1].volts_re) == [1.25 * idle_pu] * 2
 
@@ -70,7 +72,7 @@ class Ring:
         """What is not given is open, and None is silent."""
         for contact, position in zip(self.net.contacts, [*positions, *[OPEN] * 4][:4], strict=False):
             put(contact, **position | {"at_s": at_s or now_s} if position else {})
-        cycle = row(Cycle, now_s=now_s, elapsed_s=2)
+        cycle = self.cycle = row(Cycle, now_s=now_s, elapsed_s=2, switch_is_due=True)
         call(follow_switches, cycle, self.devices, put(self.net, row_count=3, shortfall__rule=Rule.NO_FLOW))
         assert (self.net.shortfall.rule, self.net.any_unmet) == (Rule.NONE, self.net.wrongly_looped)
         return Cause(cycle.hindrance)
@@ -91,6 +93,19 @@ def test_how_long_a_position_is_known(later, known_until_s):
     assert ring.read(known_until_s, OPEN, later) == Cause.NONE
     assert (ring.read(known_until_s + 0.1, OPEN, later), ring.net.lost_contact) == (Cause.POSITION_LOST, 1)
     assert (ring.read(30, OPEN, OPEN, OPEN, None), ring.net.lost_contact) == (Cause.NONE, NONE)  # 4 is dead
+
+
+@pytest.mark.parametrize(
+    ("now_s", "position", "is_due"),
+    [(19.9, OPEN, True), (19.9, BETWEEN, True), (20, OPEN, False), (11, CLOSED, False)],
+    ids=str,
+)
+def test_a_switch_is_due_until_it_has_moved_or_its_time_is_up(now_s, position, is_due):
+    ring = Ring()
+    ring.read(10)
+    ring.net.contacts[2].due_to_move_until_s = 20
+    ring.read(now_s, OPEN, OPEN, position)
+    assert ring.cycle.switch_is_due == is_due
 
 
 def test_a_position_from_the_future_is_not_believed():

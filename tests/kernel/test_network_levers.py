@@ -8,8 +8,8 @@ from pytest import approx
 from edge.control.image import Cycle, Device, Kind, Policy, Rule
 from edge.control.kernel import NONE, ROUNDING_KW
 from edge.control.nearest import Variable
-from edge.control.network.blame import blame_rows, judge_on_network
-from edge.control.network.image import Lever, Limit
+from edge.control.network.blame import _least_gain_at_fault, blame_rows, judge_on_network
+from edge.control.network.image import Lever, Limit, Row
 from edge.control.network.levers import (
     lay_reactive_paths,
     note_present,
@@ -168,6 +168,35 @@ def test_a_limit_that_is_just_met_is_blamed_on_nobody():
     assert list(devices["output"]["verdict"]["rule"]) == [Rule.OVERVOLTAGE, Rule.NONE, Rule.NONE]
 
 
+def is_blamed(net, *powers_kw):
+    devices = table(Device, *(unit(demand__policy=Policy.REJECT, demand__p_kw=kw) for kw in powers_kw))
+    call(judge_on_network, devices, net)
+    return [rule != Rule.NONE for rule in devices["output"]["verdict"]["rule"]]
+
+
+@pytest.mark.parametrize(("share", "blamed"), [(0.04, False), (0.06, True)])
+def test_a_request_with_under_a_twentieth_of_the_best_effect_on_a_voltage_is_not_at_fault(share, blamed):
+    """The effect goes by the share of the resistance that lies before the device."""
+    lines = (0, 1, {"series_pu": share}), (1, 2, {"series_pu": 1 - share})
+    net = wired(*lines, buses={2: {"max_pu": 1.01}}, levers=[{"bus": 2}, {"bus": 1, "owner": 1}])
+    assert is_blamed(net, 20, 1) == [True, blamed]
+
+
+@pytest.mark.parametrize(("bus", "load_pu", "blamed"), [(1, 0.06, False), (1, 0.1, True), (0, 0.1, False)])
+def test_nor_is_one_that_adds_under_a_twentieth_of_its_power_to_a_current(bus, load_pu, blamed):
+    """Through the voltage, a kW drawn at bus 1 adds P * R / (V² * (2V - 1)) beyond it: 0.034 or 0.062."""
+    lines = (0, 1, {}), (1, 2, {"series_pu": 1e-3, "ratings_pu": 0.05})
+    net = wired(*lines, buses={2: {"typical_pu": -load_pu}}, levers=[{"bus": bus}])
+    assert is_blamed(net, -1) == [blamed]
+
+
+@pytest.mark.parametrize(("scale", "least_gain"), [(1, 0.025), (0.25, 0.1), (0, 0.05)])
+def test_that_twentieth_is_in_the_scale_of_the_rows_gains_if_it_has_one(scale, least_gain):
+    """The rating is 2 kVA, so a kW through the branch is half of it."""
+    net, current = bare(stations=[{"per_rating": 500}]), row(Row, limit=Limit.CURRENT, scale=scale)
+    assert call(_least_gain_at_fault, net, current) == approx(least_gain)
+
+
 class Blamed:
     """A device is cut from 50 kW to 30. A row is a gain and a price, and limits the bus of its own index."""
 
@@ -250,6 +279,16 @@ def test_a_retreat_is_from_the_worst_current_or_else_the_worst_voltage_but_not_a
         junctions=[{"parent": n - 1} for n in range(len(stations))],
         stations=[{"excess": excess} for excess, _ in stations],
         trial__junctions=[phasors(amps=amps) for _, amps in stations],
+    )
+    assert call(_side_of_worst, net) == side
+
+
+@SIDES
+def test_a_current_flows_the_way_that_its_meter_shows(side):
+    net = bare(
+        junctions=[{"parent": NONE}, {}],
+        stations=[{}, {"excess": [0.1, 0, 0], "misplaced_pu": -side * 0.3}],
+        trial__junctions=[phasors(), phasors(amps=side * 0.2)],
     )
     assert call(_side_of_worst, net) == side
 

@@ -77,6 +77,22 @@ def test_the_grip_is_some_strides_of_all_the_devices_together(ramps, stride):
     assert modelled(street(), devices, cycle_s=0.5).net.grip == approx(module._GRIP_IN_STRIDES * stride)
 
 
+@pytest.mark.parametrize(
+    ("max_kvar", "ramp", "grip"),
+    [
+        (9, 10, module._GRIP_OF_RADIUS * 40 / 200),
+        (9, 2, module._GRIP_IN_STRIDES * 0.02),
+        (0, 10, module._GRIP_IN_STRIDES * 0.1),
+    ],
+)
+def test_with_reactive_power_the_grip_is_at_most_a_share_of_the_smallest_rating(max_kvar, ramp, grip):
+    """Two of three devices of 100 kW may have a kvar range, and the weaker line carries 40 kVA."""
+    plain = BATTERY | {"bus": "far", "ramp_kw_per_s": ramp}
+    devices = {"a": plain} | dict.fromkeys("bc", plain | {"max_kvar": max_kvar})
+    network = street({"max_current_a": 0.08 * BASE_A}, {"max_current_a": 0.04 * BASE_A})
+    assert modelled(network, devices).net.grip == approx(grip)
+
+
 def test_with_no_device_the_grip_is_still_a_number():
     assert 0 < modelled(street()).net.grip <= 1
 
@@ -107,6 +123,13 @@ def test_gauges_know_their_place_scale_and_delay_and_take_their_readings():
     sensor, probe = Measurement(8, ambient_c=3, top_oil_c=4), Measurement(9, p_kw=7, voltage_v=5, current_a=6)
     model.freeze({"meter": Measurement(7, p_kw=1, q_kvar=2), "sensor": sensor, "probe": probe})
     assert gauges[["reading", "at_s"]].tolist() == [(1, 7), (2, 7), (3, 8), (4, 8), (5, 9), (7, 9), (6, 9)]
+
+
+@pytest.mark.parametrize(("buses", "scale"), [(("near", "far"), -0.001), (("far", "near"), 0.001)], ids=str)
+def test_a_branchs_meter_counts_toward_the_grid_and_its_gauge_toward_the_second_bus(buses, scale):
+    network = street(lines={"second": line(*buses)})
+    gauge = modelled(network, {"probe": METER | {"bus": "far", "branch": "second"}}).net.gauges[3]
+    assert (gauge.quantity, gauge.scale) == (Quantity.BRANCH_POWER, scale)
 
 
 def test_an_unrated_branchs_current_is_bounded_by_the_grid_meters_range():
@@ -162,10 +185,11 @@ def test_contacts_are_the_switches_that_are_devices():
 @pytest.mark.parametrize(("offset_pu", "loading_pct"), [(0.00123, 51.2), (-0.06, 0)])
 def test_the_status_is_the_middle_of_the_present_flows_as_the_meters_correct_it(offset_pu, loading_pct):
     model = switchyard()
-    flows = [phasors(), phasors(0.5, [0.02 + 0.05j, 0.04 + 0.05j]), phasors([0.5 + 0.8j, 0.7 + 0.8j])]
+    flows = [phasors(), phasors(0.5, [0.01 + 0.05j, 0.03 + 0.05j]), phasors([0.5 + 0.8j, 0.7 + 0.8j])]
     net = put(model.net, present__junctions=flows, present__converged=True, modelled=True, lost_contact=1)
     put(net.stations[2], low_offset_pu=0.01, high_offset_pu=0.030026)
-    net.stations[1].far_shunt_pu, net.branches[0].offset_pu = 0.02j, offset_pu
+    put(net.stations[1], far_shunt_pu=0.02j, misplaced_pu=0.01)
+    net.branches[0].offset_pu = offset_pu
     status = {"dead_buses": ["cut"], "unknown_position": "b", "looped": False, "transformers": {}}
     flow = {"voltages_pu": {"supply": 1, "far": 1.02001}, "loadings_pct": {"first": loading_pct}}
     assert model.status() == status | flow
@@ -184,3 +208,12 @@ def test_a_loop_a_retreat_and_each_broken_row_are_unmet():
     assert list(model.unmet()) == expected
     put(model.net, wrongly_looped=True)
     assert list(model.unmet()) == [(Rule.LOOP, 2, 7, 8), *expected]
+
+
+@pytest.mark.parametrize(
+    ("oil_c", "unmet"), [(math.nan, []), (105, []), (106, [(Rule.TOP_OIL, 3, 105, 106)])], ids=str
+)
+def test_oil_that_a_sensor_shows_past_its_limit_is_unmet_whatever_the_flow(oil_c, unmet):
+    model = substation()
+    put(model.net.heats[1], measured_oil_c=oil_c, max_top_oil_c=105)
+    assert list(model.unmet()) == unmet

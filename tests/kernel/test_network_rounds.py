@@ -179,6 +179,26 @@ def test_the_next_tier_opens_the_next_box_and_rests_where_the_last_ended(tier, a
     assert (net.tier, net.rows[0].price) == (tier + 1, 6 + tier)
 
 
+FIXED = [-60] * 6
+# The device, how far it may be shed, the tier, and its path before and afterwards.
+REOPENED = {
+    "for a later tier": (staged, -30, 1, FIXED, [-60] * 5 + [-30]),
+    "at once in the tier that sheds": (staged, -30, 2, FIXED, [-60] * 3 + [-30] * 3),
+    "and in the last": (staged, 0, 3, FIXED, [-60] * 3 + [0] * 3),
+    "not a load that is lost": (staged, -math.inf, 2, FIXED, FIXED),
+    "nor one that is not fixed": (staged, 0, 2, [-90] + [-60] * 5, [-90] + [-60] * 5),
+    "nor a device with no stages": (unit, 0, 2, FIXED, FIXED),
+}
+
+
+@pytest.mark.parametrize(("make", "sheds_to_kw", "tier", "before", "after"), REOPENED.values(), ids=REOPENED)
+def test_a_fixed_stage_is_opened_toward_shedding(make, sheds_to_kw, tier, before, after):
+    devices = table(Device, make(demand__base_kw=-60, demand__sheds_to_kw=sheds_to_kw))
+    variables = table(Variable, {"path": before})
+    call(relief._reopen_stages, devices, variables, bare(tier=tier))
+    assert list(variables[0].path) == after
+
+
 def in_tiers(*bounds_kw, group_kw=-math.inf, **fields):
     """A device at 50 kW. It must stay under each bound; the last row is one that nothing moves."""
     rows = [{"scale": 1, "bound": bound, "margin": 0.125, "limit": 1} for bound in bounds_kw]
@@ -234,6 +254,12 @@ def test_a_load_waits_out_its_dwell_while_the_network_binds_elsewhere():
     site = OnStreet(("supply", curbed), ("far", moving(0, 70)))
     put(site.net, binding=True)
     assert (site.run().setpoints_kw[0], site.verdicts[0][0]) == (-30, "STAGE_DWELL")
+
+
+def test_a_load_that_waits_out_its_dwell_is_shed_further_with_no_retreat():
+    curbed = staged(**settled(-60), demand__p_kw=-90, staging__curbed=True, staging__room_since_s=NOW_S)
+    site = OnStreet(("far", curbed)).run()
+    assert (site.setpoints_kw, site.net.any_unmet) == ([-30], False)
 
 
 def test_out_of_time_no_tier_gives_way_and_no_row_is_given_up():

@@ -50,6 +50,7 @@ TIMERS = {
     "standing still breaks nothing": (20, 20, INTERVAL, INF, 20, None),
     "a permit outranks it": (20, 0, INTERVAL | {"permit_kw": (0, 15)}, INF, 15, WAITS),
     "so does a stop": (20, 0, INTERVAL | STOP, INF, 0, None),
+    "so does a lost meter": (20, 0, INTERVAL | {"output__cause": Cause.METER_LOST}, INF, 0, None),
     "so does a limit": (20, 20, INTERVAL, 8, 8, ...),
     "it stays on": (20, -50, ON, INF, 5, STAYS_ON),
     "with no more than it had": (2, 0, ON, INF, 2, STAYS_ON),
@@ -221,6 +222,25 @@ def test_one_that_never_rests_gives_up_its_turn_if_another_waited(ends_s, p_kw):
     assert (site.setpoints_kw, site.cycle.anyone_waits) == ([p_kw], False)
 
 
+SWITCHING = ("SWITCHING", 0, 0)
+
+
+@SIDES
+def test_setpoints_stay_while_a_switch_is_due_but_for_a_permit_a_stop_or_a_limit(side):
+    units = [timed(20, 50, side=side), timed(20, 0, (0, 15), side), timed(20, 0, side=side, **STOP)]
+    site = Corrected(units, switch_is_due=True)
+    assert (site.setpoints_kw, site.verdicts) == ([side * 20, side * 15, 0], [SWITCHING, SWITCHING, None])
+    assert Corrected(units[:1], toward(side, 8), switch_is_due=True).setpoints_kw == approx([side * 8])
+
+
+@SIDES
+@pytest.mark.parametrize(("permit_kvar", "q_kvar"), [(50, 10), (6, 6)])
+def test_so_does_reactive_power_as_far_as_it_is_permitted(side, permit_kvar, q_kvar):
+    asked = {"demand__q_kvar": -side * 5, "demand__low_kvar": -permit_kvar, "demand__high_kvar": permit_kvar}
+    unit = timed(20, 20, spec__max_kva=100, output__q_kvar=side * 10, **asked)
+    assert Corrected([unit], switch_is_due=True).setpoints_kvar == [side * q_kvar]
+
+
 def test_an_excursion_is_what_lies_beyond_the_deadband_while_the_reading_is_fresh():
     unread = {"frequency__at_s": -INF, "frequency__usable_from_s": -INF}
     cycle, seen = row(Cycle, nominal_hz=50, deadband_hz=0.25, meter_stale_after_s=1, **unread), []
@@ -272,6 +292,13 @@ def test_frequency(side, from_kw, to_kw, fields, is_new, p_kw):
     assert site.setpoints_kw == approx([side * p_kw])
     assert site.verdicts == [None if p_kw == to_kw else ("FREQUENCY", 50 + side * 0.2, 50 + side * 0.7)]
     assert math.isnan(site.devices[0].restraint.held_kw) == (to_kw == 0 and from_kw < 0)
+
+
+@SIDES
+@pytest.mark.parametrize(("beyond_hz", "p_kw"), [(0.1, -5), (0.11, -20)])
+def test_up_to_200_mhz_off_nominal_no_device_outstays_its_permit(side, beyond_hz, p_kw):
+    site = Corrected([timed(-20, 0, (-5, 0), side)], deadband_hz=0.1, excursion_hz=side * beyond_hz)
+    assert site.setpoints_kw == [side * p_kw]
 
 
 @SIDES
