@@ -31,15 +31,18 @@ class Flow:
 
     def current_a(self, branch: str, bus: str | None = None) -> float:
         """At its end at `bus`; by default, at its second end."""
-        buses, siemens = self._branches[branch]
-        ends_kv = self._voltages_kv[[self._circuit.node_of[end] for end in buses]]
-        return 1000 / math.sqrt(3) * float(abs(siemens[buses.index(bus or buses[1])] @ ends_kv))
+        return 1000 / math.sqrt(3) * abs(self._into_ka(branch, bus or self._branches[branch].buses[1]))
 
     def power_into_kw(self, branch: str, bus: str) -> float:
         """From that one of its buses."""
+        voltage_kv = complex(self._voltages_kv[self._circuit.node_of[bus]])
+        return 1000 * (voltage_kv * self._into_ka(branch, bus).conjugate()).real
+
+    def _into_ka(self, branch: str, bus: str) -> complex:
+        """Times the root of three, as the voltages are line to line."""
         buses, siemens = self._branches[branch]
-        ends_kv, end = self._voltages_kv[[self._circuit.node_of[end] for end in buses]], buses.index(bus)
-        return 1000 * float((ends_kv[end] * (siemens[end] @ ends_kv).conjugate()).real)
+        ends_kv = self._voltages_kv[[self._circuit.node_of[end] for end in buses]]
+        return complex(siemens[buses.index(bus)] @ ends_kv)
 
 
 class Feeder:
