@@ -28,6 +28,15 @@ def mosquitto():
 
 @pytest.fixture(scope="session")
 def example_site():
-    """The folder of the example site that is kept beside the checkout."""
-    folder = Path(__file__).parents[2] / "shared" / "example"
-    return folder if folder.is_dir() else pytest.skip("../shared/example is not beside this checkout")
+    return _beside_the_checkout("example")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Device dumps and register lists, which the project may not carry."""
+    return _beside_the_checkout("data")
+
+
+def _beside_the_checkout(name):
+    folder = Path(__file__).parents[2] / "shared" / name
+    return folder if folder.is_dir() else pytest.skip(f"../shared/{name} is not beside this checkout")

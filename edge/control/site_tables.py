@@ -125,8 +125,6 @@ def _fill_restraint(row: image.Restraint, device: Device, site: Site) -> None:
 
 def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -> None:
     slack_share, probe_share = _BATTERY_MARGINS if device.kind == "battery" else _CAP_MARGINS
-    registers = (device.profile.points["p_kw"], device.profile.controls.p_kw)
-    step_kw = sum(abs(register.scale) for register in registers if register and register.type != "f32")
     largest_kvar = max(-device.min_kvar, device.max_kvar)
     delay_s = device.settle_s + device.stale_after_s + POLL_CYCLES * cycle_s
     look_ahead_s = max(_LOOK_AHEAD_DELAYS * delay_s, device.rating_kw / device.ramp_kw_per_s)
@@ -138,8 +136,8 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
         min_kw=device.min_kw,
         max_kw=device.max_kw,
         rating_kw=device.rating_kw,
-        least_slack_kw=max(slack_share * device.rating_kw, step_kw),
-        least_probe_kw=max(probe_share * device.rating_kw, step_kw),
+        least_slack_kw=max(slack_share * device.rating_kw, device.resolution_kw),
+        least_probe_kw=max(probe_share * device.rating_kw, device.resolution_kw),
         min_kvar=device.min_kvar,
         max_kvar=device.max_kvar,
         max_kva=(device.max_kva or max(device.rating_kw, largest_kvar)) if largest_kvar else math.inf,

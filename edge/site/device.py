@@ -84,6 +84,12 @@ class Device(SwitchKeys):
         return max(-self.min_kw, self.max_kw)
 
     @property
+    def resolution_kw(self) -> float:
+        """One raw step of its reading, and one of its setpoint."""
+        registers = (self.profile.points["p_kw"], self.profile.controls.p_kw)
+        return sum(abs(register.scale) for register in registers if register and register.type != "f32")
+
+    @property
     def free_kw(self) -> float:
         """The setpoint that curtails nothing. For a battery, idle."""
         return {"pv": self.max_kw, "load": self.min_kw}.get(self.kind, 0.0)

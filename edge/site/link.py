@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from edge.site.bus import DeviceAddress
 from edge.site.profile import NamedProfile
-from edge.site.section import Address, Contradiction, Section, address_parser
+from edge.site.section import Contradiction, Section
 
 Kind = Literal["meter", "battery", "pv", "load", "breaker", "disconnector", "earthing_switch", "door_lock"]
 
@@ -13,8 +14,9 @@ Kind = Literal["meter", "battery", "pv", "load", "breaker", "disconnector", "ear
 class Link(Section):
     kind: Kind
     profile: NamedProfile
-    url: Annotated[Address, address_parser(modbus_tcp=502)]
+    url: DeviceAddress
     unit: Annotated[int, Field(ge=0, le=255)] = 1
+    min_gap_s: Annotated[float, Field(ge=0, le=5)] = 0.0
     timeout_s: Annotated[float, Field(gt=0, le=60)] = 0.5
     stale_after_s: Annotated[float, Field(gt=0, le=600)] = 0.0
     settle_s: Annotated[float, Field(ge=0, le=600)] = 1.0
