@@ -9,11 +9,11 @@ import time
 
 from edge.field.driver import Driver
 from edge.field.modbus import ModbusLink
-from edge.site.section import Address
+from edge.site.bus import BusAddress
 
 
 class Endpoint:
-    def __init__(self, address: Address, drivers: list[Driver]) -> None:
+    def __init__(self, address: BusAddress, drivers: list[Driver]) -> None:
         """The drivers are served in the order given."""
         self._drivers = drivers
         self._link = ModbusLink(address)

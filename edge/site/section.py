@@ -1,5 +1,7 @@
 """What the tables of the site file and of profiles have in common."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
@@ -44,25 +46,25 @@ class Address(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.host}:{self.port}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}"
+
+
+def parse_address(text: Any, default_ports: Mapping[str, int | None], *other_forms: str) -> Address:
+    """Parses a URL whose scheme is one of the keys. `other_forms` are only for the complaint."""
+    with suppress(ValueError):
+        url = urlsplit(str(text).strip())
+        plain = url.hostname and not (url.path.strip("/") or url.query or url.fragment or url.username)
+        port = default_ports.get(url.scheme) if url.port is None else url.port
+        if url.scheme in default_ports and plain and port:
+            return Address(url.scheme, str(url.hostname), port)
+    forms = [f'"{scheme}://HOST:{port or "PORT"}"' for scheme, port in default_ports.items()]
+    mend = f"write it as {' or '.join([*forms, *other_forms])}"
+    raise ValueError(f"is not an address that this version can use; {mend}")
 
 
 def address_parser(**default_ports: int) -> BeforeValidator:
-    """Parses a URL whose scheme is one of the keywords, with `_` standing for `-`."""
-    ports = {scheme.replace("_", "-"): port for scheme, port in default_ports.items()}
-    forms = " or ".join(f'"{scheme}://HOST:{port}"' for scheme, port in ports.items())
-
-    def parse(text: Any) -> Address:
-        try:
-            url = urlsplit(str(text).strip())
-            plain = url.hostname and not (url.path.strip("/") or url.query or url.fragment or url.username)
-            if url.scheme in ports and plain and url.port != 0:
-                return Address(url.scheme, str(url.hostname), url.port or ports[url.scheme])
-        except ValueError:
-            pass
-        raise ValueError(f"is not an address that this version can use; write it as {forms}")
-
-    return BeforeValidator(parse)
+    return BeforeValidator(lambda text: parse_address(text, default_ports))
 
 
 def folder_of(info: ValidationInfo) -> Path:

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
-from edge.field.modbus import DeviceError, ModbusLink, NoAnswer
+from edge.field.modbus import DeviceError, ModbusLink, NoAnswer, Refused
 from edge.site.section import Address
 from tests.field.server import HANG_UP, SILENCE, open_server
 from tests.field.support import BRIEF_S, PATIENT_S, in_event_loop
@@ -110,3 +110,19 @@ async def test_a_refused_connection_names_the_address():
         pytest.raises(NoAnswer, match=f"connect to .*:{port}"),
     ):
         await link.read(1, PATIENT_S, "holding", range(1))
+
+
+@in_event_loop
+async def test_bits_identity_and_refusals():
+    async with connected() as (server, link):
+        server.discretes[1, 11], server.identities[1] = 1, ("Acme", "X1", "2.0")
+        await link.write(1, PATIENT_S, 3, [1], function=5)
+        await link.write(1, PATIENT_S, 3, [9], function=16)
+        assert await link.read(1, PATIENT_S, "coil", range(2, 5)) == [0, 1, 0]
+        assert await link.read(1, PATIENT_S, "discrete", range(2, 12)) == [0] * 9 + [1]
+        assert await link.identify(1, PATIENT_S) == {"maker": "Acme", "model": "X1", "firmware": "2.0"}
+        assert [sent.function for sent in server.requests] == [5, 16, 1, 2, 43]
+        server.holes.add((1, 1))
+        with pytest.raises(Refused) as refusal:
+            await link.read(1, PATIENT_S, "input", range(2))
+        assert refusal.value.code == 2
