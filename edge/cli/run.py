@@ -10,11 +10,12 @@ from edge.uplink.tls import check_tls_files
 
 @click.command()
 @site_argument
-def run(site_path: Path) -> None:
+@click.option("--observe", is_flag=True, help="Run everything, but write to no device.")
+def run(site_path: Path, observe: bool) -> None:
     """Run the daemon. SIGTERM or Ctrl-C runs the safe curve, then exits."""
     from edge.daemon.gateway import run_daemon
 
     site = load_site(site_path)
     check_tls_files(site.mqtt)
     log_to_stderr()
-    run_daemon(site_path.absolute(), site)
+    run_daemon(site_path.absolute(), site, observe)

@@ -27,6 +27,8 @@ def status(site_path: Path, as_json: bool) -> None:
         return
     link, step_us = reply["link"], reply["step_us"]
     click.echo(f"Site {reply['site']}: {reply['mode']}")
+    if reply["observing"]:
+        click.echo("Observing: no setpoint below is written")
     click.echo("Link: up" if link["connected"] else f"Link: down ({inert(link['error'] or 'connecting')})")
     if not reply["clock_trusted"]:
         click.echo("Clock: untrusted, until NTP sets it")

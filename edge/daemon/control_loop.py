@@ -4,10 +4,11 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from edge.control.checker import Checker, Measurement
+from edge.control.image import Mode
 from edge.control.outcome import Finding, Outcome
 from edge.daemon.timings import Timings
 from edge.field.driver import Command, Driver
@@ -18,6 +19,8 @@ Setpoints = Mapping[str, Sequence[float]]
 
 _POLL_SHARE_OF_CYCLE = 0.5
 _LAST_WRITE_PATIENCE_S = 3.0
+_FALLBACK_MODES = (Mode.SAFE, Mode.STOP)
+_POINTS = list(Measurement._field_defaults.items())[1:]
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +69,13 @@ class ControlLoop:
         self.outcomes, self.unmet_limits = checker.outcomes(), checker.unmet_limits()
         self.field.write(
             {
-                name: Command(outcome.p_kw, outcome.q_kvar, partial(self.on_written, name, outcome))
+                name: Command(
+                    outcome.p_kw,
+                    outcome.q_kvar,
+                    partial(self.on_written, name, outcome),
+                    outcome.mode in _FALLBACK_MODES,
+                    outcome.verdict is not None,
+                )
                 for name, outcome in self.outcomes.items()
             }
         )
@@ -83,16 +92,24 @@ class ControlLoop:
             setpoints = self.setpoints
             if is_last or all(setpoints[name] == (device.safe_kw, 0) for name, device in devices.items()):
                 break
-        if unconfirmed := await self.finish_writes():
+        if unconfirmed := await self.finish_writes(devices):
             log.warning("No confirmation of the safe value came from %s.", ", ".join(unconfirmed))
         return unconfirmed
 
-    async def finish_writes(self) -> list[str]:
-        """Returns the devices that are still owed one."""
+    async def part(self, may_hand_back: bool) -> None:
+        """After `wind_down`. A device that is not handed back is to keep its safe value."""
+        site = self._site
+        reached = [name for name in site.controlled if not self.field.drivers[name].owes_write]
+        self.field.part({name: may_hand_back and site.hands_back(name) for name in reached})
+        if unparted := await self.finish_writes(reached):
+            log.warning("The last writes to %s were not confirmed.", ", ".join(unparted))
+
+    async def finish_writes(self, names: Collection[str]) -> list[str]:
+        """Returns those of these devices that are still owed one."""
         longest_timeout_s = max(device.timeout_s for device in self._site.devices.values())
         deadline_s = time.monotonic() + _LAST_WRITE_PATIENCE_S + longest_timeout_s
         while True:
-            owed = [name for name, driver in self.field.drivers.items() if driver.owes_write]
+            owed = [name for name in names if self.field.drivers[name].owes_write]
             if not owed or time.monotonic() >= deadline_s:
                 return owed
             self.field.write({})
@@ -100,7 +117,8 @@ class ControlLoop:
 
 
 def _measurement(driver: Driver) -> Measurement:
-    values = [driver.values.get(point) for point in Measurement._fields[1:]]
+    """A point that the profile lacks takes its default; one that has no value is NaN."""
+    values = [driver.values.get(point, default) for point, default in _POINTS]
     return Measurement(driver.read_at_s, *[math.nan if value is None else value for value in values])
 
 
@@ -109,4 +127,6 @@ async def make_safe(site: Site, setpoints: Setpoints) -> None:
     checker = Checker(site)
     checker.resume_setpoints(setpoints)
     async with open_field(site) as field:
-        await ControlLoop(site, checker, field).wind_down()
+        loop = ControlLoop(site, checker, field)
+        await loop.wind_down()
+        await loop.part(may_hand_back=False)

@@ -37,7 +37,7 @@ _LAST_STATUS_S = 0.1
 log = logging.getLogger(__name__)
 
 
-def run_daemon(site_path: Path, site: Site) -> None:
+def run_daemon(site_path: Path, site: Site, observes: bool = False) -> None:
     """Returns after the safe curve that follows SIGTERM. It runs that curve on a failure too."""
     handover = restart.Handover.received()
     log.info("Loading the checker. After an install or an upgrade it is compiled first, which takes a while.")
@@ -46,7 +46,7 @@ def run_daemon(site_path: Path, site: Site) -> None:
 
     async def serve(exit_request: ExitRequest) -> Setpoints | None:
         with closing(Writer(tables.open_store(site.state_dir))) as writer:
-            async with open_field(site) as field:
+            async with open_field(site, observes) as field:
                 return await _Gateway(site_path, site, checker, field, writer, exit_request).run(handover)
 
     with take_lock(site.state_dir, _LOCK_PATIENCE_S):
@@ -54,8 +54,9 @@ def run_daemon(site_path: Path, site: Site) -> None:
         try:
             held_setpoints = asyncio.run(serve(exit_request))
         except Exception:
-            log.error("The daemon cannot go on; running the safe curve.")
-            asyncio.run(make_safe(site, checker.setpoints()))
+            if not observes:
+                log.error("The daemon cannot go on; running the safe curve.")
+                asyncio.run(make_safe(site, checker.setpoints()))
             raise
     if held_setpoints is not None:
         restart.hand_over(site_path, site, held_setpoints, exit_request)
@@ -81,16 +82,18 @@ class _Gateway:
         self._uplink = Supervisor(site)
         self._reporter = Reporter(site.id, self._run, self._key, self._clock, self._uplink)
         self._holdings = Holdings(site, checker, writer, self._recorder, self._clock)
-        self._checker, self._memory = checker, MemoryBook(checker, writer)
+        self._checker, self._memory = checker, MemoryBook(checker, field.memory, writer)
         self._tags = Tags(site, self._recorder, self._clock)
         self._sequencer = Sequencer(
             site, checker, field, self._tags.hung, writer, self._recorder, self._clock
         )
         self._holdings.on_ended = self._sequencer.note_ended
-        self._restarting = False
+        self._observes, self._restarting = field.observes, False
         self._latching = asyncio.Lock()
 
-        self._recorder.record("start", run=self._run, version=version("vpp-edge"), stopped=self._stopped)
+        self._recorder.record(
+            "start", run=self._run, version=version("vpp-edge"), stopped=self._stopped, observing=self._observes
+        )
         with tables.reading_store(site.state_dir) as database:
             self._memory.restore(database, self._clock.now_ms())
             self._holdings.restore(database)
@@ -100,6 +103,7 @@ class _Gateway:
         """Returns the setpoints to hold if it ends for a restart."""
         handlers: dict[str, admin.Handler] = {
             "status": self._tell_status,
+            "readings": self._tell_readings,
             "stop": lambda: self._latch(True),
             "release": lambda: self._latch(False),
             "tag": self._tag,
@@ -127,7 +131,7 @@ class _Gateway:
             self._recorder.record_thinned("clock", "clock_step", step_ms=step_ms)
         self._sequencer.follow(now_ms)
         self._holdings.prepare_cycle(now_ms)
-        if not self._exiting:
+        if not self._exiting and not self._observes:  # a step that is tried is spent, also if it is not sent
             self._sequencer.ask(self._holdings.plans, now_ms, self._stopped, may_begin=not self._restarting)
         self._loop.decide(now_ms, self._stopped)
         self._sequencer.act()
@@ -159,9 +163,13 @@ class _Gateway:
         """Returns whether the setpoints are to be held. The curve of a stop is never frozen."""
         self._sequencer.withdraw()
         if not self._exiting and not self._stopped:
-            await self._loop.finish_writes()
+            await self._loop.finish_writes(self._site.controlled)
         holding = not self._exiting and not self._stopped
-        unconfirmed = [] if holding else await self._loop.wind_down(self._follow_and_report)
+        unconfirmed = []
+        if not holding and not self._observes:
+            unconfirmed = await self._loop.wind_down(self._follow_and_report)
+            if self._exiting:
+                await self._loop.part(may_hand_back=not self._stopped)
         if (now_ms := self._clock.now_ms()) is not None:
             self._holdings.save_energy(now_ms)
         self._memory.save(now_ms)
@@ -178,6 +186,8 @@ class _Gateway:
         return self._exit_request.is_made
 
     async def _begin_restart(self) -> Mapping[str, object]:
+        if self._observes:
+            return {"error": "Not restarted. It only observes, so end it and start it again."}
         if problem := await restart.preflight(self._site_path, self._site):
             return {"error": f"Not restarted. {problem}"}
         self._restarting = True
@@ -210,6 +220,10 @@ class _Gateway:
         local = {"site": self._site.id, "run": self._run, "pid": os.getpid(), "uplink_pid": self._uplink.pid}
         return {**local, "gateway_key": bytes(self._key.verify_key), **self._status()}
 
+    async def _tell_readings(self) -> Mapping[str, object]:
+        drivers = self._loop.field.drivers
+        return {"devices": {name: each.status() | {"points": each.details()} for name, each in drivers.items()}}
+
     def _status(self) -> dict[str, object]:
         loop, uplink, plans = self._loop, self._uplink, self._holdings.plans
         drivers, switchgear = loop.field.drivers, self._site.switchgear
@@ -221,6 +235,7 @@ class _Gateway:
         return {
             "mode": site_mode(loop, self._stopped or self._exiting),
             "exiting": self._exiting,
+            "observing": self._observes,
             "devices": {name: status for name, status in devices.items() if name in loop.outcomes},
             "meters": {name: status for name, status in devices.items() if name not in loop.outcomes},
             "switchgear": {

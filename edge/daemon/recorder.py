@@ -103,7 +103,7 @@ class Recorder:
         for finding in loop.unmet_limits:
             note_finding("limit_unmet", finding.element, finding)
         for name, driver in loop.field.drivers.items():
-            astray = name in loop.outcomes and not loop.outcomes[name].following
+            astray = name in loop.outcomes and not (loop.outcomes[name].following or loop.field.observes)
             for fault in (
                 driver.read_error,
                 driver.write_error,

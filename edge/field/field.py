@@ -6,17 +6,24 @@ from contextlib import asynccontextmanager
 
 from edge.field.driver import Command, Driver, Operation
 from edge.field.endpoint import Endpoint
-from edge.site.section import Address
+from edge.field.memory import Memory
+from edge.field.modbus_driver import ModbusDriver
+from edge.site.bus import BusAddress
+from edge.site.device import Device
 from edge.site.site import Site
 
 
 class Field:
-    def __init__(self, site: Site) -> None:
-        self.drivers = {name: Driver(device) for name, device in site.devices.items()}
-        sharing: dict[Address, list[Driver]] = {}
-        for name, device in sorted(site.devices.items(), key=lambda item: item[1].kind != "meter"):
-            sharing.setdefault(device.url, []).append(self.drivers[name])
-        self._endpoints = [Endpoint(url, drivers) for url, drivers in sharing.items()]
+    def __init__(self, devices: Mapping[str, Device], observes: bool = False) -> None:
+        """One that only `observes` drops every command here, so that no driver ever has one."""
+        self.memory: Memory = {}
+        self.observes = observes
+        drivers = {name: ModbusDriver(device, self.memory) for name, device in devices.items()}
+        self.drivers: Mapping[str, Driver] = drivers
+        sharing: dict[BusAddress, list[ModbusDriver]] = {}
+        for driver in sorted(drivers.values(), key=lambda driver: driver.device.kind != "meter"):
+            sharing.setdefault(driver.device.url, []).append(driver)
+        self._endpoints = [Endpoint(url, on_it) for url, on_it in sharing.items()]
 
     async def poll(self, patience_s: float | None) -> None:
         """Asks every device for a reading, and waits for those that answered last time."""
@@ -32,6 +39,8 @@ class Field:
 
     def write(self, commands: Mapping[str, Command]) -> None:
         """Returns at once; the writes follow."""
+        if self.observes:
+            return
         for name, command in commands.items():
             self.drivers[name].command(command)
         for endpoint in self._endpoints:
@@ -39,8 +48,16 @@ class Field:
 
     def offer(self, name: str, operation: Operation) -> None:
         """Returns at once. The operation shows whether it has gone out."""
-        self.drivers[name].offer(operation)
-        self.write({})
+        if not self.observes:
+            self.drivers[name].offer(operation)
+            self.write({})
+
+    def part(self, hands_back: Mapping[str, bool]) -> None:
+        """Returns at once. Each device named owes a write until it has been parted from."""
+        if not self.observes:
+            for name, is_handed_back in hands_back.items():
+                self.drivers[name].part(is_handed_back)
+            self.write({})
 
     async def close(self) -> None:
         for endpoint in self._endpoints:
@@ -49,8 +66,8 @@ class Field:
 
 
 @asynccontextmanager
-async def open_field(site: Site) -> AsyncIterator[Field]:
-    field = Field(site)
+async def open_field(site: Site, observes: bool = False) -> AsyncIterator[Field]:
+    field = Field(site.devices, observes)
     try:
         yield field
     finally:

@@ -3,60 +3,73 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from edge.site.profile import Point, Register
+from edge.site.profiles.points import Formula, Point, Register
 
-_MAX_READ_WORDS = 125
+Values = Mapping[str, float | None]
+
 _SIGNIFICANT_DIGITS = 12  # 1500 * 0.001 is 1.5, not 1.5000000000000002
 _RAW_ROUNDING = 1e-3
+_LARGEST_EXPONENT = 10  # as SunSpec has it
 
 
-@dataclass
-class Block:
-    """Points that one request reads."""
-
-    table: str
-    addresses: range
-    points: dict[str, Point]
-
-    def decode(self, words: Sequence[int]) -> dict[str, float | None]:
-        start = self.addresses.start
-        return {
-            name: decode(point, words[point.address - start : point.addresses.stop - start])
-            for name, point in self.points.items()
-        }
+def _words_format(register: Register) -> str:
+    return f"{'>' if register.byte_order == 'big' else '<'}{register.word_count}H"
 
 
-def plan_reads(points: Mapping[str, Point]) -> list[Block]:
-    """Merges points that touch. A gap is never read across, since a device may refuse it."""
-    blocks: list[Block] = []
-    for name, point in sorted(points.items(), key=lambda item: (item[1].table, item[1].address)):
-        last = blocks[-1] if blocks else None
-        if last and last.table == point.table and point.address <= last.addresses.stop:
-            merged = range(last.addresses.start, max(last.addresses.stop, point.addresses.stop))
-            if len(merged) <= _MAX_READ_WORDS:
-                last.addresses, last.points[name] = merged, point
-                continue
-        blocks.append(Block(point.table, point.addresses, {name: point}))
-    return blocks
+def decode_text(point: Point, words: Sequence[int]) -> str:
+    return struct.pack(_words_format(point), *words).partition(b"\0")[0].decode(errors="replace").strip()
 
 
-def decode(point: Point, words: Sequence[int]) -> float | None:
-    data = struct.pack(f">{len(words)}H", *(words if point.word_order == "big" else reversed(words)))
-    (raw,) = struct.unpack(point.struct_format, data)
-    value = raw * point.scale
-    if raw in point.no_value or int.from_bytes(data) in point.no_value or not math.isfinite(value):
+def decode_raw(point: Point, words: Sequence[int]) -> float | None:
+    data = struct.pack(_words_format(point), *(words if point.word_order == "big" else reversed(words)))
+    raw: float = struct.unpack(point.struct_format, data)[0]
+    if raw in point.no_value or int.from_bytes(data) in point.no_value:
         return None
-    return float(f"{value:.{_SIGNIFICANT_DIGITS}g}") + 0.0
+    return (int(raw) & mask) // (mask & -mask) if (mask := point.mask) else raw
+
+
+def decode(point: Point, words: Sequence[int], exponent: float | None = 0) -> float | None:
+    """`exponent` is the value of the point's scale factor."""
+    raw, factor = decode_raw(point, words), power_of_ten(exponent)
+    if raw is None or factor is None or not math.isfinite(raw):
+        return None
+    if point.map:
+        return point.map.get(int(raw), point.otherwise) if raw == int(raw) else None
+    return _tidy(raw * point.scale * factor + point.offset)
+
+
+def power_of_ten(exponent: float | None) -> float | None:
+    return None if exponent is None or abs(exponent) > _LARGEST_EXPONENT else 10.0**exponent
+
+
+def work_out(formula: Formula, values: Values) -> float | None:
+    """No value if any of its points has none, unless one that has says zero."""
+    if any(values[name] for name in formula.zero_if):
+        return 0.0
+    known = {name: value for name in formula.inputs if (value := values[name]) is not None}
+    if not known.keys() >= set(formula.inputs):
+        return None
+    result = 1.0
+    if formula.add or formula.subtract or formula.largest:
+        result = sum(known[name] for name in formula.add) - sum(known[name] for name in formula.subtract)
+        result += max((abs(known[name]) for name in formula.largest), default=0.0)
+    result *= math.prod(known[name] for name in formula.multiply) * formula.scale
+    result = min([result, *(known[name] for name in formula.at_most)])
+    return _tidy(-abs(result) if any(known[name] for name in formula.negative_if) else result)
+
+
+def _tidy(value: float) -> float | None:
+    return float(f"{value:.{_SIGNIFICANT_DIGITS}g}") + 0.0 if math.isfinite(value) else None
 
 
 def encode(register: Register, value: float, away_from_zero: bool = False) -> list[int]:
     """A value between two raw steps takes the one nearer zero, so that rounding never adds power."""
     raw = value / register.scale
-    if register.type != "f32":
+    if not register.is_float:
         size = math.ceil(abs(raw) - _RAW_ROUNDING) if away_from_zero else math.floor(abs(raw) + _RAW_ROUNDING)
-        low, high = register.raw_range
-        raw = min(max(size if raw > 0 else -size, low), high)
-    words = list(struct.unpack(f">{len(register.addresses)}H", struct.pack(register.struct_format, raw)))
+        raw = size if raw > 0 else -size
+    low, high = register.raw_range
+    data = struct.pack(register.struct_format, min(max(raw, low), high) + 0)  # + 0: no negative zero
+    words = list(struct.unpack(_words_format(register), data))
     return words if register.word_order == "big" else words[::-1]

@@ -6,17 +6,21 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from edge.site.link import Link
+from edge.site.profiles.controls import Control, RevertAfterS
+from edge.site.profiles.modbus import ModbusProfile
+from edge.site.profiles.profile import Quantity
 from edge.site.section import LARGEST_KW, BusName, Contradiction, NotNegative, Positive, Power, pair_of
 from edge.site.switchgear import SwitchKeys
 
 MAX_CURVE_POINTS = 16
 MAX_STAGES = 8
 _DEFAULT_RAMP_S = 10.0
+_FLASH_INTERVAL_S = 60.0
 
 _LINK_KEYS = set(Link.model_fields)
 _TIMER_KEYS = _LINK_KEYS | {"min_interval_s", "min_on_s", "min_off_s", "max_operations_per_day"}
 _POWER_KEYS = _TIMER_KEYS | {"min_kw", "max_kw", "default_kw", "safe_kw", "safe_curve", "ramp_kw_per_s"}
-_POWER_KEYS |= {"bus", "replaces"}
+_POWER_KEYS |= {"bus", "replaces", "revert_after_s", "hand_back"}
 _INVERTER_KEYS = _POWER_KEYS | {"min_kvar", "max_kvar", "max_kva", "droop_pct"}
 _SWITCH_KEYS = _TIMER_KEYS | {"normally", "travel_s", "needs"}
 _KEYS_OF_KIND = {
@@ -66,6 +70,8 @@ class Device(SwitchKeys):
     default_kw: Annotated[float | Literal["free"] | None, PlainValidator(_default_kw)] = None
     safe_kw: Power = 0.0
     safe_curve: list[CurvePoint] = Field([], min_length=1, max_length=MAX_CURVE_POINTS)
+    revert_after_s: RevertAfterS | None = None
+    hand_back: bool | None = None  # the site decides, if this is left out
     droop_pct: Annotated[float, Field(ge=0.5, le=20)] | None = None
 
     capacity_kwh: Positive = 0.0
@@ -85,9 +91,7 @@ class Device(SwitchKeys):
 
     @property
     def resolution_kw(self) -> float:
-        """One raw step of its reading, and one of its setpoint."""
-        registers = (self.profile.points["p_kw"], self.profile.controls.p_kw)
-        return sum(abs(register.scale) for register in registers if register and register.type != "f32")
+        return self.profile.resolution_kw(self.rating_kw)
 
     @property
     def free_kw(self) -> float:
@@ -107,21 +111,22 @@ class Device(SwitchKeys):
         return sorted({self.min_kw, *self.stages_kw, self.max_kw}) if self.stages_kw else []
 
     @property
-    def written_addresses(self) -> list[int]:
-        controls = self.profile.controls
-        used = (
-            controls.p_kw if self.takes_setpoint else None,
-            controls.q_kvar if self.min_kvar < self.max_kvar else None,
-            controls.position if self.is_switchgear else None,
-        )
-        return [address for control in used if control for address in control.addresses]
+    def written_quantities(self) -> list[Quantity]:
+        used: dict[Quantity, bool] = {
+            "p_kw": self.takes_setpoint,
+            "q_kvar": self.min_kvar < self.max_kvar,
+            "position": self.is_switchgear,
+        }
+        return [name for name, is_used in used.items() if is_used and getattr(self.profile.controls, name)]
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
         self._check_keys()
+        self._complete_link()
         if self.takes_setpoint:
             self._check_rating()
             self._fill_defaults()
+            self._suit_control()
             self._check_setpoints()
             self._check_curve()
             self._check_profile()
@@ -189,15 +194,28 @@ class Device(SwitchKeys):
         for point in ("p_kw", "soc_pct") if self.kind == "battery" else ("p_kw",):
             if point not in self.profile.points:
                 raise self._lack(f"points.{point}")
-        for quantity, unit in (("p_kw", "kw"), ("q_kvar", "kvar")):
-            control = getattr(self.profile.controls, quantity)
+        ranges: dict[Quantity, str] = {"p_kw": "kw", "q_kvar": "kvar"}
+        for quantity, unit in ranges.items():
             for key in (f"min_{unit}", f"max_{unit}"):
-                if getattr(self, key) and control is None:
+                if getattr(self, key) and not getattr(self.profile.controls, quantity):
                     raise self._lack(f"controls.{quantity}")
-                if getattr(self, key) and not control.holds(getattr(self, key)):
-                    mend = f"correct it, or the type or scale of [controls.{quantity}]"
-                    raise Contradiction(key, f"does not fit the profile's {control.type} register; {mend}")
-        control = self.profile.controls.p_kw
-        if control and control.type != "f32" and abs(control.scale) > self.rating_kw:
+                if getattr(self, key):
+                    self.profile.check_range(quantity, key, getattr(self, key))
+        if self.resolution_kw > 2 * self.rating_kw:
             mend = "make the scale of [controls.p_kw] the kW in one raw unit, such as 0.001 for watts"
             raise Contradiction("profile", f"sets power in steps larger than the rating; {mend}")
+        has_timer = isinstance(self.profile, ModbusProfile) and self.profile.carries("timeout_s")
+        if self.revert_after_s and not (has_timer or self.profile.protocol == "sunspec"):
+            raise Contradiction("revert_after_s", "has no timer in the profile to set; remove it")
+
+    def _suit_control(self) -> None:
+        control = self.profile.controls.p_kw
+        if not isinstance(control, Control):
+            return
+        if control.flash and "min_interval_s" not in self.model_fields_set:
+            self.min_interval_s = _FLASH_INTERVAL_S  # or one ramp would spend the day's writes
+        if not control.carriers:
+            self.stages_kw = self.stages_kw or [self.min_kw]
+            if self.kind != "load" or self.levels_kw != [self.min_kw, 0]:
+                mend = "use it for a load with max_kw = 0 and no stages_kw"
+                raise Contradiction("profile", f"can only switch on and off; {mend}")

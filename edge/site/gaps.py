@@ -4,15 +4,22 @@ import math
 from collections.abc import Iterator
 
 from edge.site.network import Network
+from edge.site.profiles.profile import Fallback
 from edge.site.radial import reach
 from edge.site.site import Site
 
 _ROW_OF_KIND = {"pv": "sgen ", "battery": "storage "}
+_IF_THE_GATEWAY_DIES = {
+    Fallback.KEEPS_SETPOINT: "No reversion timer is armed on {}: if the gateway dies, the last setpoint stays.",
+    Fallback.OWN_MODE: "If the gateway dies, {} will revert to the device's own mode, and not to safe_kw.",
+    Fallback.UNKNOWN: "Only the device can tell whether it has a reversion timer: run `edge scan` for {}.",
+}
 
 
 def gaps(site: Site) -> Iterator[str]:
-    if controlled := ", ".join(site.controlled):
-        yield f"No reversion timer is armed on {controlled}: if the gateway dies, the last setpoint stays."
+    for fallback, sentence in _IF_THE_GATEWAY_DIES.items():
+        if names := [name for name, device in site.controlled.items() if device.profile.fallback is fallback]:
+            yield sentence.format(", ".join(names))
     if site.mqtt.allow_plaintext and not site.mqtt.uses_tls:
         yield "MQTT is not encrypted: orders cannot be forged, but others can read them."
     if not site.clock.has_rtc:

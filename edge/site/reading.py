@@ -42,17 +42,24 @@ class BadFile(Exception):
 
 
 def read_toml(shape: type[S], path: Path) -> S:
+    return validate(shape, parse_toml(path), path)
+
+
+def parse_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
             raise BadFile(f"{path}: is larger than 1 MiB; check that this is the right file.")
         text = path.read_text(encoding="utf-8-sig")
-        table = tomllib.loads(text)
+        return tomllib.loads(text)
     except OSError as error:
         raise BadFile(f"{path}: cannot be read ({error.strerror}); give the path of a TOML file.") from error
     except UnicodeDecodeError as error:
         raise BadFile(f"{path}: is not UTF-8 text; save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise BadFile(f"{path}: is not valid TOML: {error}; mend {_line_named(error, text)}.") from error
+
+
+def validate(shape: type[S], table: dict[str, Any], path: Path) -> S:
     try:
         return shape.model_validate(table, context={"folder": path.absolute().parent})
     except ValidationError as error:
@@ -111,20 +118,20 @@ def _explain(shape: type[Section], fault: ErrorDetails) -> str:
         return f"{key} is missing; add it"
     if fault["type"] == "extra_forbidden":
         *table, typed = fault["loc"]
-        return f"{key} is not a known key; {suggestion(str(typed), _section_at(shape, table).model_fields)}"
+        return f"{key} is not a known key; {suggestion(str(typed), _keys_at(shape, table))}"
     if wanted := _WANTED.get(fault["type"]):
         return f"{key} is {_shown(fault['input'])}; make it {wanted.format_map(fault.get('ctx', {}))}"
     return f"{key} is {_shown(fault['input'])}; correct it ({fault['msg']})"
 
 
-def _section_at(section: type[Section], location: list[int | str]) -> type[Section]:
-    parts = iter(location)
+def _keys_at(section: type[Section], location: list[int | str]) -> set[str]:
+    parts, sections = iter(location), [section]
     for part in parts:
-        annotation = section.model_fields[str(part)].annotation
+        annotation = sections[0].model_fields[str(part)].annotation
         if get_origin(annotation) in (dict, list):
             next(parts)
-        section = next(_sections_in(annotation))
-    return section
+        sections = list(_sections_in(annotation))
+    return {key for section in sections for key in section.model_fields}
 
 
 def _sections_in(annotation: Any) -> Iterator[type[Section]]:

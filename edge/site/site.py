@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from edge.protocol.messages import GRID
 from edge.site.assembly import assemble
+from edge.site.bus import check_buses
 from edge.site.connection import Mqtt, Trust
 from edge.site.device import Device
 from edge.site.network_tables import NetworkSection, NominalHz
@@ -84,9 +85,17 @@ class Site(Section):
             return [member]
         return [name for inner in self.groups[member].members for name in self.devices_in(inner)]
 
+    def hands_back(self, name: str) -> bool:
+        """Left to its own mode, a device could break any limit that covers it."""
+        if (choice := self.devices[name].hand_back) is not None:
+            return choice
+        is_limited = self.grid and (self.grid.max_export_kw, self.grid.max_import_kw) != (None, None)
+        return not (is_limited or self.network or any(name in group.members for group in self.groups.values()))
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_ids()
+        check_buses(self.devices)
         self._check_stale_times()
         self._check_registers()
         self._check_groups()
@@ -132,9 +141,9 @@ class Site(Section):
     def _check_registers(self) -> None:
         writers: dict[object, str] = {}
         for name, device in self.devices.items():
-            for address in device.written_addresses:
-                if (other := writers.setdefault((device.url, device.unit, address), name)) != name:
-                    complaint = f"would write register {address} of devices.{other}"
+            for place in device.profile.written_places(device.written_quantities):
+                if (other := writers.setdefault((device.url, device.unit, place), name)) != name:
+                    complaint = f"would write {place} of devices.{other}"
                     raise Contradiction(f"devices.{name}", f"{complaint}; correct its url or unit")
 
     def _check_meter(self, grid: Grid) -> None:

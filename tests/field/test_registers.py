@@ -1,7 +1,7 @@
 import pytest
 
-from edge.field.registers import decode, encode, plan_reads
-from edge.site.profile import Point, Register
+from edge.field.registers import decode, encode
+from edge.site.profiles.points import Point, Register
 
 LITTLE = {"word_order": "little"}
 
@@ -73,24 +73,3 @@ def test_encoding(kind, keys, value, words):
 @pytest.mark.parametrize(("value", "word"), [(-10.1, 0xFFF5), (-10, 0xFFF6), (0, 0)])
 def test_encoding_away_from_zero(value, word):
     assert encode(Register(address=0, type="i16"), value, away_from_zero=True) == [word]
-
-
-def test_reads_merge_neighbours_but_never_span_a_gap_or_two_tables():
-    points = {
-        "after_gap": Point(address=4, type="u16"),
-        "second": Point(address=2, type="u16"),
-        "first": Point(address=0, type="i32"),
-        "input": Point(address=5, type="u16", table="input"),
-    }
-    blocks = plan_reads(points)
-    assert [(block.table, block.addresses) for block in blocks] == [
-        ("holding", range(3)),
-        ("holding", range(4, 5)),
-        ("input", range(5, 6)),
-    ]
-    assert blocks[0].decode([1, 2, 3]) == {"first": 65_538, "second": 3}
-
-
-def test_a_long_run_is_split_between_values_at_the_modbus_limit():
-    points = {str(address): Point(address=address, type="i32") for address in range(0, 130, 2)}
-    assert [block.addresses for block in plan_reads(points)] == [range(124), range(124, 130)]

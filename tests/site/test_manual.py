@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from edge.site import connection, device, heat, network_tables, profile, site, switchgear
+from edge.site import connection, device, heat, network_tables, site, switchgear
 from edge.site.section import Section
 from tests.operating.support import edge_json
 
@@ -23,7 +23,6 @@ TABLES = {
     ],
     "[bays.ID]": [switchgear.Bay],
     "[devices.ID]": [device.Device, switchgear.Condition],
-    "Profiles": [profile.Profile, profile.Point, profile.Controls, profile.PositionControl],
 }
 
 
@@ -38,13 +37,17 @@ def test_every_key_has_a_row_under_its_heading(heading, shapes):
 def test_no_table_is_left_out_of_that_check():
     listed = [shape for shapes in TABLES.values() for shape in shapes]
     for shape in Section.__subclasses__():
-        assert shape.__name__.startswith("_") or any(issubclass(known, shape) for known in listed)
+        is_elsewhere = shape.__name__.startswith("_") or shape.__module__.startswith("edge.site.profiles")
+        assert is_elsewhere or any(issubclass(known, shape) for known in listed)
+
+
+def examples(page):
+    return re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def test_the_examples_on_the_page_are_valid(tmp_path):
-    site_text, network_text, switchgear_text, profile_text, switch_profile_text = re.findall(
-        r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL
-    )
+    site_text, network_text, switchgear_text = examples(MANUAL)
+    profile_text, *_, switch_profile_text = examples(MANUAL.with_name("profiles.md"))
     (tmp_path / "site.toml").write_text(site_text)
     (tmp_path / "battery.toml").write_text(profile_text)
     assert edge_json("check", tmp_path)["devices"] == ["meter", "battery"]

@@ -1,10 +1,6 @@
-from importlib.resources import files
-from pathlib import Path
-
 import pytest
 
-from edge.site.profile import Profile
-from edge.site.reading import read_toml
+from edge.site.profiles.catalogue import shipped
 from tests.site.support import PROFILE, assert_refused, write_files
 
 KVAR_AT_10 = '[controls.q_kvar]\naddress = 10\ntype = "i16"\n[controls.p_kw]'
@@ -58,7 +54,6 @@ def test_a_profile_that_does_not_suit_its_device_names_the_device(tmp_path, old,
 
 
 def test_every_shipped_profile_loads_and_reads_something():
-    paths = list(Path(str(files("firmware_profiles"))).glob("*.toml"))
-    assert paths
-    for path in paths:
-        assert read_toml(Profile, path).points
+    assert shipped()
+    for profile in shipped().values():
+        assert profile.points

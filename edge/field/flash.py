@@ -1,0 +1,59 @@
+"""Rationing the writes to a setpoint that the device keeps in flash."""
+
+import math
+import time
+
+from edge.field.driver import Command
+from edge.field.memory import Memory
+from edge.site.device import Device
+from edge.site.profiles.controls import Flash
+
+_DAY_S = 86_400
+
+
+class FlashBudget:
+    """A safety write only ever undoes what a rationed one did, so wear stays bounded although it always goes."""
+
+    def __init__(self, flash: Flash, device: Device, rest: float, memory: Memory, key: str) -> None:
+        """`rest` is the value at which the device does least on the gateway's word."""
+        self.is_spent = False
+        self._flash, self._rest, self._memory, self._key = flash, rest, memory, key
+        self._deadband = flash.deadband_pct / 100 * device.rating_kw
+        self._landmarks = (rest, device.safe_kw, device.free_kw)
+        self._is_load = device.kind == "load"
+
+    @property
+    def held(self) -> float | None:
+        """What the device last confirmed, in this run or an earlier one."""
+        state = self._memory.get(self._key, [])
+        return state[2] if len(state) > 2 else None
+
+    def allowed(self, wanted: float, command: Command) -> float | None:
+        """The value to write now, if any."""
+        held, self.is_spent = self.held, False
+        if held is None:
+            return wanted
+        eases = min(held, self._rest) <= wanted <= max(held, self._rest)
+        relieves = command.is_corrected and (eases or self._is_load)
+        if math.fabs(wanted - held) < self._deadband and not relieves and wanted not in self._landmarks:
+            return None
+        if eases or relieves or command.is_fallback or self.has_room:
+            return wanted
+        self.is_spent = True
+        turns_round = (wanted - self._rest) * (held - self._rest) < 0
+        return self._rest if turns_round else None
+
+    @property
+    def has_room(self) -> bool:
+        return self._writes_today() < self._flash.writes_per_day
+
+    def count_write(self) -> None:
+        """Before it goes out: one that is never answered may have landed, so what is held is unknown."""
+        self._memory[self._key] = [time.time() // _DAY_S, self._writes_today() + 1]
+
+    def confirm(self, value: float) -> None:
+        self._memory[self._key] = [time.time() // _DAY_S, self._writes_today(), value]
+
+    def _writes_today(self) -> float:
+        day, count, *_ = self._memory.get(self._key, [0, 0])
+        return count if day == time.time() // _DAY_S else 0

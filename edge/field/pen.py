@@ -1,0 +1,59 @@
+"""Turning a profile's writes into words on the wire."""
+
+from collections.abc import Callable, Iterable
+
+from edge.field.modbus import DeviceError
+from edge.field.readback import ReadBack
+from edge.field.registers import Values, encode, power_of_ten
+from edge.field.station import Station
+from edge.site.device import Device
+from edge.site.profiles.controls import RATING, Write
+
+Requests = list[tuple[Write, list[int]]]
+
+
+class Pen:
+    def __init__(self, device: Device, timeout_s: float, values: Callable[[], Values]) -> None:
+        """`values` gives the device's latest points, of which some scale a write."""
+        self.read_back = ReadBack(device.settle_s)
+        self._device, self._timeout_s, self._values = device, timeout_s, values
+        self._scales: dict[str, float] = {}
+        self._rounds_up = device.kind == "load"  # toward zero, a load would be shed further than was checked
+
+    def prepare(self, writes: Iterable[Write], value: float = 0.0) -> Requests:
+        """`value` is a setpoint, or a heartbeat's count. Raises DeviceError."""
+        return [(write, self._words(write, value)) for write in writes]
+
+    async def send(self, station: Station, requests: Requests) -> None:
+        for write, words in requests:
+            await station.write(write, words)
+            self.read_back.note(write, words)
+
+    def _words(self, write: Write, value: float) -> list[int]:
+        if write.value is not None:
+            return encode(write, write.value)
+        if sign := write.by_sign:
+            return encode(write, sign.positive if value > 0 else sign.negative if value < 0 else sign.zero)
+        if write.carries == "timeout_s":
+            return encode(write, self._timeout_s, away_from_zero=True)
+        value = self._device.safe_kw if write.carries == "safe_kw" else write.part_of(value)
+        if value and write.percent_of:
+            value = 100 * max(-1.0, min(value / self._whole_kw(write.percent_of), 1.0))
+        if value and write.scale_factor:
+            value /= self._factor(write.scale_factor)
+        return encode(write, value, self._rounds_up)
+
+    def _whole_kw(self, name: str) -> float:
+        whole_kw = self._device.rating_kw if name == RATING else self._values()[name]
+        return self._last_known(name, whole_kw if whole_kw and whole_kw > 0 else None)
+
+    def _factor(self, name: str) -> float:
+        return self._last_known(name, power_of_ten(self._values()[name]))
+
+    def _last_known(self, name: str, scale: float | None) -> float:
+        """A device whose readings are lost must still get its safe value."""
+        if scale is not None:
+            self._scales[name] = scale
+        if name not in self._scales:
+            raise DeviceError(f"its setpoint cannot be scaled, as the point {name} has no value")
+        return self._scales[name]

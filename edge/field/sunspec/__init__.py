@@ -1,0 +1,1 @@
+"""SunSpec: a device that describes its own registers."""

@@ -1,0 +1,69 @@
+"""Finds and loads profiles: a user's files, and those that are shipped."""
+
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, ValidationInfo
+
+from edge.site.profiles.iec104 import Iec104Profile
+from edge.site.profiles.modbus import ModbusProfile
+from edge.site.profiles.profile import Profile
+from edge.site.profiles.sunspec import SunSpecProfile
+from edge.site.reading import one_of, parse_toml, suggestion, validate
+from edge.site.section import folder_of
+
+_SHAPES: dict[str, type[Profile]] = {"sunspec": SunSpecProfile, "iec104": Iec104Profile}
+
+
+def load_profile(path: Path) -> Profile:
+    """Raises BadFile."""
+    table = parse_toml(path)
+    return validate(_SHAPES.get(str(table.get("protocol")), ModbusProfile), table, path)
+
+
+@cache
+def shipped_paths() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(str(files("firmware_profiles"))).glob("*.toml"))}
+
+
+def shipped() -> dict[str, Profile]:
+    return {name: load_profile(path) for name, path in shipped_paths().items()}
+
+
+def find_profile(reference: str, folder: Path) -> Path:
+    """A file comes before a shipped name. Raises ValueError, with the rest of a sentence."""
+    path = folder / reference
+    if path.is_file():
+        return path
+    if reference in shipped_paths():
+        return shipped_paths()[reference]
+    if Path(reference).suffix or "/" in reference:
+        raise ValueError(f"names {path}, which does not exist; put the file there or correct the path")
+    raise ValueError(f"is neither a file nor a shipped profile; {suggestion(reference, shipped_paths())}")
+
+
+def _by_maker_and_model(maker: str, model: str, kind: object) -> Profile:
+    fitting = {
+        name: profile
+        for name, profile in shipped().items()
+        if profile.covers(maker, model) and kind in profile.kinds
+    }
+    if len(fitting) > 1:
+        raise ValueError(f"fits several shipped profiles; name {one_of(list(fitting))}")
+    if not fitting:
+        raise ValueError(f"fits no shipped profile for this {kind}; `edge profiles` lists makers and models")
+    return fitting.popitem()[1]
+
+
+def _load(reference: Any, info: ValidationInfo) -> Profile:
+    match reference:
+        case str():
+            return load_profile(find_profile(reference, folder_of(info)))
+        case {"maker": str(maker), "model": str(model), **rest} if not rest:
+            return _by_maker_and_model(maker, model, info.data.get("kind"))
+    raise ValueError('is not a path or a name; write one in quotes, or { maker = "...", model = "..." }')
+
+
+NamedProfile = Annotated[Profile, PlainValidator(_load)]
