@@ -92,7 +92,11 @@ class _Gateway:
         self._latching = asyncio.Lock()
 
         self._recorder.record(
-            "start", run=self._run, version=version("vpp-edge"), stopped=self._stopped, observing=self._observes
+            "start",
+            run=self._run,
+            version=version("vpp-edge"),
+            stopped=self._stopped,
+            observing=self._observes,
         )
         with tables.reading_store(site.state_dir) as database:
             self._memory.restore(database, self._clock.now_ms())
@@ -135,16 +139,18 @@ class _Gateway:
             self._sequencer.ask(self._holdings.plans, now_ms, self._stopped, may_begin=not self._restarting)
         self._loop.decide(now_ms, self._stopped)
         self._sequencer.act()
+        self._recorder.note_cycle(self._loop)  # a write's grounds are on record before it
+        await asyncio.sleep(0)  # the writes leave ahead of the bookkeeping
         self._memory.save_if_due(now_ms)
         self._report()
 
     def _follow_and_report(self) -> None:
         self._sequencer.follow(self._clock.now_ms())
+        self._recorder.note_cycle(self._loop)
         self._report()
 
     def _report(self) -> None:
         loop = self._loop
-        self._recorder.note_cycle(loop)
         self._reporter.escalations(loop.outcomes)
         self._reporter.halts(self._sequencer.halts)
         modes = [
@@ -222,7 +228,9 @@ class _Gateway:
 
     async def _tell_readings(self) -> Mapping[str, object]:
         drivers = self._loop.field.drivers
-        return {"devices": {name: each.status() | {"points": each.details()} for name, each in drivers.items()}}
+        return {
+            "devices": {name: each.status() | {"points": each.details()} for name, each in drivers.items()}
+        }
 
     def _status(self) -> dict[str, object]:
         loop, uplink, plans = self._loop, self._uplink, self._holdings.plans

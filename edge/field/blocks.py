@@ -69,7 +69,9 @@ class Blocks:
         """Only neighbours that were both read last time: a refusal is then the gap's."""
         self._is_settled = True
         for first, second in zip(self.blocks, self.blocks[1:], strict=False):
-            if second.spans[0] not in self._holes and (joined := self._join(first, second, self._max_gap_words)):
+            if second.spans[0] not in self._holes and (
+                joined := self._join(first, second, self._max_gap_words)
+            ):
                 self._is_settled = False
                 if first.words is not None and second.words is not None:
                     return joined
@@ -96,7 +98,11 @@ class Blocks:
         """One register that the device lacks must not cost its neighbours their values."""
         block = self.blocks[at]
         await _read(station, block)
-        if isinstance(block.error, Refused) and block.error.code in _OF_THE_ADDRESSES and len(block.spans) > 1:
+        if (
+            isinstance(block.error, Refused)
+            and block.error.code in _OF_THE_ADDRESSES
+            and len(block.spans) > 1
+        ):
             middle = len(block.spans) // 2
             self.blocks[at : at + 1] = Block(block.spans[:middle]), Block(block.spans[middle:])
             self._is_settled = False

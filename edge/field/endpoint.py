@@ -7,13 +7,13 @@ and the next starts from the top: meters, the other devices that answer, and las
 import asyncio
 import time
 
-from edge.field.driver import Driver
 from edge.field.modbus import ModbusLink
+from edge.field.modbus_driver import ModbusDriver
 from edge.site.bus import BusAddress
 
 
 class Endpoint:
-    def __init__(self, address: BusAddress, drivers: list[Driver]) -> None:
+    def __init__(self, address: BusAddress, drivers: list[ModbusDriver]) -> None:
         """The drivers are served in the order given."""
         self._drivers = drivers
         self._link = ModbusLink(address)

@@ -1,6 +1,5 @@
 """Rationing the writes to a setpoint that the device keeps in flash."""
 
-import math
 import time
 
 from edge.field.driver import Command
@@ -12,7 +11,7 @@ _DAY_S = 86_400
 
 
 class FlashBudget:
-    """A safety write only ever undoes what a rationed one did, so wear stays bounded although it always goes."""
+    """A safety write always goes. It undoes what a rationed one did, so the budget bounds its wear too."""
 
     def __init__(self, flash: Flash, device: Device, rest: float, memory: Memory, key: str) -> None:
         """`rest` is the value at which the device does least on the gateway's word."""
@@ -35,7 +34,7 @@ class FlashBudget:
             return wanted
         eases = min(held, self._rest) <= wanted <= max(held, self._rest)
         relieves = command.is_corrected and (eases or self._is_load)
-        if math.fabs(wanted - held) < self._deadband and not relieves and wanted not in self._landmarks:
+        if abs(wanted - held) < self._deadband and not relieves and wanted not in self._landmarks:
             return None
         if eases or relieves or command.is_fallback or self.has_room:
             return wanted

@@ -55,7 +55,9 @@ class Gauges:
                 await pace.blocks.read(station)
                 is_whole = self._take(pace.blocks)
                 pace.due_s = now_s + (pace.every_s if is_whole else min(pace.every_s, _RETRY_S))
-        self.errors = [str(block.error) for pace in self._paces for block in pace.blocks.blocks if block.error]
+        self.errors = [
+            str(block.error) for pace in self._paces for block in pace.blocks.blocks if block.error
+        ]
         for name, formula in self._formulas.items():
             self.values[name] = work_out(formula, self.values)
 
@@ -98,7 +100,9 @@ class Gauges:
         """The first of these that is not what the profile expects."""
         for name, point in points.items():
             found = self.found(name)
-            is_expected = matches_any(found, point.expect) if isinstance(found, str) else found in point.expect
+            is_expected = (
+                matches_any(found, point.expect) if isinstance(found, str) else found in point.expect
+            )
             if point.expect and not is_expected:
                 return name
         return None

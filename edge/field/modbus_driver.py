@@ -30,7 +30,9 @@ class _Known:
     def __init__(self, device: Device, profile: ModbusProfile, memory: Memory) -> None:
         self.profile = profile
         self.gauges = gauges = Gauges(profile, is_serial=device.url.scheme != "modbus-tcp")
-        self.steering = Steering(device, profile, lambda: gauges.values, memory) if device.takes_setpoint else None
+        self.steering = (
+            Steering(device, profile, lambda: gauges.values, memory) if device.takes_setpoint else None
+        )
         texts = {name for name, point in profile.registers.items() if point.type == "text"}
         self.numbers = [name for name in profile.points if is_shown(name) and name not in texts]
         self.counters = [name for name in self.numbers if profile.points[name].counter]
@@ -85,7 +87,9 @@ class ModbusDriver(Driver):
         """Writes what is owed, and reads. It ends at the first silence, so it costs one timeout at most."""
         station = Station(link, self.device.unit, self.device.timeout_s)
         write = self._operate if self.device.is_switchgear else self._write
-        steps: list[Callable[[Station, _Known], Awaitable[None]]] = [write, self._read] if with_read else [write]
+        steps: list[Callable[[Station, _Known], Awaitable[None]]] = (
+            [write, self._read] if with_read else [write]
+        )
         step = None
         try:
             if time.monotonic() >= self._confirm_at_s:
@@ -134,7 +138,9 @@ class ModbusDriver(Driver):
             raise
         self.failed_requests += len(gauges.errors)
         values = {name: gauges.values[name] for name in known.numbers}
-        self._take_reading(values, time.monotonic(), gauges.errors[-1] if gauges.errors else None, known.counters)
+        self._take_reading(
+            values, time.monotonic(), gauges.errors[-1] if gauges.errors else None, known.counters
+        )
         if known.steering:
             try:
                 await known.steering.check(station)
@@ -153,7 +159,9 @@ class ModbusDriver(Driver):
         assert control is not None
         self._offered, operation.sent_at_s = None, now_s
         try:
-            await station.write(control, encode(control, control.closed if operation.closes else control.open))
+            await station.write(
+                control, encode(control, control.closed if operation.closes else control.open)
+            )
         except DeviceError as error:
             self.failed_requests += 1
             operation.error = str(error)

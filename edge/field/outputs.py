@@ -35,7 +35,9 @@ class Output:
             await self._write(station, value, requests)
         return is_change
 
-    async def _serve_flash(self, station: Station, wanted: float, command: Command, budget: FlashBudget) -> bool:
+    async def _serve_flash(
+        self, station: Station, wanted: float, command: Command, budget: FlashBudget
+    ) -> bool:
         if self._written is None and self.value is not None:  # an earlier run wrote it
             self._written = self._pen.prepare(self._sequence, self.value)
             for write, words in self._written:

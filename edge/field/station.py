@@ -20,4 +20,6 @@ class Station:
         await self.link.write(unit, self.timeout_s, target.address, words, target.function_code)
 
     async def read_back(self, target: Target) -> list[int]:
-        return await self.link.read(target.unit_id or self.unit, self.timeout_s, target.table, target.addresses)
+        return await self.link.read(
+            target.unit_id or self.unit, self.timeout_s, target.table, target.addresses
+        )

@@ -46,7 +46,7 @@ class Steering:
 
     def _output(self, control: Control, rest: float) -> Output:
         key = key_of("flash", self._device, control)
-        budget = control.flash and FlashBudget(control.flash, self._device, rest, self._memory, key)
+        budget = FlashBudget(control.flash, self._device, rest, self._memory, key) if control.flash else None
         return Output(control, self._pen, budget)
 
     @property
@@ -121,7 +121,9 @@ class Steering:
     async def _beat(self, station: Station) -> None:
         heartbeat = self._profile.heartbeat
         if heartbeat and time.monotonic() >= self._beat_s + min(heartbeat.every_s, self._longest_pause_s):
-            self._beats = (self._beats + 1) % (heartbeat.wraps_at or min(heartbeat.raw_range[1] + 1, _LONGEST_COUNT))
+            self._beats = (self._beats + 1) % (
+                heartbeat.wraps_at or min(int(heartbeat.raw_range[1]) + 1, _LONGEST_COUNT)
+            )
             for write, words in self._pen.prepare([heartbeat], self._beats):
                 await station.write(write, words)
             self._beat_s = time.monotonic()

@@ -10,7 +10,7 @@ from edge.site.site import Site
 
 _ROW_OF_KIND = {"pv": "sgen ", "battery": "storage "}
 _IF_THE_GATEWAY_DIES = {
-    Fallback.KEEPS_SETPOINT: "No reversion timer is armed on {}: if the gateway dies, the last setpoint stays.",
+    Fallback.KEEPS_SETPOINT: "No reversion timer is armed on {}: if the gateway dies, its setpoint stays.",
     Fallback.OWN_MODE: "If the gateway dies, {} will revert to the device's own mode, and not to safe_kw.",
     Fallback.UNKNOWN: "Only the device can tell whether it has a reversion timer: run `edge scan` for {}.",
 }

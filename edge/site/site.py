@@ -90,7 +90,9 @@ class Site(Section):
         if (choice := self.devices[name].hand_back) is not None:
             return choice
         is_limited = self.grid and (self.grid.max_export_kw, self.grid.max_import_kw) != (None, None)
-        return not (is_limited or self.network or any(name in group.members for group in self.groups.values()))
+        return not (
+            is_limited or self.network or any(name in group.members for group in self.groups.values())
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -205,7 +205,9 @@ class ModbusProfile(Profile):
             _ = self.formulas
         except CycleError as error:
             circle = error.args[1]
-            raise Contradiction(f"points.{circle[0]}", "is worked out from itself; break the circle") from None
+            raise Contradiction(
+                f"points.{circle[0]}", "is worked out from itself; break the circle"
+            ) from None
         for name, point in self.registers.items():
             self._check_span(f"points.{name}", point)
         for name in sorted(self._used_by(_LIVE_POINTS) & self.registers.keys()):

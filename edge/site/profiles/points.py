@@ -15,8 +15,15 @@ Order = Literal["big", "little"]
 NumberType = Literal["i16", "u16", "i32", "u32", "i64", "u64", "f32", "f64", "bit"]
 
 _STRUCT_CODES = {
-    **{"i16": "h", "u16": "H", "i32": "i", "u32": "I", "i64": "q", "u64": "Q"},
-    **{"f32": "f", "f64": "d", "bit": "H"},
+    "i16": "h",
+    "u16": "H",
+    "i32": "i",
+    "u32": "I",
+    "i64": "q",
+    "u64": "Q",
+    "f32": "f",
+    "f64": "d",
+    "bit": "H",
 }
 _LARGEST_F32 = 3.4e38
 _FORMULA_KEYS = ("add", "subtract", "largest", "multiply", "at_most", "negative_if", "zero_if")

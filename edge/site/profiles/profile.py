@@ -18,8 +18,17 @@ SettleS = Annotated[float, Field(ge=0, le=600)]
 UnitId = Annotated[int, Field(ge=0, le=0xFFFE)]
 
 _UNITS = {
-    **{"kw": "kW", "kvar": "kvar", "kva": "kVA", "kwh": "kWh", "kvarh": "kvarh"},
-    **{"v": "V", "a": "A", "hz": "Hz", "pct": "%", "c": "°C", "s": "s"},
+    "kw": "kW",
+    "kvar": "kvar",
+    "kva": "kVA",
+    "kwh": "kWh",
+    "kvarh": "kvarh",
+    "v": "V",
+    "a": "A",
+    "hz": "Hz",
+    "pct": "%",
+    "c": "°C",
+    "s": "s",
 }
 
 
