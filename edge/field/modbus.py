@@ -1,23 +1,18 @@
-"""One Modbus TCP connection, with each reply checked against its request."""
+"""One Modbus connection or serial port. Each reply is checked against its request, and none is sent twice."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable
+import struct
+import time
 
-from pymodbus.client import AsyncModbusTcpClient
-from pymodbus.constants import ExcCodes
-from pymodbus.exceptions import ModbusException
-from pymodbus.framer import FramerSocket
-from pymodbus.pdu import DecodePDU, ModbusPDU
-
-from edge.site.bus import BusAddress
-from edge.site.section import Address
-
-# pymodbus logs each failure, with a dump of the traffic. They are reported once, by device, instead.
-logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
+from edge.field import pdu
+from edge.field.rtu_exchange import RtuExchange
+from edge.field.tcp_exchange import TcpExchange
+from edge.field.wire import CannotOpen, SerialWire, TcpWire
+from edge.site.bus import BusAddress, SerialAddress, unit_fault
 
 # What a TCP-to-serial gateway says, after a timeout of its own, for a device that is not there.
-_GATEWAY_FAILURES = (ExcCodes.GATEWAY_PATH_UNAVIABLE, ExcCodes.GATEWAY_NO_RESPONSE)
+_GATEWAY_FAILURES = (10, 11)
+_IDENTITY_OBJECTS = ("maker", "model", "firmware")
 
 
 class DeviceError(Exception):
@@ -36,100 +31,106 @@ class Refused(DeviceError):
         self.code = code
 
 
-class _ForgivingFramer(FramerSocket):
-    """Drops a frame that does not decode. Left to pymodbus, each would put a traceback in the log."""
-
-    def handleFrame(self, data: bytes, exp_devid: int, exp_tid: int) -> tuple[int, ModbusPDU | None]:  # noqa: N802
-        try:
-            return super().handleFrame(data, exp_devid, exp_tid)
-        except ModbusException:
-            return len(data), None
-
-
 class ModbusLink:
+    """It takes one request at a time, and connects when one needs it."""
+
     def __init__(self, address: BusAddress, min_gap_s: float = 0.0) -> None:
-        assert isinstance(address, Address)
-        # With retries, pymodbus would send an unanswered write again unseen.
-        self._client = AsyncModbusTcpClient(address.host, port=address.port, retries=0, reconnect_delay=0)
-        self._client.ctx.framer = _ForgivingFramer(DecodePDU(is_server=False))
-        self._address, self._min_gap_s = address, min_gap_s
+        """The gap runs from the end of one exchange, however it ended, to the next request."""
+        self._address = address
+        self._wire = (
+            SerialWire(address, min_gap_s)
+            if isinstance(address, SerialAddress)
+            else TcpWire(address, min_gap_s)
+        )
+        self._exchange = (TcpExchange if address.scheme == "modbus-tcp" else RtuExchange)(self._wire)
+        self._heard_units: set[int] = set()  # since the last silence
 
     @property
     def is_connected(self) -> bool:
-        return self._client.connected
+        return self._wire.is_open
 
     def close(self) -> None:
-        self._client.close()
+        self._wire.close()
+
+    async def wait_out_gap(self) -> None:
+        """Each request does so by itself. Done first, it lets the caller choose the request last."""
+        await asyncio.sleep(max(self._wire.free_at_s - time.monotonic(), 0))
 
     async def read(self, unit: int, timeout_s: float, table: str, addresses: range) -> list[int]:
-        client = self._client
-        read = {
-            "holding": client.read_holding_registers,
-            "input": client.read_input_registers,
-            "coil": client.read_coils,
-            "discrete": client.read_discrete_inputs,
-        }[table]
+        """One value an address: a word, or 0 or 1 from the tables "coil" and "discrete"."""
+        function, count = pdu.READ_FUNCTIONS[table], len(addresses)
+        request = pdu.FIELDS.pack(function, addresses.start, count)
+        if function in pdu.BIT_READS:
+            what = f"the read at {'coil' if table == 'coil' else 'discrete input'} {addresses.start}"
+            data = (await self._ask(what, unit, timeout_s, request))[2:]
+            if not 0 <= 8 * len(data) - count < 8:
+                raise DeviceError(f"{what} gave {8 * len(data)} bits, not {count}")
+            return [data[index // 8] >> index % 8 & 1 for index in range(count)]
         what = f"the read at {table} register {addresses.start}"
-        reply = await self._ask(
-            what, timeout_s, lambda: read(addresses.start, count=len(addresses), device_id=unit)
-        )
-        if table in ("coil", "discrete"):
-            if not 0 <= len(reply.bits) - len(addresses) < 8:
-                raise DeviceError(f"{what} gave {len(reply.bits)} bits, not {len(addresses)}")
-            return [int(bit) for bit in reply.bits[: len(addresses)]]
-        if len(reply.registers) != len(addresses):
-            raise DeviceError(f"{what} gave {len(reply.registers)} registers, not {len(addresses)}")
-        return list(reply.registers)
+        data = (await self._ask(what, unit, timeout_s, request))[2:]
+        if len(data) != 2 * count:
+            raise DeviceError(f"{what} gave {len(data) / 2:g} registers, not {count}")
+        return list(struct.unpack(f">{count}H", data))
 
     async def write(
         self, unit: int, timeout_s: float, address: int, words: list[int], function: int | None = None
     ) -> None:
-        client, what = self._client, f"the write at register {address}"
-        if function == 5:
-            reply = await self._ask(
-                what, timeout_s, lambda: client.write_coil(address, bool(words[0]), device_id=unit)
-            )
-            echoed = reply.bits[:1] == words
-        elif len(words) == 1 and function != 16:
-            reply = await self._ask(
-                what, timeout_s, lambda: client.write_register(address, words[0], device_id=unit)
-            )
-            echoed = reply.registers == words
-        else:
-            reply = await self._ask(
-                what, timeout_s, lambda: client.write_registers(address, words, device_id=unit)
-            )
-            echoed = reply.count == len(words)
-        if not echoed or reply.address != address:
+        """With function 5 (one coil, 0 or 1), 6 or 16. By default 6 for one word, and 16 for more."""
+        function = function or (pdu.WRITE_REGISTER if len(words) == 1 else pdu.WRITE_REGISTERS)
+        what = f"the write at {'coil' if function == pdu.WRITE_COIL else 'register'} {address}"
+        request = pdu.write_request(function, address, words)
+        if await self._ask(what, unit, timeout_s, request) != pdu.reply_head(request):
             raise DeviceError(f"{what} was answered as another write")
 
     async def identify(self, unit: int, timeout_s: float) -> dict[str, str]:
-        reply = await self._ask(
-            "the request for its identity",
-            timeout_s,
-            lambda: self._client.read_device_information(device_id=unit),
-        )
-        objects = vars(reply)["information"]
-        names = ("maker", "model", "firmware")
-        return {name: objects.get(key, b"").decode(errors="replace") for key, name in enumerate(names)}
+        """The maker, model and firmware that function 43/14 gives. One that is not given is empty."""
+        what, objects, next_object = "the request for its identity", dict[int, bytes](), 0
+        for _ in _IDENTITY_OBJECTS:
+            reply = await self._ask(what, unit, timeout_s, pdu.identity_request(next_object))
+            found, following = pdu.identity_objects(reply)
+            objects |= found
+            if following is None:
+                break
+            next_object = following
+        return {
+            name: objects.get(key, b"").decode(errors="replace").strip("\0 ")
+            for key, name in enumerate(_IDENTITY_OBJECTS)
+        }
 
-    async def _ask(
-        self, what: str, timeout_s: float, request: Callable[[], Awaitable[ModbusPDU]]
-    ) -> ModbusPDU:
-        if self._min_gap_s:
-            await asyncio.sleep(self._min_gap_s)
-        self._client.ctx.comm_params.timeout_connect = timeout_s  # pymodbus times replies by it too
+    async def _ask(self, what: str, unit: int, timeout_s: float, request: bytes) -> bytes:
+        if fault := unit_fault(self._address, unit):
+            raise DeviceError(f"the unit {fault}")
+        wire = self._wire
         try:
-            if not self._client.connected and not await self._client.connect():
-                raise NoAnswer(f"cannot connect to {self._address}")
-            reply = await request()
-        except (ModbusException, OSError, UnicodeError) as error:
-            self.close()  # a dropped connection shows only as silence
-            raise NoAnswer(f"{what} had no valid answer within {timeout_s:g} s") from error
-        if reply.isError() and reply.exception_code in _GATEWAY_FAILURES:
-            raise NoAnswer(f"{what} did not reach the unit: Modbus exception {reply.exception_code}")
-        if reply.isError():
-            raise Refused(
-                f"{what} was refused with Modbus exception {reply.exception_code}", reply.exception_code
-            )
+            if not wire.is_open:
+                self._heard_units.clear()
+                await wire.open(timeout_s)
+            reply = await self._exchange.ask(unit, request, timeout_s)
+        except CannotOpen as error:
+            raise NoAnswer(str(error)) from error
+        except TimeoutError as error:
+            self._note_silence(unit)
+            cause = f": {error}" if error.args else ""
+            raise NoAnswer(f"{what} had no valid answer within {timeout_s:g} s{cause}") from error
+        except ConnectionError as error:
+            wire.close()
+            wire.note_activity()
+            raise NoAnswer(
+                f"{what} had no valid answer: {str(error) or 'the connection was lost'}"
+            ) from error
+        except BaseException:
+            wire.renew()  # cancelled, with a reply perhaps on its way
+            raise
+        self._heard_units.add(unit)
+        if reply[0] & pdu.EXCEPTION_FLAG:
+            if (code := reply[1]) in _GATEWAY_FAILURES:
+                raise NoAnswer(f"{what} did not reach the unit: Modbus exception {code}")
+            raise Refused(f"{what} was refused with Modbus exception {code}", code)
         return reply
+
+    def _note_silence(self, unit: int) -> None:
+        """A dropped connection shows only as silence. But one that other units are using is kept."""
+        if self._heard_units <= {unit}:
+            self._wire.renew()
+        self._heard_units.clear()
+        self._wire.note_activity()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, Protocol
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote
 
 from pydantic import PlainValidator
 
@@ -51,13 +51,13 @@ DeviceAddress = Annotated[BusAddress, PlainValidator(parse_device_url)]
 
 
 def _parse_serial(text: str) -> SerialAddress:
-    url = urlsplit(text)
-    path = unquote(url.path)
-    if url.netloc or url.fragment or not path.startswith("/") or not path.isprintable():
+    place, _, query = text.partition(":")[2].partition("?")
+    path = unquote(place.removeprefix("//"))
+    if not path.startswith("/") or not path.isprintable():
         mend = f'write it as {_SERIAL_FORM}, with three slashes, or as "modbus-rtu-tcp://HOST:PORT"'
         raise ValueError(f"does not name a serial port by its whole path; {mend}")
     settings: dict[str, Any] = {}
-    for key, value in parse_qsl(url.query.lower(), keep_blank_values=True):
+    for key, value in parse_qsl(query.lower(), keep_blank_values=True):
         if key in settings:
             raise ValueError(f"gives {key} twice; remove one")
         settings[key] = _line_setting(key, value.strip())
