@@ -11,7 +11,7 @@ from pytest import approx
 from edge.authority.keyring import Keyring
 from edge.cli.bench import bench
 from edge.protocol.refusals import Refusal
-from hil.bench import case, in_daemon, in_loop
+from hil.bench import case, in_daemon, in_loop, lean_devices
 from hil.bench.audit import VOLTAGE_TOLERANCE_PU
 from hil.bench.flood import noise
 from hil.processes import RigError
@@ -21,7 +21,8 @@ from hil.virtual import VirtualSite
 
 @pytest.fixture(scope="module")
 def result(mosquitto):
-    command = [sys.executable, "-m", "edge", "bench", "--json", "--cycles", "100", "--daemon-s", "2"]
+    options = ["--json", "--cycles", "100", "--daemon-s", "2", "--buses-s", "1"]
+    command = [sys.executable, "-m", "edge", "bench", *options]
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.stdout, finished.stderr
     result = json.loads(finished.stdout)
@@ -71,6 +72,40 @@ def test_the_peers_agree_and_give_the_ratios(result):
 def test_the_flood_reaches_the_uplink(result):
     flood = result["daemon"]["flood"]
     assert 0 < flood["screened"] <= flood["sent"]
+
+
+def test_on_the_buses_each_client_corrects_and_the_ratio_is_to_the_quicker_bare_loop(result):
+    assert [site["devices"] for site in result["buses"].values()] == [64, 2]
+    for site in result["buses"].values():
+        assert min(site["cycles"], site["cpu_cores"], site["changes_per_cycle"]) > 0
+        medians_us = {client: delays["corrected_us"]["p50"] for client, delays in site["delays"].items()}
+        bare_us = min(medians_us["pymodbus_blocking"], medians_us["pymodbus_asyncio"])
+        assert site["delay_ratio"]["value"] == approx(medians_us["daemon"] / bare_us, abs=0.006)
+
+
+def test_the_devices_stop_the_clock_only_once_every_cap_is_cut_and_the_limit_met():
+    site = lean_devices.Site(inverters=2)
+    meter_w = [int.from_bytes(site.read_meter(), signed=True) for _ in range(6)]
+    assert meter_w == [0] * 5 + [-2400]
+    for inverter in (0, 1):
+        site.write_cap(inverter, 950_000, now_s=1)
+    site.read_meter()
+    over = site.readings[-1]
+    for now_s, inverter, cap_w in ((2, 0, 951_000), (3, 0, 800_000), (4, 0, 950_000), (5, 1, 949_000)):
+        site.write_cap(inverter, cap_w, now_s)
+    assert (over.is_over_limit, over.first_cut_s, over.corrected_s) == (True, 3, None)
+    site.write_cap(1, 889_600, now_s=6)
+    assert (over.corrected_s, over.changes) == (6, 5)
+
+
+def test_it_fails_on_late_cycles_and_on_half_a_core(result, monkeypatch):
+    worse = result["buses"]["many"] | {"cycles": 200, "late_cycles": 2, "cpu_cores": 0.5}
+    monkeypatch.setattr(in_loop, "time_in_loop", lambda _cycles: result | {"buses": {"many": worse}})
+    finished = CliRunner().invoke(bench)
+    assert finished.exit_code == 1
+    assert "On 64 devices, 2 of 200 cycles came late." in finished.stderr
+    assert "the control process took 0.50 of a core." in finished.stderr
+    assert "over the quicker bare loop" in finished.stdout
 
 
 def test_the_flood_is_forgeries_junk_and_repeats():
