@@ -38,6 +38,7 @@ class Unit:
     report_s: float = 0.0
     gain: float = 1.0
     online: bool = True
+    says: dict[str, float] = field(default_factory=dict)  # further points, or ones in place of the truth
     writes_kw: deque[float] = field(default_factory=lambda: deque(maxlen=10_000))
 
     def __post_init__(self) -> None:
@@ -49,7 +50,7 @@ class Unit:
 
     @property
     def readings(self) -> dict[str, float]:
-        return {"p_kw": self.reported_kw, "q_kvar": self.reported_kvar}
+        return {"p_kw": self.reported_kw, "q_kvar": self.reported_kvar} | self.says
 
     def advance(self, now_s: float, step_s: float) -> None:
         order_kw, order_kvar = self._orders.pass_on(
@@ -77,7 +78,7 @@ class Battery(Unit):
 
     @property
     def readings(self) -> dict[str, float]:
-        return super().readings | {"soc_pct": self.soc_pct}
+        return {"soc_pct": self.soc_pct} | super().readings
 
     def advance(self, now_s: float, step_s: float) -> None:
         super().advance(now_s, step_s)

@@ -10,7 +10,7 @@ from edge.authority.authority import Authority
 from edge.control.checker import Checker, Measurement
 from edge.control.outcome import Outcome
 from edge.site.site import load_site
-from hil.plant import Plant
+from hil.plant import Plant, Unit
 from hil.site_file import Signers, wire_up, write_site
 
 EPOCH_MS = 1_800_000_000_000
@@ -47,13 +47,14 @@ class VirtualSite:
         self.checker.hold(self.authority.plans)
 
     def measure(self, elapsed_s: float | None = None) -> None:
-        """Lets time pass, by default one cycle's. Then reads what is online, as far as its profile goes."""
+        """Lets time pass, by default one cycle's. Then reads what is online: its profile, and what it says."""
         plant = self.plant
         plant.advance(self.site.cycle_s if elapsed_s is None else elapsed_s)
         for name, points in self._points.items():
             if (device := self._devices[name]).online:
                 readings = device.readings
                 values = {point: readings.get(point, math.nan) for point in points}
+                values |= device.says if isinstance(device, Unit) else {}
                 self.measurements[name] = Measurement(plant.now_s, **values)
 
     def freeze(self) -> None:

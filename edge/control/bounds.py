@@ -1,7 +1,8 @@
-"""One device's own limits: ratings, state of charge, and the permit inside them."""
+"""One device's own limits: ratings, live limits, state of charge, and the permit inside them."""
 
 import math
 
+from edge.control.condition import live_range_kw
 from edge.control.image import Device, Kind, Rule, Term
 from edge.control.kernel import ROUNDING_KW, clip, kernel
 from edge.control.verdicts import rule_on
@@ -18,14 +19,28 @@ def bound_by_device(device: Device) -> None:
     demand.hard_low_kw, demand.hard_high_kw = low_kw, high_kw
     demand.low_kw, demand.high_kw = low_kw, high_kw
     demand.low_kvar, demand.high_kvar = spec.min_kvar, spec.max_kvar
+    if not demand.pooled:
+        _check(device, Rule.RATING_KW, demand.p_kw, spec.min_kw, spec.max_kw)
+    if device.has_condition:
+        _bound_by_condition(device)
     if demand.pooled:
         return
 
-    _check(device, Rule.RATING_KW, demand.p_kw, spec.min_kw, spec.max_kw)
     _check(device, Rule.STATE_OF_CHARGE, demand.p_kw, low_kw, high_kw)
     if demand.commands_q:
         _check(device, Rule.RATING_KVAR, demand.q_kvar, spec.min_kvar, spec.max_kvar)
         _check(device, Rule.RATING_KVA, math.sqrt(demand.p_kw**2 + demand.q_kvar**2), 0.0, spec.max_kva)
+
+
+@kernel
+def _bound_by_condition(device: Device) -> None:
+    demand, (low_kw, high_kw) = device.demand, live_range_kw(device)
+    demand.hard_low_kw = demand.low_kw = max(demand.low_kw, low_kw)
+    demand.hard_high_kw = demand.high_kw = min(demand.high_kw, high_kw)
+    if device.condition.unavailable:
+        demand.low_kvar = demand.high_kvar = 0.0
+    if not demand.pooled:
+        _check(device, Rule.LIVE_LIMIT, demand.p_kw, low_kw, high_kw)
 
 
 @kernel

@@ -1,15 +1,16 @@
 """The checker as Python sees it: fills the tables, calls `step()`, and reads the result."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from edge.authority.plan import Plan
 from edge.control.compiled import bound_step
-from edge.control.image import Cause, Mode, Policy, Rule, Verdict
+from edge.control.image import Cause, Mode, Policy, Reading, Rule, Verdict
 from edge.control.kernel import NONE
 from edge.control.measurement import Measurement
 from edge.control.network.model import NetworkModel
-from edge.control.outcome import Finding, Outcome
+from edge.control.outcome import RESTRICTIONS, Finding, Outcome
 from edge.control.plan_tables import Account, PlanTables, Usage
 from edge.control.site_tables import SiteTables
 from edge.control.switching.tables import SwitchingTables
@@ -23,6 +24,7 @@ _AT_BUSES = {Rule.OVERVOLTAGE, Rule.UNDERVOLTAGE}
 _IN_BRANCHES = {Rule.CURRENT, Rule.HOT_SPOT, Rule.TOP_OIL, Rule.LOOP}
 _OF_THE_NETWORK = {Rule.NO_FLOW, Rule.NO_MODEL, Rule.NO_CORRECTION, Rule.LOOP}
 _HEAT, _OPERATIONS = "heat/", "operations/"
+_READING = slice(len(Reading.__annotations__))
 
 
 class Checker:
@@ -42,6 +44,10 @@ class Checker:
         ]
         self._readings = self.tables.devices["reading"]
         self._outputs = self.tables.devices["output"]
+        grid = self.tables.nodes[-1]
+        self._site_limits_kw = {"export": float(grid.max_kw), "import": float(grid.min_kw)}
+        self._site_needs_meter = bool(self.tables.cycles[0].needs_meter)
+        self._restriction: tuple[float | None, float | None] = None, None
         self.hold([])
 
     def resume_energy(self, ledger: Mapping[Account, Usage], unbooked_s: float) -> None:
@@ -89,6 +95,19 @@ class Checker:
         )
         self.step = bound_step(self.arguments)
 
+    def restrict(self, max_export_kw: float | None, max_import_kw: float | None) -> None:
+        """An operator's limits at the connection point, where tighter than the site's. None lifts one."""
+        restriction = max_export_kw, max_import_kw
+        if restriction == self._restriction:
+            return
+        export_kw, import_kw = (math.inf if size_kw is None else size_kw for size_kw in restriction)
+        if not (export_kw >= 0 and import_kw >= 0):
+            raise ValueError(f"A restriction is 0 kW or more, but {restriction} was given.")
+        self._restriction, grid = restriction, self.tables.nodes[-1]
+        grid.max_kw = min(self._site_limits_kw["export"], export_kw)
+        grid.min_kw = max(self._site_limits_kw["import"], 0.0 - import_kw)
+        self.tables.cycles[0].needs_meter = self._site_needs_meter or restriction != (None, None)
+
     def ledger(self, now_ms: int) -> dict[Account, Usage]:
         """The energy that has been used, in each account that may still be drawn on."""
         accounts = self._ledger | self._plans.usage()
@@ -108,8 +127,8 @@ class Checker:
     ) -> None:
         """`now_ms` is None while the clock is untrusted."""
         meter = measurements[self._meter] if self._meter else Measurement()
-        self._inputs[0] = now_s, now_ms or 0, stopped, now_ms is not None, meter[:4], meter.frequency_hz
-        self._readings[:] = [measurements[name][:4] for name in self.tables.device_names]
+        self._inputs[0] = now_s, now_ms or 0, stopped, now_ms is not None, meter[_READING], meter.frequency_hz
+        self._readings[:] = [measurements[name][_READING] for name in self.tables.device_names]
         if self._network:
             self._network.freeze(measurements)
 
@@ -139,10 +158,12 @@ class Checker:
         """The site limits that no move open to the checker can meet."""
         findings = []
         rows = self.tables.nodes[["excess_kw", "min_kw", "max_kw"]].tolist()
-        for name, (excess_kw, min_kw, max_kw) in zip(self.tables.node_names, rows, strict=True):
+        for node, (excess_kw, min_kw, max_kw) in enumerate(rows):
             if excess_kw:
                 rule, limit = (Rule.EXPORT_LIMIT, max_kw) if excess_kw > 0 else (Rule.IMPORT_LIMIT, min_kw)
-                findings.append(Finding(rule, name, limit, limit + excess_kw, Policy.CORRECT, None))
+                findings.append(
+                    self._finding(GRID, rule, Policy.CORRECT, NONE, node, limit, limit + excess_kw)
+                )
         for rule, *place in self._network.unmet() if self._network else ():
             findings.insert(0, self._finding(GRID, rule, Policy.CORRECT, NONE, *place))
         return findings
@@ -162,8 +183,10 @@ class Checker:
     def _finding(
         self, device: str, rule: int, policy: int, plan: int, node: int, limit: float, value: float
     ) -> Finding:
-        element = self._element(device, rule, node)
-        return Finding(Rule(rule), element, float(limit), float(value), Policy(policy), self._plan(plan))
+        broken, element, limit = Rule(rule), self._element(device, rule, node), float(limit)
+        way = RESTRICTIONS.get(broken) if element == GRID else None
+        is_restriction = way is not None and limit != self._site_limits_kw[way]
+        return Finding(broken, element, limit, float(value), Policy(policy), self._plan(plan), is_restriction)
 
     def _element(self, device: str, rule: int, place: int) -> str:
         if place == NONE:

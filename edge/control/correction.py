@@ -3,6 +3,7 @@
 import math
 
 from edge.control.belief import counted
+from edge.control.condition import is_unavailable
 from edge.control.frequency import hold_for_frequency
 from edge.control.image import Cycle, Device, Kind, Mode, Node, Policy
 from edge.control.kernel import NONE, between, clip, kernel, other_leg
@@ -128,7 +129,7 @@ def _relief_kw(device: Device) -> float:
     spec, base_kw = device.spec, device.demand.base_kw
     stopping = device.output.mode == Mode.STOP
     if spec.kind == Kind.LOAD:
-        return spec.max_kw if spec.sheddable and not stopping else base_kw
+        return spec.max_kw if spec.sheddable and not (stopping or is_unavailable(device)) else base_kw
     return between(0.0, base_kw, spec.safe_kw) if stopping else 0.0  # it may hasten a stop, not undo one
 
 

@@ -66,4 +66,6 @@ def _spending_kw(device: Device) -> float:
         # Only PV that is far below its cap is known to lose nothing.
         in_shade = given_kw < _SHADE_OF_CAP * cap_kw - _SHADE_OF_RATING * rating_kw
         available_kw = 0.0 if in_shade and device.spec.kind == Kind.PV else rating_kw
+    if device.spec.kind == Kind.PV:  # what its live limit keeps from it is not the plan's doing
+        available_kw = min(available_kw, demand.hard_high_kw)
     return max(available_kw - max(given_kw, cap_kw), 0.0)

@@ -6,9 +6,9 @@ from edge.control.belief import attainable
 from edge.control.image import Cause, Cycle, Device, Rule
 from edge.control.kernel import clip, kernel
 from edge.control.nearest import Variable
-from edge.control.observe import plausible, watch
 from edge.control.ramps import stride_kw
 from edge.control.restraints import OVER_PERMIT, must_get_safe, restrain
+from edge.control.signals import plausible, watch
 
 _PLAUSIBLE_OF_NOMINAL = 0.2
 _EVERYDAY_HZ = 0.2  # so far off nominal may last for hours, and is no reason to outstay a permit

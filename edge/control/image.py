@@ -36,6 +36,9 @@ class Cause(IntEnum):
     DE_ENERGISED = 6
     POSITION_LOST = 7
     NETWORK_LOOPED = 8
+    UNAVAILABLE = 9
+    ASLEEP = 10
+    METER_FROZEN = 11
 
 
 class Policy(IntEnum):
@@ -77,6 +80,7 @@ class Rule(IntEnum):
     NO_CORRECTION = 28
     NO_MODEL = 29
     SWITCHING = 30
+    LIVE_LIMIT = 31
 
 
 class Verdict(Record):
@@ -89,12 +93,16 @@ class Verdict(Record):
 
 
 class Reading(Record):
-    """A device's latest reply. NaN is no value."""
+    """A device's latest reply: the first fields of its `Measurement`."""
 
     at_s: float
     p_kw: float
     soc_pct: float
     available_kw: float
+    max_charge_kw: float
+    max_discharge_kw: float
+    available: float
+    asleep: float
 
 
 class Signal(Record):
@@ -162,7 +170,7 @@ class Demand(Record):
 
     p_kw: float
     q_kvar: float
-    hard_low_kw: float  # ratings and state of charge
+    hard_low_kw: float  # ratings, live limits and state of charge
     hard_high_kw: float
     low_kw: float  # the permit, inside the hard range
     high_kw: float
@@ -220,6 +228,19 @@ class Restraint(Record):
     held_kw: float  # where the present frequency excursion found it
 
 
+class Condition(Record):
+    """What a device says of itself. Each value is the last good one."""
+
+    signal: Signal  # of the replies that had them all
+    low_kw: float
+    high_kw: float
+    available_from_s: float
+    faulted: bool
+    unavailable: bool  # faulted, or not yet long enough without a fault
+    answers: bool
+    asleep: bool  # or not yet long enough awake
+
+
 class Output(Record):
     p_kw: float  # NaN until the first cycle, unless a restart handed it over
     q_kvar: float
@@ -242,11 +263,13 @@ class Device(Record):
     aim_kw: float  # the last nearest point, which the setpoint may have yet to reach; or NaN
     changed_s: float
     dead: bool  # the switches have cut it off
+    has_condition: bool  # it has said something of itself
     may_be_shed: bool  # a load that an earlier run may have left curtailed
     unbooked_s: float  # time since energy was last saved, before a restart
     belief: Belief
     staging: Staging
     restraint: Restraint
+    condition: Condition
     levels_kw: Annotated[Floats, (float, MAX_STAGES + 2)]
     curve_times_s: Annotated[Floats, (float, MAX_CURVE_POINTS)]
     curve_shares: Annotated[Floats, (float, MAX_CURVE_POINTS)]
@@ -276,6 +299,23 @@ class Node(Record):
     pull: float  # that last met a limit here, against a grip
     rise: Claims
     fall: Claims
+
+
+class Stillness(Record):
+    """What the devices have done since the grid meter's value last changed."""
+
+    leeway_kw: float  # how far they may move with nothing to show on a sound meter
+    patience_s: float  # for each stage of its test
+    late_for_s: float  # how long after the meter a device may report a change
+
+    value_kw: float
+    since_s: float
+    low_kw: float  # their sum lay between these two then
+    high_kw: float
+    late_kw: float  # what they have since reported that may be older
+    doubted_s: float  # when they passed the leeway
+    is_doubted: bool
+    is_to_blame: bool  # for the meter's not being usable
 
 
 class Cycle(Record):
@@ -314,6 +354,7 @@ class Cycle(Record):
     base_kw: float  # the meter less the devices: all that the gateway does not control
     base_is_new: bool  # since a reading has come back
     device_sums: Window
+    stillness: Stillness
 
 
 class Plan(Record):

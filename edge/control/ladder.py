@@ -76,7 +76,7 @@ def choose(
                 output.fallback.plan = rank
             continue
         if pooled and not cycle.meter.usable:
-            output.cause = Cause.METER_LOST
+            output.cause = _meter_cause(cycle)
             _go_without_plan(device)
             return
         output.mode = Mode.PLAN if cycle.now_ms < plan.expires_at_ms else Mode.HOLD
@@ -95,11 +95,23 @@ def _hindrance(cycle: Cycle, device: Device) -> int:
         return Cause.CLOCK_UNTRUSTED
     if device.dead:
         return Cause.DE_ENERGISED
+    if device.has_condition:
+        if device.condition.asleep:
+            return Cause.ASLEEP
+        if device.condition.unavailable and device.condition.answers:
+            return Cause.UNAVAILABLE
+        if not device.condition.signal.usable:
+            return Cause.READING_LOST
     if not device.power.usable or (device.spec.kind == Kind.BATTERY and not device.soc.usable):
         return Cause.READING_LOST
-    if cycle.needs_meter and not cycle.meter.usable:
-        return Cause.METER_LOST
+    if not cycle.meter.usable and (cycle.needs_meter or (cycle.nominal_hz and cycle.stillness.is_to_blame)):
+        return _meter_cause(cycle)
     return Cause.NONE
+
+
+@kernel
+def _meter_cause(cycle: Cycle) -> int:
+    return Cause.METER_FROZEN if cycle.stillness.is_to_blame else Cause.METER_LOST
 
 
 @kernel

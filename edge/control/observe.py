@@ -2,16 +2,18 @@
 
 import math
 
-from edge.control.belief import start_belief, update_belief
+from edge.control.belief import attainable, start_belief, update_belief
 from edge.control.caches import LINE_BYTES, prefetch
-from edge.control.image import Cycle, Device, Kind, Node, Signal
+from edge.control.condition import notice_condition, watch_condition, within_live_range
+from edge.control.frozen import watch_stillness
+from edge.control.image import Cycle, Device, Kind, Node
 from edge.control.kernel import clip, kernel
 from edge.control.records import Table, offset_of
+from edge.control.signals import plausible, watch
 from edge.control.stages import level_at_or_below
 from edge.control.window import add_to_window, reset_window
 
 _PLAUSIBLE_RATINGS = 1.5
-_RECOVERY_STALE_TIMES = 2.0
 _DEVICES_AHEAD = 3  # the processor cannot foresee a stride as long as a device
 _BUSY_BYTES = offset_of(Device, "staging") + LINE_BYTES
 
@@ -20,17 +22,20 @@ _BUSY_BYTES = offset_of(Device, "staging") + LINE_BYTES
 def observe(cycle: Cycle, devices: Table[Device], nodes: Table[Node]) -> None:
     for node in nodes:
         node.low_kw, node.high_kw = 0.0, 0.0
-    low_kw = high_kw = power_kw = 0.0
+    low_kw = high_kw = power_kw = surprise_kw = 0.0
     one_returned = False
     for index, device in enumerate(devices):
         _fetch(devices[min(index + _DEVICES_AHEAD, len(devices) - 1)])
+        least_kw, most_kw = _expected_kw(device)
         one_returned |= _observe_device(device, cycle)
+        surprise_kw += device.power.value - clip(device.power.value, least_kw, most_kw)
         low_kw += device.belief.low_kw
         high_kw += device.belief.high_kw
         power_kw += device.power.value
         nodes[device.spec.node].low_kw += device.belief.under_kw
         nodes[device.spec.node].high_kw -= device.belief.over_kw
     _observe_meter(cycle, low_kw, high_kw, power_kw, one_returned)
+    watch_stillness(cycle, surprise_kw)
     _set_bounds(cycle, devices, nodes)
 
 
@@ -41,27 +46,21 @@ def _fetch(device: Device) -> None:
 
 
 @kernel
-def watch(signal: Signal, value: float, at_s: float, stale_after_s: float, now_s: float) -> None:
-    """`value` is NaN if it is missing or implausible."""
-    signal.is_new = signal.at_s < at_s <= now_s and not math.isnan(value)
-    if signal.is_new:
-        signal.value, signal.at_s = value, at_s
-    signal.fresh = now_s - signal.at_s <= stale_after_s
-    if not signal.fresh and signal.at_s > -math.inf:
-        signal.usable_from_s = now_s + _RECOVERY_STALE_TIMES * stale_after_s
-    signal.usable = signal.fresh and now_s >= signal.usable_from_s
-
-
-@kernel
-def plausible(value: float, low: float, high: float) -> float:
-    return value if low <= value <= high else math.nan
+def _expected_kw(device: Device) -> tuple[float, float]:
+    """What its next reading may be through setpoints alone. Those that follow a live limit lead nothing."""
+    belief, last_kw = device.belief, device.power.value
+    if not device.power.fresh or (device.has_condition and within_live_range(device, last_kw) != last_kw):
+        return last_kw, last_kw
+    told_kw = attainable(belief, device.output.p_kw) + belief.bias_kw
+    return min(belief.low_kw, told_kw), max(belief.high_kw, told_kw)
 
 
 @kernel
 def _observe_device(device: Device, cycle: Cycle) -> bool:
-    """Returns whether its reading has just come back."""
+    """Returns whether its reading has just come back, or its sleep has put an end to an old one."""
     spec, reading, belief, now_s = device.spec, device.reading, device.belief, cycle.now_s
     was_fresh, range_kw = device.power.fresh, _PLAUSIBLE_RATINGS * spec.rating_kw
+    notice_condition(device)
     watch(device.power, plausible(reading.p_kw, -range_kw, range_kw), reading.at_s, spec.stale_after_s, now_s)
     if math.isnan(device.output.p_kw):
         _take_over(device)
@@ -70,15 +69,20 @@ def _observe_device(device: Device, cycle: Cycle) -> bool:
         if not device.soc.is_new:
             device.soc.value -= device.output.p_kw * cycle.elapsed_s / spec.kws_per_pct
 
+    if device.has_condition:
+        watch_condition(device, now_s)
     if device.dead:
         if device.power.fresh:  # so it still takes our setpoints
             reset_window(belief.setpoints, device.output.p_kw, device.output.p_kw, now_s)
         device.power.value, device.power.fresh, device.power.usable = 0.0, False, False
     if not device.power.fresh:
+        last_kw = device.power.value
+        if device.has_condition and device.condition.asleep:
+            device.power.value = 0.0
         # The meter still sees it, so whatever it does from here on shows up in the base.
         belief.low_kw = belief.high_kw = device.power.value
         belief.bias_kw = belief.over_kw = belief.under_kw = 0.0
-        return False
+        return device.power.value != last_kw
     if not was_fresh:
         # Until it has had time to follow us, it may be following whatever it was told before.
         power_kw, setpoint_kw = device.power.value, device.output.p_kw

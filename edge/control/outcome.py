@@ -9,6 +9,7 @@ _SUBJECTS = {
     Rule.RATING_KW: ("the rating", "kW"),
     Rule.RATING_KVAR: ("the rating", "kvar"),
     Rule.RATING_KVA: ("the rating", "kVA"),
+    Rule.LIVE_LIMIT: ("the limit that the device reports", "kW"),
     Rule.STATE_OF_CHARGE: ("what the state of charge allows", "kW"),
     Rule.EXPORT_LIMIT: ("the export limit", "kW"),
     Rule.IMPORT_LIMIT: ("the import limit", "kW"),
@@ -32,6 +33,12 @@ _SUBJECTS = {
     Rule.HOT_SPOT: ("the hot spot's limit", "°C within the look-ahead"),
     Rule.TOP_OIL: ("the top oil's limit", "°C within the look-ahead"),
 }
+RESTRICTIONS = {
+    Rule.EXPORT_LIMIT: "export",
+    Rule.EXPORT_HEADROOM: "export",
+    Rule.IMPORT_LIMIT: "import",
+    Rule.IMPORT_HEADROOM: "import",
+}
 _SENTENCES = {
     Rule.NO_FLOW: "the power flow does not converge, so the network could not carry these powers",
     Rule.NO_MODEL: "the flow is unknown while a switch's position or a meter is lost",
@@ -50,18 +57,21 @@ class Finding(NamedTuple):
     value: float
     action: Policy
     plan: Plan | None
+    is_restriction: bool = False  # the limit is an operator's, and not the site file's
 
     def __str__(self) -> str:
         if self.rule in _SENTENCES:
             return f"{self.element}: {_SENTENCES[self.rule].format(value=self.value)}"
         subject, unit = _SUBJECTS[self.rule]
+        if self.is_restriction:
+            subject = f"the operator's {RESTRICTIONS[self.rule]} restriction"
         value = round(self.value, 3) if unit == "s" else self.value  # a dry run's cycles last microseconds
         return f"{self.element}: {value:.6g} {unit} against {subject}, {self.limit:.6g} {unit.split()[0]}"
 
     @property
     def identity(self) -> tuple[object, ...]:
         """The same for as long as only the figures move."""
-        return self.rule, self.element, self.action, self.plan and self.plan.digest
+        return self.rule, self.element, self.is_restriction, self.action, self.plan and self.plan.digest
 
     def as_fields(self) -> dict[str, object]:
         return {

@@ -1,7 +1,7 @@
 """Narrowing a device's path for a rule that makes it wait. How deep that goes is the rule's rank."""
 
 from edge.control.belief import counted
-from edge.control.image import Cause, Device, Mode, Policy
+from edge.control.image import Cause, Device, Policy
 from edge.control.kernel import ROUNDING_KW, clip, kernel
 from edge.control.nearest import Variable
 from edge.control.verdicts import rule_on
@@ -13,8 +13,7 @@ OVER_SITE_LIMITS, OVER_PERMIT, WITHIN_PERMIT = range(3)
 @kernel
 def must_get_safe(device: Device) -> bool:
     """It is stopping, or can no longer be watched over, so that no limit would act while it waited."""
-    output = device.output
-    return output.mode == Mode.STOP or output.cause not in (Cause.NONE.value, Cause.NO_PLAN.value)
+    return device.output.cause not in (Cause.NONE.value, Cause.NO_PLAN.value)
 
 
 @kernel
@@ -26,7 +25,7 @@ def restrain(
     box: int,
     finding: tuple[int, float, float],
 ) -> None:
-    """Ratings and state of charge outrank every such rule."""
+    """Ratings, live limits and state of charge outrank every such rule."""
     demand, base_kw = device.demand, device.demand.base_kw
     least_kw, most_kw = demand.hard_low_kw, demand.hard_high_kw
     if box == WITHIN_PERMIT and demand.commands_p:

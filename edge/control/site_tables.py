@@ -21,6 +21,9 @@ _LEAST_ON_OF_RATING = 0.05
 # Slack and probe, as shares of the rating. A battery's probe must clear the dead band around zero.
 _BATTERY_MARGINS = (0.02, 0.05)
 _CAP_MARGINS = (0.0025, 0.0025)
+# What the devices may move with nothing to show on the grid meter.
+_LEEWAY_OF_SMALLEST_RATING = 0.1
+_LEEWAY_REGISTER_STEPS = 2.0
 
 
 class SiteTables:
@@ -50,6 +53,7 @@ class SiteTables:
         specs["nimble"][:] = _NIMBLE_FACTOR * spans_s <= longest_s
         fill(self.cycles[0], any_nimble=specs["nimble"].any(), any_staged=specs["level_count"].any())
         _fill_cycle(self.cycles[0], site)
+        _fill_stillness(self.cycles[0], site)
 
     def _add_node(self, site: Site, name: str, limits: PowerLimits, members: list[str]) -> int:
         first = len(self.device_names)
@@ -98,6 +102,20 @@ def _fill_cycle(cycle: image.Cycle, site: Site) -> None:
     # Only an import limit says how much the loads that the gateway does not know might draw.
     size_kw = sum(filter(None, limits_kw)) + sum(device.rating_kw for device in site.controlled.values())
     cycle.meter_range_kw = 1e7 if site.grid.max_import_kw is None else _PLAUSIBLE_SITE_SIZES * size_kw
+
+
+def _fill_stillness(cycle: image.Cycle, site: Site) -> None:
+    devices = site.controlled.values()
+    meters = [site.devices[site.grid.meter]] if site.grid else []
+    smallest_kw = min((device.rating_kw for device in devices), default=0)
+    step_kw = max((device.resolution_kw for device in (*devices, *meters)), default=0)
+    fill(
+        cycle.stillness,
+        leeway_kw=max(_LEEWAY_OF_SMALLEST_RATING * smallest_kw, _LEEWAY_REGISTER_STEPS * step_kw),
+        patience_s=max(cycle.longest_settling_s + cycle.device_sums.span_s, cycle.meter_stale_after_s),
+        late_for_s=cycle.longest_settling_s + max((device.stale_after_s for device in devices), default=0),
+        value_kw=math.nan,
+    )
 
 
 def _fill_restraint(row: image.Restraint, device: Device, site: Site) -> None:
@@ -158,8 +176,9 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
     row.levels_kw[: len(device.levels_kw)] = device.levels_kw
     for point, (time_s, share) in enumerate(device.safe_curve):
         row.curve_times_s[point], row.curve_shares[point] = time_s, share
-    for signal in (row.power, row.soc):
+    for signal in (row.power, row.soc, row.condition.signal):
         signal.at_s = signal.usable_from_s = -math.inf
+    fill(row.condition, low_kw=-math.inf, high_kw=math.inf, available_from_s=-math.inf)
     # A device that has never answered may be doing anything.
     span_s = device.settle_s + POLL_CYCLES * cycle_s
     fill(row.belief.setpoints, span_s=span_s, low=device.min_kw, high=device.max_kw)

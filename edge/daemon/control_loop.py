@@ -119,7 +119,8 @@ class ControlLoop:
 def _measurement(driver: Driver) -> Measurement:
     """A point that the profile lacks takes its default; one that has no value is NaN."""
     values = [driver.values.get(point, default) for point, default in _POINTS]
-    return Measurement(driver.read_at_s, *[math.nan if value is None else value for value in values])
+    measured = Measurement(driver.read_at_s, *[math.nan if value is None else value for value in values])
+    return measured._replace(asleep=1.0) if driver.is_asleep else measured
 
 
 async def make_safe(site: Site, setpoints: Setpoints) -> None:

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edge.authority.plan import Plan
-from edge.control.image import Rule
-from edge.control.switching.block import explain_flow
 from edge.control.switching.image import Interlock
-from edge.control.switching.tables import Request, Standing
+from edge.control.switching.tables import Standing
 from edge.control.switching.transfer import steps_that_end_loop
 from edge.dry_run.ideal_site import IdealSite
 from edge.protocol.messages import Step
@@ -93,29 +91,19 @@ class SwitchSequence:
         self, index: int, now_ms: int, may_loop: bool = False, assumed: Sequence[Step] = ()
     ) -> _Objection | None:
         """`assumed` are steps that have yet to run."""
-        ideal, plan, tables = self._ideal, self._plan, self._ideal.checker.switching
-        step = plan.steps[index]
-        name, moves = step.target, sum(other.target == step.target for other in assumed)
-        left = plan.operations_permitted(name) - sum(other.target == name for other in plan.steps[:index])
-        changed_s = ideal.now_s if moves else self._changed_s.get(name, -math.inf)
-        may_loop |= step.to == "open"
-        tables.ask(
-            Request(name, step.to == "closed", step.de_energises, left, may_loop),
-            Standing(False, changed_s, self._operations[name, now_ms // _DAY_MS] + moves),
-            self._replies(step),
-            {other.target: other.to == "closed" for other in assumed},
-        )
+        ideal, step, tables = self._ideal, self._plan.steps[index], self._ideal.checker.switching
+        operations = self._operations[step.target, now_ms // _DAY_MS]
+        standing = Standing(False, self._changed_s.get(step.target, -math.inf), operations)
+        tables.ask_for_step(self._plan, index, standing, self._replies(step), ideal.now_s, may_loop, assumed)
         ideal.cycle(now_ms)
         tables.ask_nothing()
         if block := tables.block():
             wait_s = block.limit - block.value if block.rule in _TIMERS else math.inf
             return _Objection(block.rule.name.lower(), block.element, block.detail, wait_s)
-        flow = tables.arguments.operations[0].flow
-        if flow.rule == Rule.NONE or len(assumed) > 1:  # the flow can assume a tie, but no other step
+        if (flow := tables.flow_verdict()) is None:
             return None
         finding = ideal.checker.finding(flow)
-        detail = explain_flow(finding, name, name in tables.ties and not may_loop)
-        return _Objection(finding.rule.name.lower(), finding.element, detail)
+        return _Objection(finding.rule.name.lower(), finding.element, tables.explain_flow(finding))
 
     def _replies(self, step: Step) -> dict[str, _Reply]:
         """A condition on a point that is not simulated, such as a gas pressure, is taken to be met."""

@@ -40,6 +40,8 @@ def unit(**fields):
     row |= {"spec__max_kva": math.inf, "aim_kw": math.nan, "belief__side": 1, "belief__reach_kw": 200}
     row |= {"power__fresh": True, "power__usable": True, "soc__usable": True, "output__mode": Mode.PLAN}
     row |= {"demand__hard_low_kw": -100, "demand__hard_high_kw": 100, "demand__commands_p": True}
+    row |= {"reading__max_charge_kw": math.inf, "reading__max_discharge_kw": math.inf}
+    row |= {"reading__available": 1}
     return row | {"demand__low_kw": -100, "demand__high_kw": 100} | fields
 
 

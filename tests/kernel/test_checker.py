@@ -251,4 +251,4 @@ def test_a_finding_is_the_same_while_only_its_figures_move():
     one, other = (Finding(Rule.PERMIT_KW, "a", 1, 2, Policy.CORRECT, plan) for plan in desk.authority.plans)
     assert other.identity != one.identity == one._replace(value=3).identity
     assert one.identity[-1] == one.plan.digest  # which a renewed permit keeps
-    assert one._replace(plan=None).identity == (Rule.PERMIT_KW, "a", Policy.CORRECT, None)
+    assert one._replace(plan=None).identity == (Rule.PERMIT_KW, "a", False, Policy.CORRECT, None)

@@ -248,10 +248,6 @@ def test_a_link_that_is_out_of_service_isolates_nothing():
     assert panel.verdict("ey", closes=True) == ("not_isolated", "utility")
 
 
-def test_the_tables_know_the_listed_ties():
-    assert Interlocks(yard(**RING)).tables.ties == ["tie"]
-
-
 @pytest.mark.parametrize(
     ("rule", "is_unended_tie", "start"),
     [

@@ -77,7 +77,7 @@ class Rounds:
             monkeypatch.setattr(relief, name, getattr(self, name))
         monkeypatch.setattr(relief, "_solve_in_tiers", self.solve)
         self.net = bare(rows=[{"unmet": True, "tier_prices": [5, 6, 7, 8]}, {}], tier=2)
-        call(relief._relieve, None, [], None, [], self.net)
+        call(relief._relieve, row(Cycle), [], None, [], self.net)
 
     def try_answer(self, *_):
         self._letter = next(self._letters)

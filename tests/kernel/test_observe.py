@@ -5,7 +5,8 @@ from pytest import approx
 
 from edge.control.image import Cycle, Device, Kind, Node, Signal
 from edge.control.kernel import NONE
-from edge.control.observe import observe, watch
+from edge.control.observe import observe
+from edge.control.signals import watch
 from tests.kernel.rows import put, row, staged, table, unit
 
 INF, NAN = math.inf, math.nan

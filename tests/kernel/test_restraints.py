@@ -15,7 +15,7 @@ from tests.kernel.rows import device, put, row, staged
 
 INF, NAN, DAY_MS = math.inf, math.nan, 86_400_000
 SIDES = pytest.mark.parametrize("side", [1, -1])
-STOP = {"output__mode": Mode.STOP}
+STOP = {"output__mode": Mode.STOP, "output__cause": Cause.STOPPED}
 
 
 def timed(from_kw, to_kw, permit_kw=(-100, 100), side=1, **fields):

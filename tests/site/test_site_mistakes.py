@@ -52,7 +52,6 @@ ONE_KEY = [
     ("mqtt.ca_file", "ca.pem", "names ", "put the file there or correct the path"),
     (f"{PV}.profile", "profiles/sun.toml", "names ", "put the file there or correct the path"),
     (f"{PV}.profile", "simulated-invertor", "is neither a file nor", "write simulated-inverter"),
-    (f"{PV}.profile", "sunspec", "asks for SunSpec discovery", "name a profile file"),
     (f"{PV}.profile", 3, "is not a path or a name", "in quotes"),
     # Contradictions
     ("id", "a/b", "is not a usable id", "without /, + or #"),

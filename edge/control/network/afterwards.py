@@ -6,7 +6,7 @@ from edge.control.image import Cause, Cycle, Device, Node, Rule, Verdict
 from edge.control.kernel import NONE, kernel
 from edge.control.network.image import BASE_KVA, Limit, Net
 from edge.control.network.layout import lay_out
-from edge.control.network.levers import note_present, try_on_the_way
+from edge.control.network.levers import note_present, sum_levers_kva, try_on_the_way
 from edge.control.network.metering import spread_base, spread_offsets
 from edge.control.network.rows import rule_on_collapse, rule_on_limit
 from edge.control.network.sweep import scaled
@@ -92,12 +92,9 @@ def _given_kw(net: Net) -> tuple[float, float]:
     base_pu = 0.0
     for station in net.stations[: net.topology.junction_count]:
         base_pu += station.base_pu.real
-    low_kw = BASE_KVA * (base_pu - net.losses_low_pu.real)
-    high_kw = BASE_KVA * (base_pu - net.losses_high_pu.real)
-    for lever in net.levers[: net.lever_count]:
-        if lever.junction != NONE and not lever.reactive:
-            low_kw, high_kw = low_kw + lever.low, high_kw + lever.high
-    return low_kw, high_kw
+    low_kva, high_kva = sum_levers_kva(net)
+    low_kw = low_kva.real + BASE_KVA * (base_pu - net.losses_low_pu.real)
+    return low_kw, high_kva.real + BASE_KVA * (base_pu - net.losses_high_pu.real)
 
 
 @kernel

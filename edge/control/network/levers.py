@@ -32,6 +32,17 @@ def note_present(cycle: Cycle, devices: Table[Device], net: Net) -> None:
 
 
 @kernel
+def sum_levers_kva(net: Net) -> tuple[complex, complex]:
+    """The least and the most that the live devices give, as they are on trial."""
+    low_kva = high_kva = 0j
+    for lever in net.levers[: net.lever_count]:
+        if lever.junction != NONE:
+            low_kva += complex(0.0, lever.low) if lever.reactive else complex(lever.low, 0.0)
+            high_kva += complex(0.0, lever.high) if lever.reactive else complex(lever.high, 0.0)
+    return low_kva, high_kva
+
+
+@kernel
 def lay_reactive_paths(devices: Table[Device], variables: Table[Variable], net: Net) -> None:
     """The same three boxes as for active power, inside what that leaves of the kVA circle."""
     for index in range(len(devices), net.lever_count):

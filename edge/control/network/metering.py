@@ -13,7 +13,7 @@ from edge.control.lanes import lanes
 from edge.control.network.heat import warm
 from edge.control.network.image import BASE_KVA, Gauge, Net, Quantity
 from edge.control.network.layout import limit_current
-from edge.control.network.levers import note_present
+from edge.control.network.levers import note_present, sum_levers_kva
 from edge.control.network.rows import keep_priced_rows
 from edge.control.network.sweep import scaled, squared
 from edge.control.network.trial import (
@@ -23,8 +23,8 @@ from edge.control.network.trial import (
     solve_range,
     voltage_range_pu,
 )
-from edge.control.observe import plausible, watch
 from edge.control.records import Table
+from edge.control.signals import plausible, watch
 from edge.control.window import add_to_window, reset_window, shift_window
 
 # The grid meter shows the losses too, which only a flow can tell. So after a large move it takes a few.
@@ -117,6 +117,7 @@ def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
     """Solves the present flows. Its first two gauges are the grid meter's; the second may be absent."""
     active, reactive = net.gauges[0], net.gauges[1]
     active.tied &= not cycle.base_is_new
+    active.signal.is_new &= not cycle.stillness.is_doubted  # the offset is held, as the base is
     has_reactive = net.gauge_count > 1 and reactive.quantity == Quantity.REACTIVE
     given_low_pu, given_high_pu = _given_pu(net)
     tolerance_pu = _CLOSE_ENOUGH * (net.size_pu + abs(given_high_pu.real - net.typical_pu.real))
@@ -152,11 +153,7 @@ def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
 @kernel
 def _given_pu(net: Net) -> tuple[complex, complex]:
     """The least and the most that the live devices and the typical powers give."""
-    low_kva = high_kva = 0j
-    for lever in net.levers[: net.lever_count]:
-        if lever.junction != NONE:
-            low_kva += complex(0.0, lever.low) if lever.reactive else complex(lever.low, 0.0)
-            high_kva += complex(0.0, lever.high) if lever.reactive else complex(lever.high, 0.0)
+    low_kva, high_kva = sum_levers_kva(net)
     return net.typical_pu + scaled(low_kva, 1 / BASE_KVA), net.typical_pu + scaled(high_kva, 1 / BASE_KVA)
 
 

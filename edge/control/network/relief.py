@@ -142,7 +142,8 @@ def _relieve(
         if attempt == _MAX_ROUNDS or net.solves_left <= 0:
             break
         _draw_lines(variables, net, attempt)
-        _reopen_stages(devices, variables, net)
+        if cycle.any_staged:
+            _reopen_stages(devices, variables, net)
         _solve_in_tiers(cycle, devices, nodes, variables, net)
     retreat(devices, variables, net, Rule.NO_CORRECTION)
 

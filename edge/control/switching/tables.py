@@ -2,14 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from edge.authority.plan import Plan
+from edge.control.image import Rule, Verdict
 from edge.control.kernel import NONE
+from edge.control.outcome import Finding
 from edge.control.records import fill, new_table
 from edge.control.switching import image
-from edge.control.switching.block import Block, Names, explain
+from edge.control.switching.block import Block, Names, explain, explain_flow
 from edge.control.switching.image import Interlock, Kind, Position, Supply
+from edge.protocol.messages import Step
 from edge.site.network import Network
 from edge.site.site import Site
 
@@ -49,7 +53,8 @@ class SwitchingTables:
     def __init__(self, site: Site) -> None:
         network = site.network.model if site.network else Network()
         self._site = site
-        self.ties = site.network.ties if site.network else []
+        self._ties = site.network.ties if site.network else []
+        self._request, self._flow_counts = Request("", closes=False), True
         self._buses = {name: index for index, name in enumerate(network.buses_kv)}
         self._parts = {name: index for index, name in enumerate(site.switchgear)}
         self._switches = {switch.name: index for index, switch in enumerate(network.switches)}
@@ -83,6 +88,27 @@ class SwitchingTables:
             fill(part, kind=kind, first_bus=self._buses[first], second_bus=self._buses[second])
             fill(part, position=_CLOSED_FOR_GOOD if closed else _OPEN_FOR_GOOD)
 
+    def ask_for_step(
+        self,
+        plan: Plan,
+        index: int,
+        standing: Standing,
+        replies: Mapping[str, Reply],
+        now_s: float,
+        may_loop: bool,
+        assumed: Sequence[Step],
+    ) -> None:
+        """`assumed` are steps that have yet to run, and make this a rehearsal."""
+        step = plan.steps[index]
+        name = step.target
+        left = plan.operations_permitted(name) - sum(other.target == name for other in plan.steps[:index])
+        if moves := sum(other.target == name for other in assumed):
+            standing = Standing(standing.tagged, now_s, standing.operations_today + moves)
+        may_loop |= step.to == "open"  # an opening makes no loop, and may be on the way to ending one
+        request = Request(name, step.to == "closed", step.de_energises, left, may_loop)
+        self.ask(request, standing, replies, {other.target: other.to == "closed" for other in assumed})
+        self._flow_counts = len(assumed) <= 1  # it is solved with the tie closed, but knows no other step
+
     def ask(
         self,
         request: Request,
@@ -92,6 +118,7 @@ class SwitchingTables:
     ) -> None:
         """Has each step judge it, until `ask_nothing`. Assumed positions rehearse a later operation."""
         gear, devices, assumed_closed = self.arguments, self._site.devices, assumed_closed or {}
+        self._request = request
 
         def gauge(name: str | None, point: str) -> tuple[float, float]:
             if name is None:
@@ -133,6 +160,15 @@ class SwitchingTables:
     def block(self) -> Block | None:
         """The interlock that refused the operation in the last step. The flow's verdict is apart."""
         return None if self.arguments.operations[0].cleared else explain(self.arguments, self._names)
+
+    def flow_verdict(self) -> Verdict | None:
+        """The limit that the network would break after the operation."""
+        flow = self.arguments.operations[0].flow
+        return flow if self._flow_counts and flow.rule != Rule.NONE else None
+
+    def explain_flow(self, finding: Finding) -> str:
+        target = self._request.target
+        return explain_flow(finding, target, target in self._ties and not self._request.may_loop)
 
     def _fill_buses(self, network: Network) -> None:
         buses, controlled = self.arguments.buses, self._site.controlled
