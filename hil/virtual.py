@@ -47,7 +47,7 @@ class VirtualSite:
         self.checker.hold(self.authority.plans)
 
     def measure(self, elapsed_s: float | None = None) -> None:
-        """Lets time pass, by default one cycle's. Then reads what is online: its profile, and what it says."""
+        """Lets time pass, by default one cycle's. Then reads the devices that are online."""
         plant = self.plant
         plant.advance(self.site.cycle_s if elapsed_s is None else elapsed_s)
         for name, points in self._points.items():
