@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from edge.control.checker import Checker, Measurement
-from edge.control.image import Mode
+from edge.control.image import Mode, Rule
 from edge.control.outcome import Finding, Outcome
 from edge.daemon.timings import Timings
 from edge.field.driver import Command, Driver
@@ -20,6 +20,7 @@ Setpoints = Mapping[str, Sequence[float]]
 _POLL_SHARE_OF_CYCLE = 0.5
 _LAST_WRITE_PATIENCE_S = 3.0
 _FALLBACK_MODES = (Mode.SAFE, Mode.STOP)
+_PACING_RULES = {Rule.MIN_INTERVAL, Rule.MIN_ON_TIME, Rule.MIN_OFF_TIME, Rule.OPERATIONS, Rule.MOVING}
 _POINTS = list(Measurement._field_defaults.items())[1:]
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ class ControlLoop:
                     outcome.q_kvar,
                     partial(self.on_written, name, outcome),
                     outcome.mode in _FALLBACK_MODES,
-                    outcome.verdict is not None,
+                    outcome.verdict is not None and outcome.verdict.rule not in _PACING_RULES,
                 )
                 for name, outcome in self.outcomes.items()
             }

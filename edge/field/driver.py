@@ -9,9 +9,10 @@ from typing import NamedTuple
 from edge.field.counters import Counter
 from edge.field.registers import Values
 from edge.site.device import Device
-from edge.site.profiles.profile import is_shown, unit_of
+from edge.site.profiles.profile import unit_of
 
 _PLAUSIBLE_RATINGS = 1.5
+_DIRECTED = ("p_kw", "q_kvar")
 
 
 class Command(NamedTuple):
@@ -19,7 +20,7 @@ class Command(NamedTuple):
     q_kvar: float
     on_written: Callable[[], None]  # called once the device has confirmed a changed value
     is_fallback: bool = False  # it is on the safe curve
-    is_corrected: bool = False  # a rule shaped it
+    is_corrected: bool = False  # a limit shaped it
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Driver:
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self.values: dict[str, float | None] = dict.fromkeys(filter(is_shown, device.profile.points))
+        self.values: dict[str, float | None] = dict.fromkeys(device.profile.readings)
         self.read_at_s = -math.inf
         self.read_error: str | None = None
         self.write_error: str | None = None
@@ -87,6 +88,9 @@ class Driver:
         taken = dict(values)
         for name in counters:
             taken[name] = self._counters.setdefault(name, Counter()).take(taken[name], at_s)
+        for name in _DIRECTED if self.device.reversed else ():
+            if value := taken.get(name):
+                taken[name] = -value
         device, power_kw = self.device, taken.get("p_kw")
         self.is_asleep = device.kind == "pv" and power_kw is None and error is None
         if power_kw and device.takes_setpoint and abs(power_kw) > _PLAUSIBLE_RATINGS * device.rating_kw:

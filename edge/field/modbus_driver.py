@@ -15,7 +15,7 @@ from edge.field.steering import Steering
 from edge.field.sunspec.discovery import discover
 from edge.site.device import Device
 from edge.site.profiles.modbus import ModbusProfile
-from edge.site.profiles.profile import is_shown, unit_of
+from edge.site.profiles.profile import unit_of
 
 _FIRST_REST_S = 0.1
 _LONGEST_REST_S = 2.0
@@ -33,8 +33,7 @@ class _Known:
         self.steering = (
             Steering(device, profile, lambda: gauges.values, memory) if device.takes_setpoint else None
         )
-        texts = {name for name, point in profile.registers.items() if point.type == "text"}
-        self.numbers = [name for name in profile.points if is_shown(name) and name not in texts]
+        self.numbers = profile.readings
         self.counters = [name for name in self.numbers if profile.points[name].counter]
 
 

@@ -17,11 +17,10 @@ from edge.field.outputs import Output
 from edge.field.pen import Pen
 from edge.field.registers import Values
 from edge.field.station import Station
-from edge.site.device import Device
+from edge.site.device import REFRESHES_PER_TIMEOUT, Device
 from edge.site.profiles.controls import Control, Write
 from edge.site.profiles.modbus import ModbusProfile
 
-_REFRESHES_PER_TIMEOUT = 3
 _QUICKEST_REFRESH_S = 0.25
 _LONGEST_COUNT = 0x7FFF
 
@@ -33,7 +32,7 @@ class Steering:
         self._device, self._profile, self._memory = device, profile, memory
         reversion, controls = profile.reversion, profile.controls
         self._timeout_s = (device.revert_after_s or reversion.timeout_s) if reversion else math.inf
-        self._longest_pause_s = self._timeout_s / _REFRESHES_PER_TIMEOUT
+        self._longest_pause_s = self._timeout_s / REFRESHES_PER_TIMEOUT
         self._pen = Pen(device, self._timeout_s, values)
         assert controls.p_kw is not None
         self._active = self._output(controls.p_kw, device.free_kw if device.kind == "load" else 0.0)
@@ -135,7 +134,7 @@ class Steering:
         if lapsed.was_held:  # so the device's watchdog is quicker than its profile says
             lapsed.was_held = False
             lasted_s = time.monotonic() - self._active.written_at_s
-            pause_s = max(lasted_s / _REFRESHES_PER_TIMEOUT, _QUICKEST_REFRESH_S)
+            pause_s = max(lasted_s / REFRESHES_PER_TIMEOUT, _QUICKEST_REFRESH_S)
             self._longest_pause_s = min(self._longest_pause_s, pause_s)
         owners = [output for output in self._outputs if lapsed.write in output.control.sequence]
         for output in owners:

@@ -1,5 +1,6 @@
 """One `[devices.<id>]` table."""
 
+import math
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +15,7 @@ from edge.site.switchgear import SwitchKeys
 
 MAX_CURVE_POINTS = 16
 MAX_STAGES = 8
+REFRESHES_PER_TIMEOUT = 3
 _DEFAULT_RAMP_S = 10.0
 _FLASH_INTERVAL_S = 60.0
 
@@ -24,7 +26,7 @@ _POWER_KEYS |= {"bus", "replaces", "revert_after_s", "hand_back"}
 _INVERTER_KEYS = _POWER_KEYS | {"min_kvar", "max_kvar", "max_kva", "droop_pct"}
 _SWITCH_KEYS = _TIMER_KEYS | {"normally", "travel_s", "needs"}
 _KEYS_OF_KIND = {
-    "meter": _LINK_KEYS | {"bus", "branch"},
+    "meter": _LINK_KEYS | {"bus", "branch", "reversed"},
     "battery": _INVERTER_KEYS | {"capacity_kwh", "min_soc_pct", "max_soc_pct"},
     "pv": _INVERTER_KEYS,
     "load": _POWER_KEYS | {"stages_kw", "shed_for_site_limits"},
@@ -54,6 +56,7 @@ def _default_kw(value: Any) -> Any:
 class Device(SwitchKeys):
     bus: BusName | None = None
     branch: str | None = None
+    reversed: bool = False
     replaces: str | None = None
 
     min_interval_s: Wait = 0.0
@@ -92,6 +95,12 @@ class Device(SwitchKeys):
     @property
     def resolution_kw(self) -> float:
         return self.profile.resolution_kw(self.rating_kw)
+
+    @property
+    def reverts_after_s(self) -> float:
+        """Infinite if it has no reversion timer, or none that is known of."""
+        reversion = self.profile.reversion if isinstance(self.profile, ModbusProfile) else None
+        return self.revert_after_s or (reversion.timeout_s if reversion else math.inf)
 
     @property
     def free_kw(self) -> float:

@@ -91,7 +91,7 @@ def _check_conditions(name: str, devices: Devices) -> None:
         other = devices[condition.device]
         if condition.point is not None:
             check_known(
-                f"{key}.point", condition.point, other.profile.points, f"a point of {condition.device}"
+                f"{key}.point", condition.point, other.profile.readings, f"a point of {condition.device}"
             )
         elif not other.is_switchgear:
             complaint = f"is asked of {other.a_kind}, which has none; name switchgear, or use point"

@@ -9,7 +9,7 @@ from edge.protocol.messages import GRID
 from edge.site.assembly import assemble
 from edge.site.bus import check_buses
 from edge.site.connection import Mqtt, Trust
-from edge.site.device import Device
+from edge.site.device import REFRESHES_PER_TIMEOUT, Device
 from edge.site.network_tables import NetworkSection, NominalHz
 from edge.site.placement import check_placement, check_without_network
 from edge.site.reading import read_toml, suggestion
@@ -99,6 +99,7 @@ class Site(Section):
         self._check_ids()
         check_buses(self.devices)
         self._check_stale_times()
+        self._check_reversion_times()
         self._check_registers()
         self._check_groups()
         if self.grid:
@@ -139,6 +140,15 @@ class Site(Section):
                     f"make it at least {one_lost_reply_s:g}: two cycles and the longest timeout_s on its url"
                 )
                 raise Contradiction(f"devices.{name}.stale_after_s", f"cannot outlast one lost reply; {mend}")
+
+    def _check_reversion_times(self) -> None:
+        """It is the cycle that keeps a device's timer from running out."""
+        for name, device in self.controlled.items():
+            if self.cycle_s > (longest_s := device.reverts_after_s / REFRESHES_PER_TIMEOUT):
+                complaint = (
+                    f"is too long for devices.{name}, which reverts after {device.reverts_after_s:g} s"
+                )
+                raise Contradiction("cycle_s", f"{complaint}; make it at most {longest_s:.3g}")
 
     def _check_registers(self) -> None:
         writers: dict[object, str] = {}

@@ -71,6 +71,12 @@ class Profile(Section):
     def fallback(self) -> Fallback:
         return Fallback.KEEPS_SETPOINT
 
+    @property
+    def readings(self) -> list[str]:
+        """The points that the rest of the gateway sees: numbers that do not only serve other points."""
+        points = self.points.items()
+        return [name for name, point in points if is_shown(name) and getattr(point, "type", None) != "text"]
+
     def covers(self, maker: str, model: str) -> bool:
         return self.maker.casefold() == maker.strip().casefold() and matches_any(model, self.models)
 
