@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Debian keeps the Mosquitto broker where an ordinary user's PATH does not look.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: demo test lint mutants bench constraints
+.PHONY: demo test lint mutants bench devices constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
@@ -23,6 +23,10 @@ mutants: .venv/with-dev
 
 bench: .venv/with-dev
 	$(BIN)/edge bench --daemon-s 120
+
+# Writes docs/devices.md from the shipped profiles.
+devices: .venv/with-dev
+	$(BIN)/python -m tests.site.devices_page
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

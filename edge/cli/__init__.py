@@ -14,6 +14,7 @@ from edge.store.database import StoreError
 _COMMANDS = (
     "demo",
     "init",
+    "profiles",
     "check",
     "read",
     "run",

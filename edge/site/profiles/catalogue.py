@@ -1,5 +1,6 @@
 """Finds and loads profiles: a user's files, and those that are shipped."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -28,7 +29,8 @@ def shipped_paths() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(str(files("firmware_profiles"))).glob("*.toml"))}
 
 
-def shipped() -> dict[str, Profile]:
+@cache
+def shipped() -> Mapping[str, Profile]:
     return {name: load_profile(path) for name, path in shipped_paths().items()}
 
 
@@ -44,17 +46,22 @@ def find_profile(reference: str, folder: Path) -> Path:
     raise ValueError(f"is neither a file nor a shipped profile; {suggestion(reference, shipped_paths())}")
 
 
-def _by_maker_and_model(maker: str, model: str, kind: object) -> Profile:
-    fitting = {
-        name: profile
-        for name, profile in shipped().items()
-        if profile.covers(maker, model) and kind in profile.kinds
-    }
-    if len(fitting) > 1:
-        raise ValueError(f"fits several shipped profiles; name {one_of(list(fitting))}")
+def _by_maker_and_model(maker: str, model: str, kind: object) -> Path:
+    """Raises ValueError, with the rest of a sentence."""
+    makers = {profile.maker.casefold(): profile.maker for profile in shipped().values() if profile.maker}
+    if (known_maker := makers.get(maker.strip().casefold())) is None:
+        raise ValueError(f"names a maker that has no shipped profile; {suggestion(maker, makers.values())}")
+    covering = {name: profile for name, profile in shipped().items() if profile.covers(maker, model)}
+    if not covering:
+        mend = "`edge profiles` lists the models that have"
+        raise ValueError(f"names a model of {known_maker} that has no shipped profile; {mend}")
+    fitting = [name for name, profile in covering.items() if not profile.kinds or kind in profile.kinds]
     if not fitting:
-        raise ValueError(f"fits no shipped profile for this {kind}; `edge profiles` lists makers and models")
-    return fitting.popitem()[1]
+        kinds = sorted({own for profile in covering.values() for own in profile.kinds})
+        raise ValueError(f"names a model with no shipped profile for this kind; make kind {one_of(kinds)}")
+    if len(fitting) > 1:
+        raise ValueError(f"fits several shipped profiles; name {one_of(fitting)}")
+    return shipped_paths()[fitting[0]]
 
 
 def _load(reference: Any, info: ValidationInfo) -> Profile:
@@ -62,7 +69,9 @@ def _load(reference: Any, info: ValidationInfo) -> Profile:
         case str():
             return load_profile(find_profile(reference, folder_of(info)))
         case {"maker": str(maker), "model": str(model), **rest} if not rest:
-            return _by_maker_and_model(maker, model, info.data.get("kind"))
+            return load_profile(_by_maker_and_model(maker, model, info.data.get("kind")))
+        case {"firmware": _}:
+            raise ValueError("holds firmware, which is a key of the device; move it out of the braces")
     raise ValueError('is not a path or a name; write one in quotes, or { maker = "...", model = "..." }')
 
 
