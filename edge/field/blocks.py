@@ -6,6 +6,7 @@ will read across, so each reading tries one more gap, and what the device refuse
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from edge.field.modbus import DeviceError, NoAnswer, Refused
 from edge.field.station import Station
@@ -60,10 +61,12 @@ class Blocks:
                 at += await self._read_or_split(station, at)
 
     def _join(self, first: Block, second: Block, max_gap_words: int) -> Block | None:
+        """The first, with as many of the second's points as one request holds."""
         if first.table != second.table or second.addresses.start - first.addresses.stop > max_gap_words:
             return None
-        joined = Block(first.spans + second.spans)
-        return joined if len(joined.addresses) <= self._max_read_words else None
+        stop = first.addresses.start + self._max_read_words
+        fitting = list(takewhile(lambda span: span.addresses.stop <= stop, second.spans))
+        return Block(first.spans + fitting) if fitting else None
 
     def _next_trial(self) -> Block | None:
         """Only neighbours that were both read last time: a refusal is then the gap's."""
@@ -78,7 +81,7 @@ class Blocks:
         return None
 
     async def _try(self, station: Station, trial: Block, at: int) -> int:
-        """Returns how many blocks now stand for the two at `at`."""
+        """Returns how many blocks from `at` on it has read."""
         first, second = self.blocks[at : at + 2]
         try:
             await _read(station, trial)
@@ -86,7 +89,8 @@ class Blocks:
             self._max_gap_words = -1  # some devices meet a gap with silence, which is too dear to try again
             raise
         if trial.error is None:
-            self.blocks[at : at + 2] = [trial]
+            left_over = second.spans[len(trial.spans) - len(first.spans) :]
+            self.blocks[at : at + 2] = [trial, Block(left_over)] if left_over else [trial]
             return 1
         await _read(station, first)
         await _read(station, second)

@@ -8,6 +8,7 @@ from edge.site.device import Device
 from edge.site.profiles.controls import Flash
 
 _DAY_S = 86_400
+_CURVE_STEP_PCT = 25.0  # or one safe curve would spend the day's writes
 
 
 class FlashBudget:
@@ -17,7 +18,7 @@ class FlashBudget:
         """`rest` is the value at which the device does least on the gateway's word."""
         self.is_spent = False
         self._flash, self._rest, self._memory, self._key = flash, rest, memory, key
-        self._deadband = flash.deadband_pct / 100 * device.rating_kw
+        self._one_pct_kw = device.rating_kw / 100
         self._landmarks = (rest, device.safe_kw, device.free_kw)
         self._is_load = device.kind == "load"
 
@@ -34,7 +35,8 @@ class FlashBudget:
             return wanted
         eases = min(held, self._rest) <= wanted <= max(held, self._rest)
         relieves = command.is_corrected and (eases or self._is_load)
-        if abs(wanted - held) < self._deadband and not relieves and wanted not in self._landmarks:
+        least_pct = max(self._flash.deadband_pct, _CURVE_STEP_PCT if command.is_fallback else 0)
+        if abs(wanted - held) < least_pct * self._one_pct_kw and not (relieves or wanted in self._landmarks):
             return None
         if eases or relieves or command.is_fallback or self.has_room:
             return wanted

@@ -18,7 +18,8 @@ class Output:
         self._pen, self._sequence = pen, control.sequence
         self._written: Requests | None = None
         self._is_in_doubt = False
-        self._has_direction = any(write.by_sign for write in self._sequence) and bool(control.carriers)
+        following = [write for write in self._sequence if write.follows_setpoint]
+        self._has_direction = len(following) > 1 and any(write.carries != "setpoint" for write in following)
 
     def doubt(self) -> None:
         """The device may not have what was last written."""
@@ -57,7 +58,7 @@ class Output:
 
     async def _write(self, station: Station, value: float, requests: Requests) -> None:
         before, self.value, self._is_in_doubt = self.value, None, True
-        # Size and direction are two writes. Between them, the old one of each must not meet the new other.
+        # Turning round takes two writes. Between them, the old value of one must not meet the other's new.
         if self._has_direction and value and (before is None or before * value < 0):
             await self._pen.send(station, self._pen.prepare(self._sequence, 0.0))
         await self._pen.send(station, requests)

@@ -1,0 +1,78 @@
+"""Field case 14: a setpoint register that is kept in flash."""
+
+import random
+
+from tests.field.support import in_event_loop
+from tests.field.wired import BATTERY, DAY_S, LOAD, PV, READINGS, wired
+
+FLASH = READINGS + 'controls.p_kw = { address = 10, type = "i16", scale = 0.01, flash.writes_per_day = 3 }'
+
+
+async def written_kw(device, *setpoints_kw, **flags):
+    writes = [write for p_kw in setpoints_kw for write in await device.cycle(p_kw, after_s=60, **flags)]
+    return [(word - 0x10000 if word & 0x8000 else word) / 100 for _, word in writes]
+
+
+@in_event_loop
+async def test_case_14_it_is_written_only_on_a_change_past_the_deadband(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        assert await written_kw(device, 5, 5, 5, 5.1, 4.9, 5.19, 5.25, 5.25) == [5, 5.25]
+        await device.outage()
+        device.restart()
+        assert await written_kw(device, 5.25, 5.25) == []
+
+
+@in_event_loop
+async def test_case_14_the_budget_outlasts_a_restart_and_is_new_the_next_day(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        assert await written_kw(device, 1, 2, 3, 4) == [1, 2, 3]
+        assert "writes to its flash are spent" in device.driver.write_error
+        device.restart()
+        assert await written_kw(device, 4) == []
+        device.now_s += DAY_S
+        assert (await written_kw(device, 4), device.driver.write_error) == ([4], None)
+
+
+@in_event_loop
+async def test_case_14_a_safety_write_always_goes(tmp_path):
+    async with wired(tmp_path, FLASH, **BATTERY) as device:
+        await written_kw(device, 1, 2, 8)
+        assert await written_kw(device, 6) == [6]
+        assert await written_kw(device, 5.95, is_corrected=True) == [5.95]
+        assert await written_kw(device, -4, -4) == [0]
+
+
+@in_event_loop
+async def test_case_14_a_load_is_shed_for_a_limit_and_served_again_with_no_budget_left(tmp_path):
+    async with wired(tmp_path, FLASH, **LOAD) as device:
+        await written_kw(device, -9, -8, -7)
+        assert await written_kw(device, -2) == []
+        assert await written_kw(device, -2, is_corrected=True) == [-2]
+        assert await written_kw(device, -10) == [-10]
+
+
+@in_event_loop
+async def test_case_14_a_safe_curve_takes_few_writes_and_ends_on_its_value(tmp_path):
+    async with wired(tmp_path, FLASH, **PV, safe_kw=0.5) as device:
+        await written_kw(device, 10)
+        curve_kw = [step / 10 for step in range(99, 4, -1)]
+        assert await written_kw(device, *curve_kw, is_fallback=True) == [7.5, 5, 2.5, 0.5]
+
+
+@in_event_loop
+async def test_case_14_a_limit_that_jitters_all_day_wears_it_little(tmp_path):
+    chance = random.Random(14)
+    async with wired(tmp_path, FLASH, **PV) as device:
+        jitter_kw = [chance.gauss(5, 0.3) for _ in range(1400)]
+        assert len(await written_kw(device, *jitter_kw, is_corrected=True)) < 15
+
+
+@in_event_loop
+async def test_case_14_one_that_forgets_its_setpoint_is_rewritten_within_the_budget(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        writes_kw = []
+        for _ in range(10):
+            device.put(10, 1000)
+            writes_kw += await written_kw(device, 5)
+        assert writes_kw == [5, 5, 5]
+        assert "does not keep" in device.driver.write_error
