@@ -98,10 +98,9 @@ class Broker(Program):
 
 
 class Daemon(Program):
-    def __init__(self, site_path: Path) -> None:
-        super().__init__(
-            [sys.executable, "-P", "-m", "edge", "run", str(site_path)], site_path.with_name("daemon.log")
-        )
+    def __init__(self, site_path: Path, *flags: str) -> None:
+        command = [sys.executable, "-P", "-m", "edge", "run", str(site_path), *flags]
+        super().__init__(command, site_path.with_name("daemon.log"))
         self.state_dir = state_dir_of(site_path)
 
     def start(self) -> None:

@@ -60,7 +60,12 @@ def _footing(site: Site) -> list[str]:
         for name, device in site.controlled.items()
         if device.min_kvar < device.max_kvar
     ]
-    return [f"state_dir at {site.state_dir}", *devices, *reactive]
+    written = [
+        f"devices.{name} writing {place}"
+        for name, device in site.controlled.items()
+        for place in device.profile.written_places(device.written_quantities)
+    ]
+    return [f"state_dir at {site.state_dir}", *devices, *reactive, *written]
 
 
 async def preflight(site_path: Path, site: Site) -> str | None:

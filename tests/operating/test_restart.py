@@ -19,6 +19,7 @@ from tests.operating.support import (
     wait_for_setpoints,
     wait_for_writes,
 )
+from tests.site.support import PROFILE
 
 
 def edit_site(rig, old, new):
@@ -76,6 +77,15 @@ def test_a_restart_may_not_take_a_kvar_range_away(idle_rig):
     result = edge("restart", idle_rig.site_path)
     assert result.exit_code == 1
     assert "no longer has a kvar range for devices.battery" in result.stderr
+
+
+def test_a_restart_may_not_leave_a_register_on_its_last_setpoint(idle_rig):
+    idle_rig.daemon.start()
+    idle_rig.site_path.with_name("moved.toml").write_text(PROFILE.replace("address = 10", "address = 900"))
+    edit_site(idle_rig, "simulated-inverter", "moved.toml")
+    result = edge("restart", idle_rig.site_path)
+    assert result.exit_code == 1
+    assert "no longer has devices.battery writing register" in result.stderr
 
 
 @contextmanager

@@ -83,7 +83,7 @@ def _by_raw_value(table: Any) -> Any:
     try:
         return {int(key, 16 if "x" in key.lower() else 10): value for key, value in table.items()}
     except (AttributeError, ValueError):
-        raise ValueError("is not a table of raw values; write it as { 0 = ..., 0x10 = ... }") from None
+        raise ValueError("is not a table of raw values; write it like { 0 = 1, 0x10 = 2 }") from None
 
 
 class Point(Register):

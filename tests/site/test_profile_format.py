@@ -1,0 +1,86 @@
+"""Mistakes in the parts of a profile that span its tables, and the page that describes them."""
+
+import re
+import tomllib
+
+import pytest
+
+from edge.site.profiles import controls, modbus, points, profile
+from edge.site.section import Section
+from tests.site.support import FULL_PROFILE, assert_refused, write_feeder, write_files
+from tests.site.test_manual import MANUAL, examples
+
+PAGE = MANUAL.with_name("profiles.md")
+VALID = """\
+name = "Inverter"
+points.p_kw = { address = 0, type = "i32", scale = 0.001 }
+points.soc_pct = { address = 2, type = "u16" }
+controls.p_kw = { address = 10, type = "i16", scale = 0.01 }
+"""
+AT_5 = 'address = 5, type = "u16"'
+KVAR = 'controls.q_kvar = { address = 11, type = "i16", '
+REVISION = '[[revisions]]\nfrom_firmware = "2"\n'
+
+MISTAKES = [
+    ("address_base = 1", "points.p_kw.address is 0, but address_base counts from 1"),
+    ("max_read_words = 1", "points.p_kw needs a read of 2 registers"),
+    ('points.x = { address = 5, type = "bit" }', "points.x.type does not suit the holding table"),
+    ('points.x = { address = 5, type = "text" }', "points.x.length goes with"),
+    ('points.x = { address = 5, type = "text", length = 2, scale = 2 }', "points.x.scale does not apply"),
+    ('points.x = { address = 5, type = "f32", mask = 1 }', "points.x.mask does not apply"),
+    (f"points.x = {{ {AT_5}, mask = 0x10000 }}", "points.x.mask has bits"),
+    (f'points.x = {{ {AT_5}, expect = ["A"] }}', "points.x.expect does not suit"),
+    (f"points.x = {{ {AT_5}, map.on = 1 }}", "points.x.map is not a table of raw values"),
+    (f"points.x = {{ {AT_5}, map.0 = 1, scale = 2 }}", "points.x.scale does not apply"),
+    (f"points.x = {{ {AT_5}, otherwise = 1 }}", "points.x.otherwise does not apply"),
+    (f'points.x = {{ {AT_5}, scale_factor = "sf" }}', 'points.x names "sf"'),
+    (f'points.x = {{ {AT_5}, table = "input", scale_factor = "soc_pct" }}', "points.x.scale_factor cannot"),
+    ('points.x = { address = 200, type = "u16", scale_factor = "soc_pct" }', "points.x needs a read of 199"),
+    ('points.x = { add = ["pkw"] }', 'points.x names "pkw"'),
+    ('points.x = { add = ["y"] }\npoints.y = { add = ["x"] }', "points.x is worked out from itself"),
+    ("points.x = { add = [\"__import__('os')\"] }", "points.x names"),
+    (f"points.available = {{ {AT_5}, every_s = 5 }}", "points.available must be read in every cycle"),
+    (f'points.available.zero_if = ["x"]\npoints.x = {{ {AT_5}, every_s = 5 }}', "points.x must be read"),
+    (f"enable = [{{ {AT_5} }}]", "enable[0].value is missing"),
+    (f"enable = [{{ {AT_5}, value = -1 }}]", "enable[0].value is -1"),
+    (f"enable = [{{ {AT_5}, value = 1, scale = 2 }}]", "enable[0].scale does not apply"),
+    (f'enable = [{{ {AT_5}, carries = "setpoint" }}]', "enable[0] cannot carry setpoint"),
+    (f"release = [{{ {AT_5}, value = 1, restore = true }}]", "release[0].restore is only for"),
+    (f'heartbeat = {{ {AT_5}, carries = "timeout_s", every_s = 1 }}', "heartbeat carries timeout_s"),
+    (KVAR + 'carries = "magnitude" }', "controls.q_kvar writes a magnitude with no direction"),
+    (KVAR + "value = 1 }", "controls.q_kvar does not write the setpoint"),
+    (KVAR + 'percent_of = "most_kw" }', 'controls.q_kvar names "most_kw"'),
+    (KVAR + "refresh_s = 5, flash.writes_per_day = 9 }", "controls.q_kvar.refresh_s would wear out"),
+    (REVISION + REVISION, "revisions[1].from_firmware is not after"),
+    (REVISION + f"points.firmware = {{ {AT_5} }}", "revisions[0].points.firmware tells which device"),
+    (REVISION + 'points.x.add = ["y"]', 'revisions[0].points.x names "y"'),
+]
+
+
+@pytest.mark.parametrize(("added", "complaint"), MISTAKES)
+def test_a_mistake_is_named(tmp_path, added, complaint):
+    assert_refused(write_files(tmp_path, profile=VALID + added), tmp_path / "inverter.toml", complaint, "")
+
+
+@pytest.mark.parametrize(("name", "keys"), [("_x", 'type = "u16"'), ("x", 'type = "text", length = 1')])
+def test_an_interlock_cannot_rest_on_a_point_that_the_checker_never_sees(tmp_path, name, keys):
+    path = write_feeder(tmp_path, {"devices.q1.needs": [{"device": "vt", "point": name, "max": 5}]})
+    (tmp_path / "full.toml").write_text(f"{FULL_PROFILE}\npoints.{name} = {{ address = 50, {keys} }}")
+    assert_refused(path, path, f'devices.q1.needs[0].point names "{name}"', "")
+
+
+def test_every_key_is_on_the_page():
+    shapes = [
+        shape
+        for module in (controls, modbus, points, profile)
+        for shape in vars(module).values()
+        if isinstance(shape, type) and issubclass(shape, Section)
+    ]
+    text = PAGE.read_text()
+    shown = set(re.findall(r"`(\w+)`", text)) | set(re.findall(r"(\w+) = ", "".join(examples(PAGE))))
+    assert {key for shape in shapes for key in shape.model_fields} - shown == set()
+
+
+@pytest.mark.parametrize("example", examples(PAGE))
+def test_every_example_on_the_page_is_valid(example):
+    modbus.ModbusProfile.model_validate(tomllib.loads(VALID) | tomllib.loads(example))
