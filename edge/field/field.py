@@ -3,13 +3,18 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from typing import cast
 
 from edge.field.driver import Command, Driver, Operation
 from edge.field.endpoint import Endpoint
+from edge.field.iec104.driver import Iec104Driver
+from edge.field.iec104.endpoint import Iec104Endpoint
 from edge.field.memory import Memory
 from edge.field.modbus_driver import ModbusDriver
 from edge.site.bus import BusAddress
 from edge.site.device import Device
+from edge.site.profiles.iec104 import Iec104Profile
+from edge.site.section import Address
 from edge.site.site import Site
 
 
@@ -18,12 +23,16 @@ class Field:
         """One that only `observes` drops every command here, so that no driver ever has one."""
         self.memory: Memory = {}
         self.observes = observes
-        drivers = {name: ModbusDriver(device, self.memory) for name, device in devices.items()}
-        self.drivers: Mapping[str, Driver] = drivers
-        sharing: dict[BusAddress, list[ModbusDriver]] = {}
-        for driver in sorted(drivers.values(), key=lambda driver: driver.device.kind != "meter"):
+        self.drivers: Mapping[str, Driver] = {name: self._driver(device) for name, device in devices.items()}
+        sharing: dict[BusAddress, list[Driver]] = {}
+        for driver in sorted(self.drivers.values(), key=lambda driver: driver.device.kind != "meter"):
             sharing.setdefault(driver.device.url, []).append(driver)
-        self._endpoints = [Endpoint(url, on_it) for url, on_it in sharing.items()]
+        self._endpoints = [_endpoint(url, on_it) for url, on_it in sharing.items()]
+
+    def _driver(self, device: Device) -> Driver:
+        if isinstance(device.profile, Iec104Profile):
+            return Iec104Driver(device, device.profile)
+        return ModbusDriver(device, self.memory)
 
     async def poll(self, patience_s: float | None) -> None:
         """Asks every device for a reading, and waits for those that answered last time."""
@@ -63,6 +72,13 @@ class Field:
         for endpoint in self._endpoints:
             endpoint.close()
         await asyncio.gather(*(endpoint.task for endpoint in self._endpoints), return_exceptions=True)
+
+
+def _endpoint(url: BusAddress, drivers: list[Driver]) -> Endpoint | Iec104Endpoint:
+    """The site file has seen to it that each device's profile suits its url."""
+    if isinstance(url, Address) and url.scheme == "iec104":
+        return Iec104Endpoint(url, cast(list[Iec104Driver], drivers))
+    return Endpoint(url, cast(list[ModbusDriver], drivers))
 
 
 @asynccontextmanager

@@ -86,6 +86,8 @@ def unit_fault(address: BusAddress, unit: int) -> str | None:
     """The rest of a sentence about a unit id that cannot be used at this address."""
     if unit == 0 and address.scheme.startswith(_SERIAL_SCHEME):
         return "is 0, which on a serial line addresses every device at once; give the device's own unit id"
+    if unit == 0 and address.scheme == "iec104":
+        return "is 0, which is no common address; give the station's own, from 1 to 65534"
     return None
 
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from edge.site.bus import DeviceAddress
 from edge.site.profiles.catalogue import NamedProfile
+from edge.site.profiles.iec104 import Iec104Profile
 from edge.site.profiles.modbus import FIRMWARE, ModbusProfile, version_key
 from edge.site.profiles.profile import GapS, Kind, SettleS, TimeoutS, UnitId
 from edge.site.reading import one_of
@@ -20,6 +21,7 @@ class Link(Section):
     firmware: str | None = None
     url: DeviceAddress
     unit: UnitId = 1
+    address_offset: Annotated[int, Field(ge=0)] = 0
     min_gap_s: GapS = 0.0
     timeout_s: TimeoutS = 0.5
     stale_after_s: Annotated[float, Field(gt=0, le=600)] = 0.0
@@ -41,7 +43,13 @@ class Link(Section):
         if self.url.scheme not in profile.schemes:
             mend = f"begin it with {one_of([f'{scheme}://' for scheme in profile.schemes])}"
             raise Contradiction("url", f"does not suit its {profile.protocol} profile; {mend}")
-        if profile.protocol != "iec104" and self.unit > _LARGEST_MODBUS_UNIT:
+        if isinstance(profile, Iec104Profile):
+            if self.min_gap_s:
+                raise Contradiction("min_gap_s", "is for Modbus; to pace commands, use min_interval_s")
+            self.profile = profile.moved_by(self.address_offset)
+        elif self.address_offset:
+            raise Contradiction("address_offset", "is for IEC 104; remove it")
+        elif self.unit > _LARGEST_MODBUS_UNIT:
             raise Contradiction("unit", f"is {self.unit}; make it at most {_LARGEST_MODBUS_UNIT}")
         self._choose_revision()
 

@@ -1,0 +1,1 @@
+"""The gateway as the controlling station of an IEC 60870-5-104 RTU."""
