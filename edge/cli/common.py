@@ -1,11 +1,12 @@
 """Arguments and output that the commands share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
+from edge.site.reading import suggestion
 from edge.store.journal import to_json
 
 site_argument = click.argument("site_path", metavar="SITE", type=click.Path(path_type=Path, readable=False))
@@ -26,11 +27,21 @@ def inert(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def echo_table(rows: Iterable[Sequence[str]]) -> None:
+def check_devices(names: Iterable[str], known: Collection[str], what: str) -> None:
+    for name in names:
+        if name not in known:
+            raise BadInput(inert(f'"{name}" is not {what}; {suggestion(name, known)}.'))
+
+
+def table_lines(rows: Iterable[Sequence[str]]) -> list[str]:
     table = list(rows)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def echo_table(rows: Iterable[Sequence[str]]) -> None:
+    for line in table_lines(rows):
+        click.echo(line)
 
 
 def format_reading(values: Mapping[str, float | None]) -> str:

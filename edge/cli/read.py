@@ -1,40 +1,107 @@
 import asyncio
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-from edge.cli.common import echo_json, echo_table, format_reading, json_option, site_argument
-from edge.daemon import admin
-from edge.field.field import open_field
+from edge.cli.common import check_devices, echo_json, inert, json_option, site_argument, table_lines
+from edge.commissioning.readings import Readings, follow, read_once
+from edge.site.profiles.profile import unit_of
 from edge.site.site import Site, load_site
+
+_MAX_SHOWN_WORDS = 8
+_ENTER_SCREEN, _LEAVE_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
+_HOME, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
 
 
 @click.command()
 @site_argument
+@click.argument("names", metavar="[DEVICE]...", nargs=-1)
+@click.option("--once", is_flag=True, help="Print one table, also on a terminal.")
 @json_option
-def read(site_path: Path, as_json: bool) -> None:
-    """Read each device once, and write nothing.
+def read(site_path: Path, names: tuple[str, ...], once: bool, as_json: bool) -> None:
+    """Show each point with its unit, age and raw words. Nothing is written.
 
-    A running daemon is asked instead, since many devices take only one connection.
+    On a terminal the table is live until Ctrl-C. A running daemon is asked in place of the devices, since
+    many take only one connection.
     """
     site = load_site(site_path)
-    try:
-        status = admin.ask(site.state_dir, "status")
-        devices = status["meters"] | status["devices"] | status["switchgear"]
-    except admin.NotRunning:
-        devices = asyncio.run(_read_devices(site))
+    check_devices(names, site.devices, "a device of this site")
+    is_live = sys.stdout.isatty() and not (once or as_json)
+    readings = _watch(site, names) if is_live else _only(names, read_once(site))
     if as_json:
-        echo_json({name: device["reading"] for name, device in devices.items()})
+        echo_json({name: device["reading"] for name, device in readings.devices.items()})
     else:
-        echo_table((name, format_reading(device["reading"])) for name, device in devices.items())
-    if faults := [
-        f"{name}: {device['read_error']}" for name, device in devices.items() if device["read_error"]
-    ]:
+        click.echo("\n".join(_table(readings)))
+    if faults := _faults(readings):
         raise click.ClickException("; ".join(faults) + ".")
 
 
-async def _read_devices(site: Site) -> dict[str, Any]:
-    async with open_field(site) as field:
-        await field.poll(patience_s=None)
-        return {name: driver.status() for name, driver in field.drivers.items()}
+def _watch(site: Site, names: Sequence[str]) -> Readings:
+    """Returns the last that was shown."""
+    shown = Readings({}, False)
+
+    async def show() -> None:
+        nonlocal shown
+        async with aclosing(follow(site)) as stream:
+            async for readings in stream:
+                shown = _only(names, readings)
+                _draw(shown)
+
+    click.echo(f"{_ENTER_SCREEN}{_HOME}Reading...", nl=False)
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(show())
+    finally:
+        click.echo(_LEAVE_SCREEN, nl=False)
+    return shown
+
+
+def _draw(readings: Readings) -> None:
+    columns, rows = shutil.get_terminal_size()
+    source = "through the daemon" if readings.is_from_daemon else "from the devices"
+    faults = [fault[at : at + columns - 1] for fault in _faults(readings) for at in range(0, len(fault), columns - 1)]
+    lines = [f"Live, {source}. Ctrl-C ends it.", *faults, "", *_table(readings)]
+    if len(lines) > rows:
+        lines[rows - 1 :] = [f"{len(lines) - rows + 1} more rows: name the devices to show, or use --once."]
+    frame = "\n".join(line[: columns - 1] + _CLEAR_LINE for line in lines)
+    click.echo(_HOME + frame + _CLEAR_BELOW, nl=False)
+
+
+def _only(names: Sequence[str], readings: Readings) -> Readings:
+    devices = {name: device for name, device in readings.devices.items() if name in names or not names}
+    if missing := [name for name in names if name not in devices]:
+        raise click.ClickException(f"The running daemon has no {missing[0]}; run `edge restart`.")
+    return readings._replace(devices=devices)
+
+
+def _faults(readings: Readings) -> list[str]:
+    return [inert(f"{name}: {fault}") for name, fault in readings.faults.items()]
+
+
+def _table(readings: Readings) -> list[str]:
+    rows = [(name, *row) for name, device in readings.devices.items() for row in _rows(device)]
+    heading = ("device", "point", "value", "unit", "age", "raw words")
+    return table_lines([list(map(inert, row)) for row in (heading, *rows)])
+
+
+def _rows(device: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    for name, point in ({name: {} for name in device["reading"]} | device.get("points", {})).items():
+        value, text = device["reading"].get(name, point.get("value")), point.get("text")
+        age_s, words = point.get("age_s", device["age_s"]), point.get("words") or []
+        if value is None:
+            shown = text or "none"
+        else:
+            shown = f"{value:.10g} ({text})" if text else f"{value:.10g}"
+        raw = " ".join(f"{word:04X}" for word in words[:_MAX_SHOWN_WORDS])
+        yield (
+            name,
+            shown,
+            point.get("unit", unit_of(name)),
+            "never" if age_s is None else f"{age_s:.1f} s",
+            raw + " ..." * (len(words) > _MAX_SHOWN_WORDS),
+        )

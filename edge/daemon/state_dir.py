@@ -38,6 +38,20 @@ def take_lock(state_dir: Path, patience_s: float) -> IO[str]:
             time.sleep(_LOCK_RETRY_S)
 
 
+def is_in_use(state_dir: Path) -> bool:
+    """True from before a daemon first reaches its devices. It makes no file."""
+    try:
+        with (state_dir / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except BlockingIOError:
+        return True
+    except PermissionError:
+        raise PermissionError(f"{state_dir}: belongs to another user; run this as the daemon's.") from None
+    return False
+
+
 def gateway_key(state_dir: Path) -> SigningKey:
     """Made on first use. Its public half is left beside it, for the plane."""
     private, public = state_dir / "gateway.key", state_dir / "gateway.pub"

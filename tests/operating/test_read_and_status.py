@@ -14,7 +14,7 @@ def test_read_gives_values_and_nulls_and_writes_nothing(idle_rig):
         "pv": {"p_kw": 100, "soc_pct": None, "q_kvar": 0},
         "load": {"p_kw": -20, "soc_pct": None, "q_kvar": 0},
     }
-    assert re.search(r"pv +p_kw 100  soc_pct none", edge("read", idle_rig.site_path).stdout)
+    assert re.search(r"pv +p_kw +100 +kW .*\npv +soc_pct +none", edge("read", idle_rig.site_path).stdout)
     assert not any(unit.writes_kw for unit in idle_rig.plant.units.values())
     assert not idle_rig.daemon.state_dir.exists()
 
