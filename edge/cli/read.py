@@ -64,7 +64,11 @@ def _watch(site: Site, names: Sequence[str]) -> Readings:
 def _draw(readings: Readings) -> None:
     columns, rows = shutil.get_terminal_size()
     source = "through the daemon" if readings.is_from_daemon else "from the devices"
-    faults = [fault[at : at + columns - 1] for fault in _faults(readings) for at in range(0, len(fault), columns - 1)]
+    faults = [
+        fault[at : at + columns - 1]
+        for fault in _faults(readings)
+        for at in range(0, len(fault), columns - 1)
+    ]
     lines = [f"Live, {source}. Ctrl-C ends it.", *faults, "", *_table(readings)]
     if len(lines) > rows:
         lines[rows - 1 :] = [f"{len(lines) - rows + 1} more rows: name the devices to show, or use --once."]
@@ -93,15 +97,17 @@ def _rows(device: dict[str, Any]) -> Iterator[tuple[str, ...]]:
     for name, point in ({name: {} for name in device["reading"]} | device.get("points", {})).items():
         value, text = device["reading"].get(name, point.get("value")), point.get("text")
         age_s, words = point.get("age_s", device["age_s"]), point.get("words") or []
-        if value is None:
-            shown = text or "none"
-        else:
-            shown = f"{value:.10g} ({text})" if text else f"{value:.10g}"
         raw = " ".join(f"{word:04X}" for word in words[:_MAX_SHOWN_WORDS])
         yield (
             name,
-            shown,
+            _shown(value, text),
             point.get("unit", unit_of(name)),
             "never" if age_s is None else f"{age_s:.1f} s",
             raw + " ..." * (len(words) > _MAX_SHOWN_WORDS),
         )
+
+
+def _shown(value: float | None, text: str | None) -> str:
+    if value is None:
+        return text or "none"
+    return f"{value:.10g} ({text})" if text else f"{value:.10g}"

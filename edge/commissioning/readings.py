@@ -39,7 +39,9 @@ async def follow(site: Site) -> AsyncGenerator[Readings, None]:
             await field.poll(patience_s=None)
             while not is_in_use(site.state_dir):
                 drivers = field.drivers.items()
-                yield Readings({name: each.status() | {"points": each.details()} for name, each in drivers}, False)
+                yield Readings(
+                    {name: each.status() | {"points": each.details()} for name, each in drivers}, False
+                )
                 await asyncio.sleep(_REFRESH_S)
                 await field.poll(patience_s=_REFRESH_S)
     while True:

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
@@ -37,17 +37,26 @@ _LAST_STATUS_S = 0.1
 log = logging.getLogger(__name__)
 
 
-def run_daemon(site_path: Path, site: Site, observes: bool = False) -> None:
+# Stands in for the uplink, as the only source of orders. The daemon exits when it returns.
+Pilot = Callable[[Holdings, ControlLoop], Awaitable[None]]
+
+
+def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot | None = None) -> None:
     """Returns after the safe curve that follows SIGTERM. It runs that curve on a failure too."""
     handover = restart.Handover.received()
     log.info("Loading the checker. After an install or an upgrade it is compiled first, which takes a while.")
     checker = Checker(site)
     checker.resume_setpoints(handover.setpoints if handover else {})
+    if pilot:  # to ramp from a battery's reading is to trust the sign and scale that are about to be tested
+        batteries = [name for name, device in site.devices.items() if device.kind == "battery"]
+        checker.resume_setpoints({name: (site.devices[name].safe_kw, 0.0) for name in batteries})
 
     async def serve(exit_request: ExitRequest) -> Setpoints | None:
         with closing(Writer(tables.open_store(site.state_dir))) as writer:
             async with open_field(site, observes) as field:
-                return await _Gateway(site_path, site, checker, field, writer, exit_request).run(handover)
+                return await _Gateway(site_path, site, checker, field, writer, exit_request).run(
+                    handover, pilot
+                )
 
     with take_lock(site.state_dir, _LOCK_PATIENCE_S):
         exit_request = ExitRequest()
@@ -103,7 +112,7 @@ class _Gateway:
             self._holdings.restore(database)
             self._sequencer.restore(database, self._holdings.plans)
 
-    async def run(self, handover: restart.Handover | None) -> Setpoints | None:
+    async def run(self, handover: restart.Handover | None, pilot: Pilot | None) -> Setpoints | None:
         """Returns the setpoints to hold if it ends for a restart."""
         handlers: dict[str, admin.Handler] = {
             "status": self._tell_status,
@@ -112,7 +121,7 @@ class _Gateway:
             "release": lambda: self._latch(False),
             "tag": self._tag,
             "untag": self._tags.lift,
-            "restart": self._begin_restart,
+            "restart": self._refuse_restart if pilot else self._begin_restart,
         }
         gc.collect()
         gc.freeze()  # a full collection of all that Numba imported would take a cycle's time
@@ -121,12 +130,18 @@ class _Gateway:
             if handover:
                 tasks.create_task(handover.dismiss_guard())
             desk = Desk(self._holdings, self._recorder, self._reporter)
-            uplink = tasks.create_task(self._uplink.run(desk, self._note_uplink_fault))
+            uplink = tasks.create_task(
+                self._follow(pilot) if pilot else self._uplink.run(desk, self._note_uplink_fault)
+            )
             while not self._exiting and (not self._restarting or self._sequencer.is_mid_step):
                 await self._cycle()
             holding = await self._finish()
             uplink.cancel()
         return self._loop.setpoints if holding else None
+
+    async def _follow(self, pilot: Pilot) -> None:
+        await pilot(self._holdings, self._loop)
+        self._exit_request.is_made = True
 
     async def _cycle(self) -> None:
         await self._loop.read()
@@ -190,6 +205,9 @@ class _Gateway:
     @property
     def _exiting(self) -> bool:
         return self._exit_request.is_made
+
+    async def _refuse_restart(self) -> Mapping[str, object]:
+        return {"error": "Not restarted. It is `edge commission` that runs."}
 
     async def _begin_restart(self) -> Mapping[str, object]:
         if self._observes:

@@ -28,6 +28,11 @@ def begin_run(state_dir: Path) -> tuple[int, bool]:
     return run, bool(stopped)
 
 
+def is_stopped(state_dir: Path) -> bool:
+    with _transaction(state_dir) as database:
+        return bool(database.execute("SELECT stopped FROM latches").fetchone()[0])
+
+
 def latch_stop(state_dir: Path, stopped: bool) -> None:
     with _transaction(state_dir) as database:
         database.execute("UPDATE latches SET stopped = ?", (stopped,))
