@@ -30,9 +30,9 @@ class _Known:
     def __init__(self, device: Device, profile: ModbusProfile, memory: Memory) -> None:
         self.profile = profile
         self.gauges = gauges = Gauges(profile, is_serial=device.url.scheme != "modbus-tcp")
-        self.steering = (
-            Steering(device, profile, lambda: gauges.values, memory) if device.takes_setpoint else None
-        )
+        can_steer = device.takes_setpoint and profile.controls.p_kw
+        self.steering = Steering(device, profile, lambda: gauges.values, memory) if can_steer else None
+        self.discovered_by = profile.identity if device.profile.protocol == "sunspec" else {}
         self.numbers = profile.readings
         self.counters = [name for name in self.numbers if profile.points[name].counter]
 
@@ -47,6 +47,7 @@ class ModbusDriver(Driver):
         self._confirm_at_s = -math.inf
         self._hands_back: bool | None = None
         self._write_failure: str | None = None
+        self._shortfall: str | None = None
         self._silences = 0
         self._reads_first = False
         if isinstance(device.profile, ModbusProfile):
@@ -95,7 +96,8 @@ class ModbusDriver(Driver):
                 await self._confirm(station)
             if self._known and self._is_confirmed:
                 for step in reversed(steps) if self._reads_first else steps:
-                    await step(station, self._known)
+                    if self._is_confirmed:
+                        await step(station, self._known)
         except NoAnswer:
             # The other goes first next time: a device that ignores reads may still take its safe value.
             self._reads_first = step == write
@@ -110,8 +112,10 @@ class ModbusDriver(Driver):
                 self._adopt(await confirm(station, profile))
                 self._confirm_at_s = time.monotonic() + _CONFIRM_EVERY_S if profile.identity else math.inf
             else:
-                self._adopt(await discover(station, self.device))
-                self._confirm_at_s = math.inf
+                found, self._shortfall = await discover(station, self.device)
+                self._adopt(found)
+                self._confirm_at_s = time.monotonic() + _CONFIRM_EVERY_S if self._shortfall else math.inf
+                self.write_error, self._reads_first = self._shortfall, True  # a write needs its scale
             self._is_confirmed = True
         except DeviceError as error:
             self.failed_requests += 1
@@ -136,6 +140,10 @@ class ModbusDriver(Driver):
             self._lose_reading(str(error))
             raise
         self.failed_requests += len(gauges.errors)
+        if gauges.unexpected(known.discovered_by):
+            self._doubt_identity()
+            self._lose_reading("its SunSpec models are no longer as they were found")
+            return
         values = {name: gauges.values[name] for name in known.numbers}
         self._take_reading(
             values, time.monotonic(), gauges.errors[-1] if gauges.errors else None, known.counters
@@ -170,6 +178,7 @@ class ModbusDriver(Driver):
     async def _write(self, station: Station, known: _Known) -> None:
         command, steering = self._owed, known.steering
         if steering is None or not self.owes_write:
+            self._owed = self._hands_back = None
             return
         try:
             if command is None:
@@ -190,7 +199,8 @@ class ModbusDriver(Driver):
 
     def _show_write_error(self, steering: Steering) -> None:
         """Many inverters refuse or forget their limit at night."""
-        self.write_error = None if self.is_asleep else self._write_failure or steering.complaint
+        complaint = self._write_failure or steering.complaint or self._shortfall
+        self.write_error = None if self.is_asleep else complaint
 
     def _rest(self) -> None:
         """A dead device is tried less and less often, as each try holds up its neighbours for a timeout."""
@@ -198,8 +208,11 @@ class ModbusDriver(Driver):
         self.rests_until_s = time.monotonic() + rest_s
         self._silences += 1
         if self._silences >= _OUTAGE_SILENCES:
-            self._is_confirmed, self._confirm_at_s = False, -math.inf
-            if known := self._known:
-                known.gauges.forget()
-                if known.steering:
-                    known.steering.lose_hold()
+            self._doubt_identity()
+
+    def _doubt_identity(self) -> None:
+        self._is_confirmed, self._confirm_at_s = False, -math.inf
+        if known := self._known:
+            known.gauges.forget()
+            if known.steering:
+                known.steering.lose_hold()

@@ -8,6 +8,7 @@ from edge.field.registers import Values, encode, power_of_ten
 from edge.field.station import Station
 from edge.site.device import Device
 from edge.site.profiles.controls import RATING, Write
+from edge.site.profiles.sunspec import RateWindow
 
 Requests = list[tuple[Write, list[int]]]
 
@@ -41,6 +42,8 @@ class Pen:
             value = 100 * max(-1.0, min(value / self._whole_kw(write.percent_of), 1.0))
         if value and write.scale_factor:
             value /= self._factor(write.scale_factor)
+        if isinstance(write, RateWindow):
+            return encode(write, value) + encode(write, -value)
         return encode(write, value, self._rounds_up)
 
     def _whole_kw(self, name: str) -> float:
