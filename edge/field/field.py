@@ -19,7 +19,7 @@ from edge.site.site import Site
 
 
 class Field:
-    def __init__(self, devices: Mapping[str, Device], observes: bool = False) -> None:
+    def __init__(self, devices: Mapping[str, Device], observes: bool = False, grid_meter: str = "") -> None:
         """One that only `observes` drops every command here, so that no driver ever has one."""
         self.memory: Memory = {}
         self.observes = observes
@@ -27,7 +27,9 @@ class Field:
         sharing: dict[BusAddress, list[Driver]] = {}
         for driver in sorted(self.drivers.values(), key=lambda driver: driver.device.kind != "meter"):
             sharing.setdefault(driver.device.url, []).append(driver)
-        self._endpoints = [_endpoint(url, on_it) for url, on_it in sharing.items()]
+        self._endpoints = [
+            _endpoint(url, on_it, self.drivers.get(grid_meter)) for url, on_it in sharing.items()
+        ]
 
     def _driver(self, device: Device) -> Driver:
         if isinstance(device.profile, Iec104Profile):
@@ -74,16 +76,16 @@ class Field:
         await asyncio.gather(*(endpoint.task for endpoint in self._endpoints), return_exceptions=True)
 
 
-def _endpoint(url: BusAddress, drivers: list[Driver]) -> Endpoint | Iec104Endpoint:
+def _endpoint(url: BusAddress, drivers: list[Driver], grid_meter: Driver | None) -> Endpoint | Iec104Endpoint:
     """The site file has seen to it that each device's profile suits its url."""
     if isinstance(url, Address) and url.scheme == "iec104":
         return Iec104Endpoint(url, cast(list[Iec104Driver], drivers))
-    return Endpoint(url, cast(list[ModbusDriver], drivers))
+    return Endpoint(url, cast(list[ModbusDriver], drivers), grid_meter)
 
 
 @asynccontextmanager
 async def open_field(site: Site, observes: bool = False) -> AsyncIterator[Field]:
-    field = Field(site.devices, observes)
+    field = Field(site.devices, observes, site.grid.meter if site.grid else "")
     try:
         yield field
     finally:

@@ -54,7 +54,8 @@ class ModbusLink:
 
     async def wait_out_gap(self) -> None:
         """Each request does so by itself. Done first, it lets the caller choose the request last."""
-        await asyncio.sleep(max(self._wire.free_at_s - time.monotonic(), 0))
+        if (left_s := self._wire.free_at_s - time.monotonic()) > 0:
+            await asyncio.sleep(left_s)
 
     async def read(self, unit: int, timeout_s: float, table: str, addresses: range) -> list[int]:
         """One value an address: a word, or 0 or 1 from the tables "coil" and "discrete"."""

@@ -42,7 +42,7 @@ def run_blocking(ports: Sequence[int], cycles: int) -> None:
         for inverter in inverters:
             inverter.write_registers(SETPOINT, cap)
     for client in clients:
-        client.close()
+        client.close()  # type: ignore[no-untyped-call]
 
 
 def run_asyncio(ports: Sequence[int], cycles: int) -> None:

@@ -87,7 +87,7 @@ class Site:
         now_s = time.monotonic()
         transaction, _, _, unit, function, address, count = _REQUEST.unpack_from(request)
         if function == _WRITE_REGISTERS:
-            self.write_cap(device - 1, *_WATTS.unpack(request[-_WATTS.size :]), now_s)
+            self.write_cap(device - 1, _WATTS.unpack(request[-_WATTS.size :])[0], now_s)
             data = struct.pack(">HH", address, count)
         else:
             watts = self.read_inverter(device - 1) if device else self.read_meter()

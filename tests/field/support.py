@@ -25,8 +25,7 @@ def in_event_loop(test):
 
 
 def meter(server, **keys):
-    url = f"modbus-tcp://127.0.0.1:{server.port}"
-    return {"kind": "meter", "profile": "inverter.toml", "url": url, "timeout_s": PATIENT_S, **keys}
+    return {"kind": "meter", "profile": "inverter.toml", "url": server.url, "timeout_s": PATIENT_S, **keys}
 
 
 def pv(server, **keys):

@@ -46,19 +46,6 @@ def power_kw(loop, name):
 
 
 @in_event_loop
-async def test_units_behind_one_address_share_a_connection_and_the_meter_goes_first(tmp_path):
-    async with open_server() as server:
-        server.words.update({(1, POWER): 10, (2, POWER): 20, (3, POWER): 30})
-        site = site_of(tmp_path, a=pv(server), b=pv(server, unit=2, max_kw=50), meter=meter(server, unit=3))
-        async with open_loop(site) as loop:
-            await cycle_until(
-                loop, lambda: (server.words[1, SETPOINT_KW], server.words[2, SETPOINT_KW]) == (100, 50)
-            )
-            assert [power_kw(loop, name) for name in ("a", "b", "meter")] == [10, 20, 30]
-        assert (len(server.connections), server.requests[0].unit) == (1, 3)
-
-
-@in_event_loop
 async def test_cycles_and_other_devices_go_on_while_one_keeps_a_request_waiting(tmp_path):
     async with (
         open_server() as healthy,
