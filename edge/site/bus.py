@@ -1,7 +1,7 @@
 """Where a device is reached: a host and port, or a serial port and its line settings."""
 
-import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Protocol
 from urllib.parse import parse_qsl, quote, unquote
 
@@ -107,7 +107,7 @@ def check_buses(devices: Mapping[str, _OnBus]) -> None:
         if fault := unit_fault(url, device.unit):
             raise Contradiction(f"devices.{name}.unit", fault)
         is_serial = isinstance(url, SerialAddress)
-        place = os.path.realpath(url.path) if isinstance(url, SerialAddress) else (url.host, url.port)
+        place = _real_path(url.path) if isinstance(url, SerialAddress) else (url.host, url.port)
         other = first_on.setdefault(place, name)
         if url != (other_url := devices[other].url):
             what = "serial port" if is_serial else "host and port"
@@ -115,6 +115,13 @@ def check_buses(devices: Mapping[str, _OnBus]) -> None:
             raise Contradiction(
                 f"devices.{name}.url", f'{complaint}; give both one url, such as "{other_url}"'
             )
+
+
+def _real_path(path: str) -> Path:
+    try:
+        return Path(path).resolve()
+    except RuntimeError:  # a loop of links, which opening the port will report
+        return Path(path)
 
 
 def _difference(one: BusAddress, other: BusAddress) -> str:
