@@ -12,7 +12,7 @@ from edge.field.modbus import DeviceError, ModbusLink, NoAnswer
 from edge.field.registers import encode
 from edge.field.station import Station
 from edge.field.steering import Steering
-from edge.field.sunspec.discovery import discover
+from edge.field.sunspec.discovery import Discoverer
 from edge.site.device import Device
 from edge.site.profiles.modbus import ModbusProfile
 from edge.site.profiles.profile import unit_of
@@ -47,6 +47,7 @@ class ModbusDriver(Driver):
         self._confirm_at_s = -math.inf
         self._hands_back: bool | None = None
         self._write_failure: str | None = None
+        self._discoverer = Discoverer(device)
         self._shortfall: str | None = None
         self._silences = 0
         self._reads_first = False
@@ -111,11 +112,12 @@ class ModbusDriver(Driver):
             if isinstance(profile, ModbusProfile):
                 self._adopt(await confirm(station, profile))
                 self._confirm_at_s = time.monotonic() + _CONFIRM_EVERY_S if profile.identity else math.inf
+            elif found := await self._discoverer.take_turn(station):
+                self._adopt(found.profile)
+                self._confirm_at_s = time.monotonic() + _CONFIRM_EVERY_S if found.shortfall else math.inf
+                self._shortfall, self._reads_first = found.shortfall, True  # a write needs its scale
             else:
-                found, self._shortfall = await discover(station, self.device)
-                self._adopt(found)
-                self._confirm_at_s = time.monotonic() + _CONFIRM_EVERY_S if self._shortfall else math.inf
-                self.write_error, self._reads_first = self._shortfall, True  # a write needs its scale
+                return
             self._is_confirmed = True
         except DeviceError as error:
             self.failed_requests += 1
@@ -140,14 +142,17 @@ class ModbusDriver(Driver):
             self._lose_reading(str(error))
             raise
         self.failed_requests += len(gauges.errors)
-        if gauges.unexpected(known.discovered_by):
+        if known.discovered_by and self._has_changed(known):
             self._doubt_identity()
             self._lose_reading("its SunSpec models are no longer as they were found")
             return
+        was_asleep = self.is_asleep
         values = {name: gauges.values[name] for name in known.numbers}
         self._take_reading(
             values, time.monotonic(), gauges.errors[-1] if gauges.errors else None, known.counters
         )
+        if known.discovered_by and was_asleep and not self.is_asleep:
+            self._confirm_at_s = -math.inf  # at night it may have shown less than it has
         if known.steering:
             try:
                 await known.steering.check(station)
@@ -155,7 +160,14 @@ class ModbusDriver(Driver):
                 self.failed_requests += 1
                 if isinstance(error, NoAnswer):
                     raise
-            self._show_write_error(known.steering)
+        self._show_write_error(known.steering)
+
+    def _has_changed(self, known: _Known) -> bool:
+        """A check that was refused proves nothing, so the device is kept while it is discovered anew."""
+        read = {name: point for name, point in known.discovered_by.items() if name in known.gauges.words}
+        if len(read) < len(known.discovered_by):
+            self._confirm_at_s = min(self._confirm_at_s, time.monotonic() + _CONFIRM_RETRY_S)
+        return known.gauges.unexpected(read) is not None
 
     async def _operate(self, station: Station, known: _Known) -> None:
         operation, now_s = self._offered, time.monotonic()
@@ -197,9 +209,9 @@ class ModbusDriver(Driver):
         finally:
             self._show_write_error(steering)
 
-    def _show_write_error(self, steering: Steering) -> None:
+    def _show_write_error(self, steering: Steering | None) -> None:
         """Many inverters refuse or forget their limit at night."""
-        complaint = self._write_failure or steering.complaint or self._shortfall
+        complaint = self._write_failure or (steering and steering.complaint) or self._shortfall
         self.write_error = None if self.is_asleep else complaint
 
     def _rest(self) -> None:

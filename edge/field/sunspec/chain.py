@@ -1,6 +1,9 @@
 """Finding a device's models, and reading them."""
 
+from collections.abc import AsyncIterator, Container
+
 from edge.field.blocks import Blocks, Span
+from edge.field.identity import WrongDevice
 from edge.field.modbus import DeviceError, Refused
 from edge.field.station import Station
 from edge.field.sunspec.models import HEADER_WORDS, Model
@@ -16,31 +19,38 @@ _NO_SUCH_REGISTER = (2, 3)  # Modbus exceptions
 _BUSY = (5, 6)
 
 
-async def walk(station: Station) -> list[Model] | None:
-    """The models' headers, or None if no base address has the marker. Raises DeviceError."""
+class NotSunSpec(WrongDevice):
+    """It answers, but has the marker at none of the base addresses."""
+
+
+async def read_chain(station: Station, wanted: Container[int]) -> AsyncIterator[Model]:
+    """Every model, but only those whose ids are `wanted` with their points. Raises DeviceError."""
+    base = await _find_base(station)
+    address = base + len(_MARKER)
+    for _ in range(MAX_MODELS):
+        header = await _read_header(station, address, base)
+        if header is None or header[0] in _END_IDS:
+            return
+        model = Model(header[0], address, header[1])
+        if (address := model.stop) > _ADDRESS_COUNT:
+            return
+        if model.id in wanted:
+            await _read_points(station, model)
+        yield model
+        if address + HEADER_WORDS > _ADDRESS_COUNT:
+            return
+
+
+async def _find_base(station: Station) -> int:
     for base in BASES:
         try:
-            marker = await _read_pair(station, base)
+            if await _read_pair(station, base) == _MARKER:
+                return base
         except Refused as refusal:
             if refusal.code in _BUSY:
                 raise
-        else:
-            if marker == _MARKER:
-                return await _follow(station, base)
-    return None
-
-
-async def _follow(station: Station, base: int) -> list[Model]:
-    models: list[Model] = []
-    address = base + len(_MARKER)
-    while len(models) < MAX_MODELS and address + HEADER_WORDS <= _ADDRESS_COUNT:
-        header = await _read_header(station, address, base)
-        if header is None or header[0] in _END_IDS:
-            break
-        model = Model(header[0], address, header[1])
-        if (address := model.stop) <= _ADDRESS_COUNT:
-            models.append(model)
-    return models
+    mend = "check its unit, and that SunSpec is switched on in the device"
+    raise NotSunSpec(f"it has no SunSpec marker at any of the registers {', '.join(map(str, BASES))}; {mend}")
 
 
 async def _read_header(station: Station, address: int, base: int) -> list[int] | None:
@@ -65,8 +75,8 @@ def _is_missing(error: DeviceError) -> bool:
     return isinstance(error, Refused) and error.code in _NO_SUCH_REGISTER
 
 
-async def read_model(station: Station, model: Model) -> None:
-    """Gives it its points and words. One that the device refuses to read has no words. Raises DeviceError."""
+async def _read_points(station: Station, model: Model) -> None:
+    """One that the device refuses to read gets no words. A second pass reads the groups that are counted."""
     asked: set[str] = set()
     while True:
         model.lay_out()

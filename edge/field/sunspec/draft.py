@@ -15,6 +15,7 @@ DETAILS_EVERY_S = 10.0  # what only people look at
 class Draft:
     def __init__(self) -> None:
         self.points: dict[str, Point | Formula] = {}
+        self.live_checks: list[str] = []  # identity points to be read in every cycle
 
     def read(self, source: Source, as_name: str | None = None, **keys: Any) -> str | None:
         """Adds a point and its scale factor. Returns its name, or None if no one request can hold both."""
@@ -40,9 +41,12 @@ class Draft:
         self.points[name] = Formula(**keys)
         return name
 
-    def expect_in_place(self, model: Model) -> None:
+    def expect_in_place(self, model: Model, is_live: bool = False) -> None:
         """An update or a setting can move the models, with no outage to tell of it."""
-        self.read(Source(model, "ID"), expect=[model.id], every_s=SETTINGS_EVERY_S)
+        name = self.read(Source(model, "ID"), expect=[model.id], every_s=SETTINGS_EVERY_S)
+        if name and is_live:
+            self.read(Source(model, "L"))  # or the id would be a request of its own
+            self.live_checks.append(name)
 
     def expect_same_text(self, source: Source, as_name: str) -> None:
         self.read(source, as_name, expect=[escape(source.model.text(source.name))])

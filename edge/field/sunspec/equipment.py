@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from edge.field.identity import WrongDevice
-from edge.field.station import Station
-from edge.field.sunspec.chain import read_model, walk
 from edge.field.sunspec.models import Model
 
 COMMON = 1
 # A float has no scale factor to outgrow, so those models come first.
 METERS = (211, 212, 213, 214, 201, 202, 203, 204)
 INVERTERS = (701, 111, 112, 113, 101, 102, 103)
-_USED = {COMMON, *METERS, *INVERTERS, 120, 121, 122, 123, 124, 160, 702, 703, 704, 713, 802}
+USED_MODELS = {COMMON, *METERS, *INVERTERS, 120, 121, 122, 123, 124, 160, 702, 703, 704, 713, 802}
 
 Places = tuple[tuple[int, str], ...]  # points, by model id and name
 
@@ -32,16 +30,6 @@ class Source(NamedTuple):
 @dataclass
 class Equipment:
     models: list[Model]
-
-    @classmethod
-    async def read(cls, station: Station) -> Self | None:
-        """None if the device is not SunSpec. Raises DeviceError."""
-        if (models := await walk(station)) is None:
-            return None
-        for model in models:
-            if model.id in _USED:
-                await read_model(station, model)
-        return cls(models)
 
     @property
     def common(self) -> Model:
@@ -65,7 +53,7 @@ class Equipment:
         for part in self._parts():
             forms = [model for model in part if model.id in ids and model.point("W")]
             if forms:
-                best = min(forms, key=lambda model: (not _can_scale_power(model), ids.index(model.id)))
+                best = min(forms, key=lambda model: (model.value("W") is None, ids.index(model.id)))
                 found += [model for model in forms if _family(model) == _family(best)]
         return found
 
@@ -102,7 +90,3 @@ class Equipment:
 
 def _family(model: Model) -> int:
     return model.id // 10
-
-
-def _can_scale_power(model: Model) -> bool:
-    return model.point("W_SF") is None or model.value("W_SF") is not None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from edge.field.registers import power_of_ten
 from edge.field.sunspec.equipment import Equipment, Places, Source
 from edge.field.sunspec.models import Model
 from edge.site.profiles.profile import Fallback
@@ -109,7 +110,9 @@ class Lever:
         if not (point and self.model.is_as_defined and self.has(function.switch)):
             return False
         if self.is_limit:  # some take a limit that they do not show, and the site file has a rating
-            return self.has("WMaxLimPct_SF")
+            return power_of_ten(self.model.exponent(point)) is not None
+        if function is STORAGE_RATES and not self.has("InWRte"):
+            return False
         return self.has(function.setpoint) and bool(self.whole or not function.per_cent_of)
 
 

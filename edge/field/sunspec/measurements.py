@@ -55,7 +55,7 @@ def add_measurements(draft: Draft, model: Model, sign: int = 1, is_on_bus: bool 
     draft.read(Source(model, "Hz"), "frequency_hz")
     draft.read(Source(model, names.exported), "export_kwh", scale=KILO, counter=True)
     draft.read(Source(model, names.imported), "import_kwh", scale=KILO, counter=True)
-    draft.expect_in_place(model)
+    draft.expect_in_place(model, is_live=True)
 
 
 def _phase_count(model: Model) -> int:

@@ -11,6 +11,7 @@ from edge.field.registers import decode, decode_text
 from edge.site.profiles.points import MAX_READ_WORDS, Point
 
 HEADER_WORDS = 2  # a model's id and length
+_MAX_LAID_OUT_WORDS = 1000  # so that a wrong length costs few requests
 
 Group = Mapping[str, Any]
 
@@ -62,17 +63,20 @@ class Model:
         return self.points.get(self.key(name))
 
     def value(self, name: str) -> float | None:
-        return self._value(self.key(name))
+        return self._decode(self.point(name))
 
     def text(self, name: str) -> str:
         point = self.point(name)
         return decode_text(point, words) if point and (words := self._words_of(point)) else ""
 
-    def _value(self, key: str) -> float | None:
-        point = self.points.get(key)
+    def exponent(self, point: Point) -> float | None:
+        """The value of its scale factor."""
+        return self._decode(self.points.get(point.scale_factor)) if point.scale_factor else 0
+
+    def _decode(self, point: Point | None) -> float | None:
         if point is None or not (words := self._words_of(point)):
             return None
-        return decode(point, words, self._value(point.scale_factor) if point.scale_factor else 0)
+        return decode(point, words, self.exponent(point))
 
     def was_read(self, point: Point) -> bool:
         return all(address in self.words for address in point.addresses)
@@ -87,15 +91,15 @@ class Model:
 
     def _lay_out(self, group: Group, prefix: str, address: int, outer_keys: Mapping[str, str]) -> int:
         """Returns the address after the group."""
-        entries = group.get("points", ())
+        entries, stop = group.get("points", ()), min(self.stop, self.address + _MAX_LAID_OUT_WORDS)
         keys = {**outer_keys, **{entry["name"]: self.key(prefix + entry["name"]) for entry in entries}}
         for entry in entries:
-            if entry["type"] in _TYPES and address + entry["size"] <= self.stop:
+            if entry["type"] in _TYPES and address + entry["size"] <= stop:
                 self.points[keys[entry["name"]]] = _point(entry, address, keys)
             address += entry["size"]
         for inner in group.get("groups", ()):
             for name in self._repeats(inner):
-                if address >= self.stop:
+                if address >= stop:
                     break
                 address = self._lay_out(inner, f"{prefix}{name}.", address, keys)
         return address

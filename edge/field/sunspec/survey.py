@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from edge.field.identity import WrongDevice
 from edge.field.station import Station
-from edge.field.sunspec.discovery import NO_LEVER, add_inverter
+from edge.field.sunspec.chain import NotSunSpec, read_chain
 from edge.field.sunspec.draft import Draft
-from edge.field.sunspec.equipment import Equipment, Places
+from edge.field.sunspec.equipment import USED_MODELS, Equipment, Places
 from edge.field.sunspec.levers import MAX_W
+from edge.field.sunspec.mapping import NO_LEVER, add_inverter
 from edge.site.profiles.profile import Fallback, Kind
 
 _MAX_CHARGE_W = ((702, "WChaRteMax"), (702, "WChaRteMaxRtg"), (124, "WChaMax"), (120, "MaxChaRte"))
@@ -47,7 +48,9 @@ class Survey:
 
 async def survey(station: Station) -> Survey | None:
     """None if the device answers, but is not SunSpec. It only reads. Raises DeviceError."""
-    if (equipment := await Equipment.read(station)) is None:
+    try:
+        equipment = Equipment([model async for model in read_chain(station, USED_MODELS)])
+    except NotSunSpec:
         return None
     maker, model, firmware, serial = map(equipment.common.text, ("Mn", "Md", "Vr", "SN"))
     found = Survey(maker, model, firmware, serial, [model.id for model in equipment.models])

@@ -51,21 +51,33 @@ class Writes:
         ]
         before, after = [], []
         # Devices differ in which write restarts the timer, and some act on a new value only when switched
-        # on again. But with no timer, and at SMA, a limit's switch is a lasting setting: it is left alone.
-        if lever.is_limit and (not has_timer or self._equipment.is_made_by("SMA")):
-            self._settings.append(_fixed(model, function.switch, function.on, restore=True))
-            no_limit = round(100 / 10 ** (model.value("WMaxLimPct_SF") or 0))
-            self._release.append(_fixed(model, function.setpoint, min(no_limit, 0xFFFE)))
-        else:
-            before = [_fixed(model, function.timer, self._timeout_s)] if has_timer else []
+        # on again. But with no timer, and at SMA, the switch may be a stored setting, which wears out.
+        if has_timer and not self._equipment.is_made_by("SMA"):
+            before = [_fixed(model, function.timer, self._timeout_s)]
             after = [_fixed(model, function.switch, function.on)]
             self._release.append(_fixed(model, function.switch, 0))
+        else:
+            self._switch_on_once(lever)
         if has_timer:
             self._add_timer(quantity, lever)
-            if after and lever.is_limit:
-                self._disarm.append(_fixed(model, function.switch, function.on))
-        shape = RateWindow if function is STORAGE_RATES else Control
+        if lever.is_limit:
+            self._disarm += after
+        shape = Control
+        if function is STORAGE_RATES:
+            shape = RateWindow
+            self._release += [_full(model, "OutWRte"), _full(model, "InWRte")]
         self._controls[quantity] = shape(**self._scaled(lever, function.setpoint), before=before, after=after)
+
+    def _switch_on_once(self, lever: Lever) -> None:
+        """An old limit can only hold power back, but an old setpoint must be cleared first."""
+        function, model = lever.function, lever.model
+        if lever.is_limit:
+            self._settings.append(_fixed(model, function.switch, function.on, restore=True))
+            self._release.append(_full(model, function.setpoint))
+            return
+        place = _place(model, function.setpoint) | ({"type": "u32"} if function is STORAGE_RATES else {})
+        self._settings += [Write(**place, value=0), _fixed(model, function.switch, function.on)]
+        self._release.append(_fixed(model, function.switch, 0))
 
     def _add_timer(self, quantity: Quantity, lever: Lever) -> None:
         function, model = lever.function, lever.model
@@ -106,3 +118,10 @@ def _place(model: Model, name: str) -> dict[str, Any]:
 
 def _fixed(model: Model, name: str, value: int, restore: bool = False) -> Write:
     return Write(**_place(model, name), value=value, restore=restore)
+
+
+def _full(model: Model, name: str) -> Write:
+    """100 %, as far as the register holds it."""
+    point = model.points[model.key(name)]
+    raw = round(100 / 10 ** (model.exponent(point) or 0))
+    return _fixed(model, name, min(raw, int(point.raw_range[1]) - 1))
