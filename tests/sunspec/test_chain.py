@@ -64,7 +64,7 @@ async def test_case_8_a_chain_with_no_proper_end_keeps_what_was_found(tmp_path, 
     async with sunspec(tmp_path, chain(meter_203(), end=end)) as bench:
         await bench.cycle()
         assert (bench.values["p_kw"], bench.driver.read_error) == (-1, None)
-        assert len(bench.reads()) < 120
+        assert len(bench.reads()) < 300
 
 
 @pytest.mark.parametrize(

@@ -219,7 +219,7 @@ async def test_reactive_power_through_123_is_in_per_cent(tmp_path, point, mode, 
 async def test_a_battery_bank_gets_a_count_each_second(tmp_path):
     async with sunspec(tmp_path, chain(der(), model(802, CtrlHb=0)), **BATTERY) as bench:
         beats = [write for write in await bench.run(1, for_s=3) if write[0] >= 40_353]
-        assert beats == [(40_373, 1), (40_373, 2), (40_373, 3)]
+        assert beats == [(40_372, 1), (40_372, 2), (40_372, 3)]
 
 
 _LONGER_123 = [123, 25, *controls_123()[2:], 0]

@@ -11,7 +11,7 @@ from edge.field.registers import decode, decode_text
 from edge.site.profiles.points import MAX_READ_WORDS, Point
 
 HEADER_WORDS = 2  # a model's id and length
-_MAX_LAID_OUT_WORDS = 1000  # so that a wrong length costs few requests
+_MAX_LAID_OUT_WORDS = 250  # so that a wrong length costs few requests
 
 Group = Mapping[str, Any]
 
