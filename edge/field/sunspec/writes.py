@@ -75,7 +75,9 @@ class Writes:
             self._settings.append(_fixed(model, function.switch, function.on, restore=True))
             self._release.append(_full(model, function.setpoint))
             return
-        place = _place(model, function.setpoint) | ({"type": "u32"} if function is STORAGE_RATES else {})
+        place = _place(model, function.setpoint)
+        if function is STORAGE_RATES:
+            place["type"] = "u32"  # both rates at once
         self._settings += [Write(**place, value=0), _fixed(model, function.switch, function.on)]
         self._release.append(_fixed(model, function.switch, 0))
 
