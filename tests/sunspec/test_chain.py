@@ -1,11 +1,13 @@
 """Walking the chain, and noticing when it has changed."""
 
+from random import Random
+
 import pytest
 
 from edge.field.modbus import DeviceError
 from tests.field.server import HANG_UP, SILENCE
 from tests.field.support import BRIEF_S, in_event_loop
-from tests.field.wired import PV
+from tests.field.wired import BATTERY, PV
 from tests.sunspec.devices import (
     BASE,
     END,
@@ -13,12 +15,15 @@ from tests.sunspec.devices import (
     chain,
     common,
     controls_123,
+    dc_inputs,
+    der,
     inverter,
     load,
     meter_203,
     model,
     read_once,
     settings,
+    storage_124,
     sunspec,
     survey_of,
 )
@@ -165,3 +170,25 @@ async def test_on_a_slow_bus_rediscovery_goes_one_model_a_turn(tmp_path):
         assert (turns, bench.values["p_kw"]) == ([3, 2, 2, 2], None)
         await bench.cycle()
         assert bench.values["p_kw"] == 5
+
+
+@pytest.mark.parametrize("keys", [{}, PV | {"max_kvar": 1}, BATTERY], ids=["meter", "pv", "battery"])
+@in_event_loop
+async def test_whatever_its_registers_hold_a_device_is_read_or_refused_with_a_reason(tmp_path, keys):
+    random, outcomes = Random(4), set()
+    bank = model(802, SoC=5, SoC_SF=0, V=400, V_SF=0, AChaMax=9, AMax_SF=0, CtrlHb=0)
+    hybrid = [*_PV, storage_124(), dc_inputs(("StCha", 1), ("StDisCha", 2))]
+    chains = [chain(*hybrid, meter_203()), chain(der(), bank, model(213, W=1.0))]
+    async with sunspec(tmp_path, [], **keys) as bench:
+        for _ in range(30):
+            words = list(random.choice(chains))
+            for at in random.sample(range(len(words)), random.choice([3, 30])):
+                words[at] = random.choice([0, 1, 11, 0x7FFF, 0x8000, 0xFFF6, 0xFFFF, random.getrandbits(16)])
+            load(bench, words)
+            bench.restart()
+            await bench.cycle(1 if keys else None)
+            await bench.part(hands_back=True)
+            is_read = bench.driver.read_at_s == bench.now_s
+            assert is_read or "; " in bench.driver.read_error
+            outcomes.add(is_read)
+    assert outcomes == {True, False}
