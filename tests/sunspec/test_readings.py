@@ -5,6 +5,7 @@ from pytest import approx
 
 from tests.field.support import in_event_loop
 from tests.field.wired import BATTERY, PV
+from tests.operating.support import edge
 from tests.site.support import assert_refused, write_files
 from tests.sunspec.devices import (
     chain,
@@ -237,3 +238,16 @@ async def test_pv_tells_what_it_could_give(tmp_path):
 def test_a_mistake_in_a_sunspec_profile_is_named(tmp_path, text, complaint, mend):
     site_path = write_files(tmp_path, profile=f'name = "Mine"\nprotocol = "sunspec"\n{text}')
     assert_refused(site_path, tmp_path / "inverter.toml", complaint, mend)
+
+
+def test_the_shipped_profile_is_shown_with_what_it_may_write():
+    controls = edge("profiles", "show", "sunspec").output.partition("Controls")[2].partition("Sources")[0]
+    assert {"p_kw", "q_kvar"} <= set(controls.split())
+
+
+def test_one_unit_is_not_controlled_as_both_pv_and_a_battery(tmp_path):
+    hybrid = {"profile": "sunspec", "url": "modbus-tcp://127.0.0.1:2"}
+    site_path = write_files(tmp_path, {"devices.battery": BATTERY | hybrid, "devices.pv": PV | hybrid})
+    assert_refused(
+        site_path, site_path, "devices.pv would write the SunSpec controls of devices.battery", "unit"
+    )

@@ -39,7 +39,7 @@ def map_registers(equipment: Equipment, device: Device) -> Discovery:
         _add_meter(draft, equipment, device)
     else:
         shortfall = _add_controls(writes, equipment, device, add_inverter(draft, equipment, device.kind))
-    # Function 6 is optional in SunSpec, and 16 is not.
+    # Function 16 throughout, as some devices take no other.
     keys = {"name": device.profile.name, "write_function": 16, "points": draft.points}
     profile = ModbusProfile.model_validate(keys | writes.profile_keys())
     for name in draft.live_checks:  # a profile file cannot ask for this

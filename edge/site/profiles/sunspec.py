@@ -18,8 +18,8 @@ _POINTS = (
 
 
 class Offers(Section):
-    p_kw: bool = True
-    q_kvar: bool = True
+    p_kw: bool = False
+    q_kvar: bool = False
     position: bool = False
 
 
@@ -54,6 +54,7 @@ class SunSpecProfile(Profile):
         for kind in set(self.kinds).difference(possible):
             raise Contradiction("kinds", f'has "{kind}", which this profile cannot serve; remove it')
         self.kinds, self.points = self.kinds or list(possible), dict.fromkeys(_POINTS)
+        self.controls = Offers(p_kw=not self.meter, q_kvar=not self.meter)
         return self
 
     @property
