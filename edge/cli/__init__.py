@@ -18,6 +18,7 @@ _COMMANDS = (
     "check",
     "read",
     "run",
+    "commission",
     "status",
     "stop",
     "release",

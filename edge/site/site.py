@@ -231,7 +231,7 @@ class Site(Section):
 
 def load_site(path: Path) -> Site:
     """Raises BadFile. A folder stands for the site.toml in it."""
-    return read_toml(Site, _site_file(path))
+    return read_toml(Site, site_file(path))
 
 
 class _StateDirOnly(Section):
@@ -241,8 +241,8 @@ class _StateDirOnly(Section):
 
 def state_dir_of(path: Path) -> Path:
     """Ignores the rest of the file: a mistake elsewhere in it must not stand in the way of a stop."""
-    return read_toml(_StateDirOnly, _site_file(path)).state_dir
+    return read_toml(_StateDirOnly, site_file(path)).state_dir
 
 
-def _site_file(path: Path) -> Path:
+def site_file(path: Path) -> Path:
     return path / "site.toml" if path.is_dir() else path

@@ -38,8 +38,8 @@ def inline(value: Any) -> str:
 
 
 def pairs(table: Mapping[Any, Any]) -> str:
-    return ", ".join(f"{_key(str(key))} = {inline(value)}" for key, value in table.items())
+    return ", ".join(f"{key_of(str(key))} = {inline(value)}" for key, value in table.items())
 
 
-def _key(key: str) -> str:
+def key_of(key: str) -> str:
     return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else quoted(key)
