@@ -76,7 +76,7 @@ def _delay_s(name: str, record: Record) -> tuple[float, float]:
 def _notes(site: Site, response: Response) -> Iterator[str]:
     for name, echo in {"its own reading": response.own, **response.meters}.items():
         if echo.gain:
-            yield f"{name} showed {echo.gain:.3g} kW for each kW asked"
+            yield f"{name} showed {round(echo.gain, 2) or echo.gain:.5g} kW for each kW asked"
         elif echo is response.own:
             why = "it may be at a limit of its own, or slower than --wait-s"
             yield f"{name} stood still" if echo.gain == 0 else f"{name} was not in step with the moves: {why}"

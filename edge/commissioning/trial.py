@@ -158,7 +158,8 @@ class _DeviceTest:
         holds = [await self._probe(course, base)]
         answers_kw = {name: abs(holds[0].change_kw(name, base)) for name in self._watched}
         swing_kw = holds[0].setpoint_kw - course.base_kw
-        if all(answers_kw[name] <= least_kw[name] for name in self._watched):
+        is_still = answers_kw[self._name] <= least_kw[self._name]
+        if is_still and max(answers_kw.values()) <= _ARRIVED_OF_FIRST * abs(swing_kw):
             raise _NoRoom(self._explain_stillness(holds[0].setpoint_kw))
         least_kw = {name: max(least_kw[name], _ARRIVED_OF_FIRST * answers_kw[name]) for name in self._watched}
         for share in _SWINGS:
