@@ -12,6 +12,7 @@ from edge.cli.common import (
     json_option,
     site_argument,
 )
+from edge.cli.latch import format_restriction
 from edge.daemon import admin
 from edge.site.site import state_dir_of
 
@@ -30,6 +31,7 @@ def status(site_path: Path, as_json: bool) -> None:
     if reply["observing"]:
         click.echo("Observing: no setpoint below is written")
     click.echo("Link: up" if link["connected"] else f"Link: down ({inert(link['error'] or 'connecting')})")
+    _echo_restrictions(reply)
     if not reply["clock_trusted"]:
         click.echo("Clock: untrusted, until NTP sets it")
     if reply["store_error"]:
@@ -53,6 +55,20 @@ def status(site_path: Path, as_json: bool) -> None:
         click.echo()
         rows = (_switch_row(name, switch, name in reply["tags"]) for name, switch in gear.items())
         echo_table([("switchgear", "kind", "position", "today", "notes"), *rows])
+
+
+def _echo_restrictions(reply: dict[str, Any]) -> None:
+    """Until it is restarted, the daemon may be of a version that sends none of these fields."""
+    if dispatch := reply.get("dispatch"):
+        up, down = (
+            f"listening, {dispatch['connections']} connected",
+            f"down ({dispatch['error'] or 'starting'})",
+        )
+        click.echo(f"Dispatch: {up if dispatch['listening'] else down}")
+    if reply.get("local_stop"):
+        click.echo("Stopped locally, until `edge release`")
+    for source, restriction in reply.get("restrictions", {}).items():
+        click.echo(f"Restriction by {format_restriction(source, restriction)}")
 
 
 def _echo_network(network: dict[str, Any]) -> None:

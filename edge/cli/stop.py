@@ -12,7 +12,7 @@ from edge.site.site import state_dir_of
 @json_option
 def stop(site_path: Path, as_json: bool) -> None:
     """Take every device down its safe curve, until `edge release`."""
-    running = set_stop(state_dir_of(site_path), True)
+    running, _ = set_stop(state_dir_of(site_path), True)
     if as_json:
         echo_json({"stopped": True, "daemon_running": running})
     elif running:

@@ -7,6 +7,8 @@ notes                 uplink to control   ["alive", connected, problem, dropped]
                                           [name, payload, subject that this finally answers or nil]
 """
 
+import socket
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgpack
@@ -29,3 +31,11 @@ class Settings(NamedTuple):
 
 def new_unpacker() -> Any:
     return msgpack.Unpacker(max_buffer_size=2 * MAX_MESSAGE_BYTES)
+
+
+def received_on(channel: socket.socket) -> Iterator[Any]:
+    """For a child, which may block. It ends when the control process does."""
+    unpacker = new_unpacker()
+    while chunk := channel.recv(CHUNK_BYTES):
+        unpacker.feed(chunk)
+        yield from unpacker

@@ -19,6 +19,9 @@ from edge.daemon.holdings import Holdings, describe
 from edge.daemon.memory_book import MemoryBook
 from edge.daemon.recorder import Recorder
 from edge.daemon.reporter import Reporter
+from edge.daemon.restrictions.book import Restrictions
+from edge.daemon.restrictions.outstation import Outstation
+from edge.daemon.restrictions.survey import Survey
 from edge.daemon.sequence_book import progress_fields
 from edge.daemon.sequencer import Sequencer
 from edge.daemon.state_dir import gateway_key, take_lock
@@ -82,7 +85,7 @@ class _Gateway:
         exit_request: ExitRequest,
     ) -> None:
         self._site_path, self._site, self._writer, self._exit_request = site_path, site, writer, exit_request
-        self._run, self._stopped = latches.begin_run(site.state_dir)
+        self._run, self._stopped_locally = latches.begin_run(site.state_dir)
         self._key = gateway_key(site.state_dir)
         self._clock = Clock(site.clock.has_rtc)
         self._recorder = Recorder(writer, self._clock)
@@ -99,12 +102,18 @@ class _Gateway:
         self._holdings.on_ended = self._sequencer.note_ended
         self._observes, self._restarting = field.observes, False
         self._latching = asyncio.Lock()
+        self._restrictions = Restrictions(site, checker, field, self._recorder, self._clock)
+        self._restrictions.on_stop = self._sequencer.withdraw
+        self._outstation: Outstation | None = None
+        if site.dispatch:
+            survey = Survey(site, checker, self._loop, self._restrictions, lambda: self._mode)
+            self._outstation = Outstation(site.dispatch, survey, self._restrictions.obey, self._recorder)
 
         self._recorder.record(
             "start",
             run=self._run,
             version=version("vpp-edge"),
-            stopped=self._stopped,
+            stopped=self._stopped_locally,
             observing=self._observes,
         )
         with tables.reading_store(site.state_dir) as database:
@@ -119,6 +128,7 @@ class _Gateway:
             "readings": self._tell_readings,
             "stop": lambda: self._latch(True),
             "release": lambda: self._latch(False),
+            "release_dispatch": self._release_dispatch,
             "tag": self._tag,
             "untag": self._tags.lift,
             "restart": self._refuse_restart if pilot else self._begin_restart,
@@ -130,13 +140,15 @@ class _Gateway:
             if handover:
                 tasks.create_task(handover.dismiss_guard())
             desk = Desk(self._holdings, self._recorder, self._reporter)
-            uplink = tasks.create_task(
-                self._follow(pilot) if pilot else self._uplink.run(desk, self._note_uplink_fault)
-            )
+            orders = self._follow(pilot) if pilot else self._uplink.run(desk, self._note_uplink_fault)
+            children = [tasks.create_task(orders)]
+            if self._outstation:
+                children.append(tasks.create_task(self._outstation.run()))
             while not self._exiting and (not self._restarting or self._sequencer.is_mid_step):
                 await self._cycle()
             holding = await self._finish()
-            uplink.cancel()
+            for child in children:
+                child.cancel()
         return self._loop.setpoints if holding else None
 
     async def _follow(self, pilot: Pilot) -> None:
@@ -148,6 +160,7 @@ class _Gateway:
         now_ms = self._clock.now_ms()
         if step_ms := self._clock.take_step_ms():
             self._recorder.record_thinned("clock", "clock_step", step_ms=step_ms)
+        self._restrictions.follow()
         self._sequencer.follow(now_ms)
         self._holdings.prepare_cycle(now_ms)
         if not self._exiting and not self._observes:  # a step that is tried is spent, also if it is not sent
@@ -160,6 +173,7 @@ class _Gateway:
         self._report()
 
     def _follow_and_report(self) -> None:
+        self._restrictions.follow()
         self._sequencer.follow(self._clock.now_ms())
         self._recorder.note_cycle(self._loop)
         self._report()
@@ -178,7 +192,8 @@ class _Gateway:
             (each.proposal_digest, each.state, each.steps_done) for each in self._sequencer.sequences(plans)
         ]
         switching = sequences, self._sequencer.switches.moves, dict(self._tags.hung)
-        self._reporter.status((modes, permits, switching, self._stopped, self._writer.problem), self._status)
+        restricting = self._stopped_locally, self._restrictions.changes
+        self._reporter.status((modes, permits, switching, restricting, self._writer.problem), self._status)
 
     async def _finish(self) -> bool:
         """Returns whether the setpoints are to be held. The curve of a stop is never frozen."""
@@ -190,10 +205,11 @@ class _Gateway:
         if not holding and not self._observes:
             unconfirmed = await self._loop.wind_down(self._follow_and_report)
             if self._exiting:
-                await self._loop.part(may_hand_back=not self._stopped)
+                await self._loop.part(may_hand_back=not (self._stopped or self._restrictions.status()))
         if (now_ms := self._clock.now_ms()) is not None:
             self._holdings.save_energy(now_ms)
         self._memory.save(now_ms)
+        await self._restrictions.flush()
         self._recorder.flush()
         self._recorder.record("exit" if self._exiting else "restart", unconfirmed=unconfirmed)
         self._reporter.status(None, self._status, at_once=True)
@@ -205,6 +221,14 @@ class _Gateway:
     @property
     def _exiting(self) -> bool:
         return self._exit_request.is_made
+
+    @property
+    def _stopped(self) -> bool:
+        return self._stopped_locally or self._restrictions.in_force.stop
+
+    @property
+    def _mode(self) -> str:
+        return site_mode(self._loop, self._stopped or self._exiting)
 
     async def _refuse_restart(self) -> Mapping[str, object]:
         return {"error": "Not restarted. It is `edge commission` that runs."}
@@ -219,19 +243,26 @@ class _Gateway:
 
     async def _latch(self, stopped: bool) -> Mapping[str, object]:
         """A stop holds at once, whatever the disk does. A release holds only once it is on disk."""
-        self._stopped |= stopped
+        self._stopped_locally |= stopped
         self._sequencer.withdraw()
         async with self._latching:
-            self._stopped |= stopped  # again, as a release ahead in the queue may have undone it
+            self._stopped_locally |= stopped  # again, as a release ahead in the queue may have undone it
             try:
                 await asyncio.to_thread(latches.latch_stop, self._site.state_dir, stopped)
-                self._stopped, problem = stopped, None
+                self._stopped_locally, problem = stopped, None
             except StoreError as error:
                 problem = (
                     f"{'Stopped, but only until the next start' if stopped else 'Not released'}. {error}"
                 )
         self._recorder.record("stop" if stopped else "release", saved=problem is None)
-        return {"error": problem} if problem else {}
+        return {"error": problem} if problem else self._hindrances()
+
+    async def _release_dispatch(self) -> Mapping[str, object]:
+        problem = await self._restrictions.release_dispatch()
+        return {"error": f"Not released. {problem}"} if problem else self._hindrances()
+
+    def _hindrances(self) -> dict[str, object]:
+        return {"local_stop": self._stopped_locally, "restrictions": self._restrictions.status()}
 
     async def _tag(self, device: str, reason: str) -> Mapping[str, object]:
         self._sequencer.withdraw()
@@ -242,6 +273,7 @@ class _Gateway:
 
     async def _tell_status(self) -> Mapping[str, object]:
         local = {"site": self._site.id, "run": self._run, "pid": os.getpid(), "uplink_pid": self._uplink.pid}
+        local["outstation_pid"] = self._outstation and self._outstation.pid
         return {**local, "gateway_key": bytes(self._key.verify_key), **self._status()}
 
     async def _tell_readings(self) -> Mapping[str, object]:
@@ -259,7 +291,9 @@ class _Gateway:
             if name not in switchgear
         }
         return {
-            "mode": site_mode(loop, self._stopped or self._exiting),
+            "mode": self._mode,
+            **self._hindrances(),
+            "dispatch": self._outstation and self._outstation.status(),
             "exiting": self._exiting,
             "observing": self._observes,
             "devices": {name: status for name, status in devices.items() if name in loop.outcomes},

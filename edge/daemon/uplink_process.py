@@ -111,20 +111,13 @@ class _Uplink:
             self._outboxes["notes"].offer("refused", digest(payload), sort.reason.value, sort.detail)
 
 
-def _frames_from(channel: socket.socket) -> Iterator[Any]:
-    unpacker = frames.new_unpacker()
-    while chunk := channel.recv(frames.CHUNK_BYTES):
-        unpacker.feed(chunk)
-        yield from unpacker
-
-
 def main() -> None:
     os.nice(_NICENESS)  # before any thread starts, since each has its own
     log_to_stderr()
     channels = {
         name: socket.socket(fileno=int(fd)) for name, fd in zip(frames.CHANNELS, sys.argv[1:], strict=True)
     }
-    from_control = _frames_from(channels["notes"])
+    from_control = frames.received_on(channels["notes"])
     try:
         _Uplink(frames.Settings(*next(from_control)), channels).serve(from_control)
     except (ConnectionError, StopIteration):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from edge.site.network import Network
 from edge.site.profiles.profile import Fallback
 from edge.site.radial import reach
+from edge.site.restrictions import Restriction, tightest
 from edge.site.site import Site
 
 _ROW_OF_KIND = {"pv": "sgen ", "battery": "storage "}
@@ -24,6 +25,7 @@ def gaps(site: Site) -> Iterator[str]:
         yield "MQTT is not encrypted: orders cannot be forged, but others can read them."
     if not site.clock.has_rtc:
         yield "With has_rtc = false, the site stays SAFE after a start until NTP has set the clock."
+    yield from _restriction_gaps(site)
     if site.network:
         for sentence, names in _network_gaps(site, site.network.model):
             if names:
@@ -31,6 +33,17 @@ def gaps(site: Site) -> Iterator[str]:
         meters = [device for device in site.devices.values() if device.kind == "meter"]
         if not any(meter.bus and "voltage_v" in meter.profile.points for meter in meters):
             yield "No meter has both a bus and a voltage_v point: voltages rest on the model alone."
+
+
+def _restriction_gaps(site: Site) -> Iterator[str]:
+    possible = [each.strictest for each in site.restrictions.values()]
+    strictest = tightest([*possible, Restriction(0, 0)] if site.dispatch else possible)
+    for key, reach_kw in site.safe_reach_kw(site.controlled).items():
+        if (size_kw := getattr(strictest, key)) is not None and reach_kw > size_kw:
+            yield (
+                f"A restriction may set {key} to {size_kw:g}, but at their safe values the devices could "
+                f"reach {reach_kw:g}: in a stop, with the grid meter lost, or with the gateway dead."
+            )
 
 
 def _meters_with(site: Site, point: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The whole site file, and the checks that span its tables."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -13,6 +14,7 @@ from edge.site.device import REFRESHES_PER_TIMEOUT, Device
 from edge.site.network_tables import NetworkSection, NominalHz
 from edge.site.placement import check_placement, check_without_network
 from edge.site.reading import read_toml, suggestion
+from edge.site.restrictions import Dispatch, RestrictionInput, check_inputs
 from edge.site.section import Contradiction, Location, NotNegative, Section
 from edge.site.switchgear import Bay
 
@@ -60,6 +62,8 @@ class Site(Section):
     trust: Trust
     grid: Grid | None = None
     groups: dict[str, Group] = Field(default_factory=dict)
+    dispatch: Dispatch | None = None
+    restrictions: dict[str, RestrictionInput] = Field(default_factory=dict)
     frequency: Frequency | None = None
     network: NetworkSection | None = None
     bays: dict[str, Bay] = Field(default_factory=dict)
@@ -85,14 +89,21 @@ class Site(Section):
             return [member]
         return [name for inner in self.groups[member].members for name in self.devices_in(inner)]
 
+    def safe_reach_kw(self, names: Iterable[str]) -> dict[str, float]:
+        """By the key of a limit. Unwatched, PV may give its whole cap or nothing, a load draw all or none."""
+        devices = [self.devices[name] for name in names]
+        return {
+            "max_export_kw": sum(device.safe_kw for device in devices if device.kind != "load"),
+            "max_import_kw": -sum(device.safe_kw for device in devices if device.kind != "pv"),
+        }
+
     def hands_back(self, name: str) -> bool:
         """Left to its own mode, a device could break any limit that covers it."""
         if (choice := self.devices[name].hand_back) is not None:
             return choice
         is_limited = self.grid and (self.grid.max_export_kw, self.grid.max_import_kw) != (None, None)
-        return not (
-            is_limited or self.network or any(name in group.members for group in self.groups.values())
-        )
+        is_in_group = any(name in group.members for group in self.groups.values())
+        return not (is_limited or is_in_group or self.network or self.dispatch or self.restrictions)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -107,6 +118,7 @@ class Site(Section):
             self._check_safe_values(GRID, self.grid, list(self.controlled))
         for name, group in self.groups.items():
             self._check_safe_values(f"groups.{name}", group, self.devices_in(name))
+        self._check_restrictions()
         self._check_frequency()
         self._connect_network()
         return self
@@ -116,6 +128,7 @@ class Site(Section):
         ids |= {f"devices.{name}": name for name in self.devices}
         ids |= {f"groups.{name}": name for name in self.groups}
         ids |= {f"bays.{name}": name for name in self.bays}
+        ids |= {f"restrictions.{name}": name for name in self.restrictions}
         for table, elements in self.network or ():
             if isinstance(elements, dict):
                 ids |= {f"network.{table}.{name}": name for name in elements}
@@ -170,6 +183,14 @@ class Site(Section):
             complaint = f"has no [points.{point}], which {user} needs; add it there"
             raise Contradiction(f"devices.{name}.profile", complaint)
 
+    def _check_restrictions(self) -> None:
+        check_inputs(self.restrictions, self.devices)
+        limiting = [f"restrictions.{name}" for name, each in self.restrictions.items() if each.limits_power]
+        limiting += ["dispatch"] if self.dispatch else []
+        if limiting and self.grid is None:
+            complaint = "restricts the power at the grid meter; add a [grid] table that names it"
+            raise Contradiction(limiting[0], complaint)
+
     def _check_frequency(self) -> None:
         drooping = [name for name, device in self.devices.items() if device.droop_pct]
         if self.frequency is None:
@@ -218,11 +239,7 @@ class Site(Section):
                     outer = parents.get(outer)
 
     def _check_safe_values(self, key: str, limits: PowerLimits, names: list[str]) -> None:
-        """With nothing watching, PV may give its whole cap or nothing, and a load draw all or nothing."""
-        devices = [self.devices[name] for name in names]
-        export_kw = sum(device.safe_kw for device in devices if device.kind != "load")
-        import_kw = -sum(device.safe_kw for device in devices if device.kind != "pv")
-        for limit, reach_kw in (("max_export_kw", export_kw), ("max_import_kw", import_kw)):
+        for limit, reach_kw in self.safe_reach_kw(names).items():
             limit_kw = getattr(limits, limit)
             if limit_kw is not None and reach_kw > limit_kw:
                 complaint = f"is {limit_kw:g}, but at their safe values the devices could reach {reach_kw:g}"

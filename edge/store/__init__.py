@@ -1,1 +1,1 @@
-"""SQLite: held plans, revocations, energy, switching, the stop, tags and the journal. Private."""
+"""SQLite: held plans, revocations, energy, switching, the latches and the journal. Private."""

@@ -1,11 +1,12 @@
-"""The stop, the tags and the count of starts. They have a file of their own, to outlive a damaged store."""
+"""The stop, restrictions, tags and the count of starts: in their own file, to outlive a damaged store."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from edge.site.restrictions import DISPATCH, Restriction
 from edge.store.database import StoreError, open_database
 
 _SCHEMA = """
@@ -13,6 +14,22 @@ CREATE TABLE latches (stopped INTEGER NOT NULL, run INTEGER NOT NULL);
 INSERT INTO latches VALUES (0, 0);
 CREATE TABLE tags (device TEXT PRIMARY KEY, reason TEXT NOT NULL, at_ms INTEGER NOT NULL);
 """
+# Made on first use, as older files lack it.
+_RESTRICTIONS = """
+CREATE TABLE IF NOT EXISTS restrictions (
+    source TEXT PRIMARY KEY, max_export_kw REAL, max_import_kw REAL, stop INTEGER NOT NULL,
+    since_ms INTEGER NOT NULL)
+"""
+
+
+class Standing(NamedTuple):
+    """What one source asks for, which may be nothing."""
+
+    restriction: Restriction
+    since_ms: int
+
+    def as_fields(self) -> dict[str, object]:
+        return self.restriction._asdict() | {"since_ms": self.since_ms}
 
 
 class Tag(NamedTuple):
@@ -49,6 +66,36 @@ def latch_tag(state_dir: Path, device: str, tag: Tag | None) -> None:
             database.execute("REPLACE INTO tags VALUES (?, ?, ?)", (device, *tag))
         else:
             database.execute("DELETE FROM tags WHERE device = ?", (device,))
+
+
+def load_restrictions(state_dir: Path) -> dict[str, Standing]:
+    """By source."""
+    with _transaction(state_dir) as database:
+        database.execute(_RESTRICTIONS)
+        rows = database.execute("SELECT * FROM restrictions").fetchall()
+    return {
+        source: Standing(Restriction(export_kw, import_kw, bool(stop)), since_ms)
+        for source, export_kw, import_kw, stop, since_ms in rows
+    }
+
+
+def latch_dispatch(state_dir: Path, standing: Standing) -> None:
+    with _transaction(state_dir) as database:
+        database.execute(_RESTRICTIONS)
+        _replace(database, {DISPATCH: standing})
+
+
+def latch_inputs(state_dir: Path, standings: Mapping[str, Standing]) -> None:
+    """Any other input is forgotten."""
+    with _transaction(state_dir) as database:
+        database.execute(_RESTRICTIONS)
+        database.execute("DELETE FROM restrictions WHERE source != ?", (DISPATCH,))
+        _replace(database, standings)
+
+
+def _replace(database: sqlite3.Connection, standings: Mapping[str, Standing]) -> None:
+    rows = [(source, *restriction, since_ms) for source, (restriction, since_ms) in standings.items()]
+    database.executemany("REPLACE INTO restrictions VALUES (?, ?, ?, ?, ?)", rows)
 
 
 @contextmanager

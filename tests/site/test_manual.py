@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from edge.site import connection, device, heat, network_tables, site, switchgear
+from edge.site import connection, device, heat, network_tables, restrictions, site, switchgear
 from edge.site.section import Section
 from tests.operating.support import edge_json
 
@@ -16,6 +16,8 @@ TABLES = {
     "[trust]": [connection.Trust, connection.TrustedKey],
     "[grid]": [site.Grid],
     "[groups.ID]": [site.Group],
+    "[dispatch]": [restrictions.Dispatch],
+    "[restrictions.ID]": [restrictions.RestrictionInput],
     "[frequency]": [site.Frequency],
     "[network]": [
         heat.HeatTable,

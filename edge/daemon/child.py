@@ -1,0 +1,78 @@
+"""A child process that can neither stall nor crash control: started, listened to, and replaced."""
+
+import asyncio
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from edge.daemon import frames
+
+SILENCE_S = 5.0
+STARTUP_S = 30.0
+_FIRST_RESTART_S = 0.25
+_LONGEST_RESTART_S = 30.0
+_MAX_UNSENT_BYTES = 1024 * 1024
+
+
+class Lost(Exception):
+    pass
+
+
+class Channel(NamedTuple):
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    def offer(self, frame: bytes) -> None:
+        """Never waits. What the child cannot take is dropped."""
+        writer = self.writer
+        if not writer.is_closing() and writer.transport.get_write_buffer_size() < _MAX_UNSENT_BYTES:
+            writer.write(frame)
+
+    async def frames(self) -> AsyncIterator[Any]:
+        unpacker = frames.new_unpacker()
+        while chunk := await self.reader.read(frames.CHUNK_BYTES):
+            unpacker.feed(chunk)
+            for frame in unpacker:
+                yield frame
+                await asyncio.sleep(0)  # a cycle that is due goes first
+        raise Lost("it ended")
+
+
+async def spawn(module: str, channel_count: int, cleanup: ExitStack) -> tuple[int, list[Channel]]:
+    """Returns its process id, and our end of each channel. It gets its ends as its arguments."""
+    pairs = [socket.socketpair() for _ in range(channel_count)]
+    with ExitStack() as theirs:
+        ours = [cleanup.enter_context(end) for end, _ in pairs]
+        fds = [theirs.enter_context(end).fileno() for _, end in pairs]
+        pid = _start([sys.executable, "-P", "-m", module, *map(str, fds)], fds, cleanup)
+    channels = [Channel(*await asyncio.open_connection(sock=end)) for end in ours]
+    for channel in channels:
+        cleanup.callback(channel.writer.transport.abort)
+    return pid, channels
+
+
+def _start(command: list[str], fds: list[int], cleanup: ExitStack) -> int:
+    # In a group of its own, it outlasts a Ctrl-C and reports the safe curve that follows.
+    # In a session of its own, Linux would not weigh its priority against ours.
+    process = subprocess.Popen(command, pass_fds=fds, stdin=subprocess.DEVNULL, process_group=0)
+    cleanup.callback(process.wait)
+    cleanup.callback(process.kill)
+    return process.pid
+
+
+async def keep_running(run_once: Callable[[], Awaitable[None]], on_lost: Callable[[str], None]) -> None:
+    """One that keeps failing at once is replaced less and less often."""
+    delay_s = _FIRST_RESTART_S
+    while True:
+        started_s = time.monotonic()
+        try:
+            await run_once()
+        except* (Lost, OSError, ValueError) as faults:
+            on_lost(str(faults.exceptions[0]))
+        ran_long = time.monotonic() - started_s > SILENCE_S
+        delay_s = _FIRST_RESTART_S if ran_long else min(2 * delay_s, _LONGEST_RESTART_S)
+        await asyncio.sleep(delay_s)

@@ -1,0 +1,91 @@
+"""Dispatch centres: the c104 client, and a bare socket for the frames that it would not send."""
+
+import socket
+import struct
+from contextlib import contextmanager
+
+import c104
+
+from tests.operating.support import wait_for
+
+COMMON_ADDRESS = 17
+GRID_KW, GRID_KVAR, VOLTAGE, FREQUENCY, PV_KW, BATTERY_KW, LOAD_KW, SOC = range(1, 9)
+EXPORT, IMPORT, OWN_EXPORT, OWN_IMPORT, MODE, STOPPED, OWN_STOP, UNMET = 11, 12, 13, 14, 21, 31, 32, 33
+SET_EXPORT, SET_IMPORT, STOP, LIFT_EXPORT, LIFT_IMPORT = 101, 102, 111, 112, 113
+_START, _STARTED = bytes.fromhex("680407000000"), bytes.fromhex("68040b000000")
+
+
+class Centre:
+    """It learns the monitored points from what the outstation sends."""
+
+    def __init__(self, connection, mode):
+        self.connection = connection
+        self.station = connection.add_station(COMMON_ADDRESS)
+        for address in (SET_EXPORT, SET_IMPORT, STOP, LIFT_EXPORT, LIFT_IMPORT):
+            kind = c104.Type.C_SE_NC_1 if address < STOP else c104.Type.C_SC_NA_1
+            self.station.add_point(address, kind, command_mode=mode)
+
+    def command(self, address, value):
+        """Returns whether it was confirmed."""
+        point = self.station.get_point(address)
+        point.value = value if isinstance(value, bool) else float(value)
+        return point.transmit(c104.Cot.ACTIVATION)
+
+    def interrogate(self):
+        assert self.connection.interrogation(COMMON_ADDRESS)
+        wait_for(lambda: len(self.monitored) == 16, "every point")
+
+    @property
+    def monitored(self):
+        return {point.io_address: point for point in self.station.points if point.io_address < SET_EXPORT}
+
+    def sees(self, expected):
+        """Waits for these values, in which None is any that is flagged invalid."""
+
+        def shown(point):
+            return None if point.quality.value & 0x80 else round(float(point.value), 1)
+
+        wait_for(lambda: {at: shown(self.monitored[at]) for at in expected} == expected, expected)
+
+
+@contextmanager
+def open_centre(port, mode=c104.CommandMode.DIRECT):
+    def learn(client: c104.Client, station: c104.Station, io_address: int, point_type: c104.Type) -> None:
+        station.add_point(io_address, point_type)
+
+    def is_open():
+        if connection.state == c104.ConnectionState.OPEN_MUTED:  # where this client often stops
+            connection.unmute()
+        return connection.state == c104.ConnectionState.OPEN
+
+    client = c104.Client(command_timeout_ms=60_000)
+    client.on_new_point(learn)
+    connection = client.add_connection("127.0.0.1", port, c104.Init.NONE)
+    centre = Centre(connection, mode)
+    client.start()
+    try:
+        wait_for(is_open, "the outstation")
+        centre.interrogate()
+        yield centre
+    finally:
+        client.stop()
+
+
+def answer_to(port, asdu_hex, source="127.0.0.1"):
+    """The first ASDU of the same type that comes back, or None if the outstation hangs up."""
+    asdu = bytes.fromhex(asdu_hex)
+    with (
+        socket.create_connection(("127.0.0.1", port), 60, (source, 0)) as link,
+        link.makefile("rb") as stream,
+    ):
+        try:
+            link.sendall(_START)
+            if stream.read(6) != _STARTED:
+                return None
+        except ConnectionError:
+            return None
+        link.sendall(bytes([0x68, 4 + len(asdu), 0, 0, 0, 0]) + asdu)
+        while (frame := stream.read(stream.read(2)[1]))[4:5] != asdu[:1]:
+            if not frame[0] & 1:
+                link.sendall(struct.pack("<BBHH", 0x68, 4, 1, int.from_bytes(frame[:2], "little") + 2))
+        return frame[4:].hex(" ")

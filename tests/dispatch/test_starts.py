@@ -1,0 +1,96 @@
+"""Restrictions over the daemon's ends and starts."""
+
+import socket
+
+import c104
+from pytest import approx
+
+from hil.processes import is_running
+from tests.dispatch import centre as at
+from tests.dispatch.centre import answer_to, open_centre
+from tests.dispatch.support import (
+    FREE_KW,
+    K2,
+    RUN,
+    change_of_site,
+    records,
+    site_with_dispatch,
+    site_with_receiver,
+    standing,
+)
+from tests.operating.support import edge, edge_json, forget_writes, wait_for, wait_for_writes
+
+
+def test_it_outlasts_a_restart_a_kill_and_the_loss_of_its_table_until_it_is_cleared_locally(tmp_path):
+    with site_with_dispatch(tmp_path, select_before_operate=True) as rig:
+        pv = rig.plant.units["pv"]
+        rig.daemon.start()
+        with open_centre(rig.port, c104.CommandMode.SELECT_AND_EXECUTE) as centre:
+            assert answer_to(rig.port, "2d 01 06 00 11 00 6f 00 00 01").startswith("2d 01 47")  # unselected
+            assert centre.command(at.SET_EXPORT, 10)
+        edge_json("restart", rig.site_path)
+        with open_centre(rig.port) as centre:
+            centre.sees({at.OWN_EXPORT: 10, at.GRID_KW: 10})
+            outstation_pid = rig.daemon.status()["outstation_pid"]
+            rig.daemon.kill()
+        wait_for(lambda: not is_running(outstation_pid), "the outstation to end")
+
+        with change_of_site(rig) as site:
+            del site["dispatch"]
+        pv.setpoint_kw = 150  # as after a power cut
+        wait_for(lambda: rig.plant.meters["meter"].readings["p_kw"] == FREE_KW, "the meter")
+        forget_writes(rig.plant)
+        rig.daemon.start()
+        wait_for_writes(rig.plant)
+        assert standing(rig) == {"dispatch": (10, None, False)}
+        assert pv.writes_kw[0] == approx(60, abs=1)
+        rig.daemon.kill()
+
+        assert "Still restricted by dispatch" in edge("release", rig.site_path).stdout
+        assert edge_json("release", rig.site_path, "--dispatch") == {
+            "stopped": False,
+            "daemon_running": False,
+        }
+        assert records(rig, "release_dispatch", saved=True)
+        assert "Still" not in edge("release", rig.site_path).stdout
+
+
+def test_no_device_is_handed_back_while_a_restriction_stands(tmp_path):
+    (tmp_path / "roof.toml").write_text(
+        """name = "Roof"
+        points.p_kw = { address = 0, type = "i16" }
+        controls.p_kw = { address = 10, type = "i16" }
+        release = [{ address = 11, type = "u16", value = 1 }]"""
+    )
+    with site_with_receiver(tmp_path) as rig:
+        with change_of_site(rig) as site:
+            roof = {"kind": "pv", "profile": "roof.toml", "unit": 2, "max_kw": 10, "hand_back": True}
+            site["devices"]["roof"] = site["devices"]["receiver"] | roof
+            del site["restrictions"]["import_cap"]
+        for k2, released in (1, 0), (0, 1):
+            rig.receiver.discretes.update({K2: k2, RUN: 1})
+            rig.daemon.start()
+            rig.daemon.process.terminate()
+            assert rig.daemon.process.wait(90) == 0
+            assert rig.receiver.words[2, 11] == released
+
+
+def test_an_observer_reports_a_taken_port_and_lost_readings_and_confirms_nothing(tmp_path):
+    with site_with_dispatch(tmp_path) as rig:
+        with change_of_site(rig) as site:
+            site["devices"]["battery"] |= {"timeout_s": 1, "stale_after_s": 1.5}
+            site["devices"]["meter"] |= {"timeout_s": 1, "stale_after_s": 1.5}
+        with socket.create_server(("127.0.0.1", rig.port)):
+            rig.daemon._command = [*rig.daemon._command, "--observe"]
+            rig.daemon.start()
+            complaint = f"cannot listen on 127.0.0.1:{rig.port} (address already in use)"
+            wait_for(lambda: complaint in edge("status", rig.site_path).stdout, "the complaint")
+        with open_centre(rig.port) as centre:
+            assert not centre.command(at.STOP, True)
+            assert standing(rig) == {}
+            centre.sees({at.MODE: 0, at.EXPORT: None, at.STOPPED: None, at.GRID_KW: FREE_KW, at.SOC: 50})
+
+            rig.plant.meter_online = rig.plant.units["battery"].online = False
+            centre.sees(dict.fromkeys([at.GRID_KW, at.FREQUENCY, at.BATTERY_KW, at.SOC]) | {at.PV_KW: 100})
+            rig.plant.units["battery"].online = True
+            centre.sees({at.BATTERY_KW: 0, at.SOC: 50})
