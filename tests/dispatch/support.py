@@ -20,7 +20,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "dispatch.md"
 DISPATCH_TEXT, RECEIVER_TEXT, INPUTS_TEXT = examples(MANUAL)
 K2, K3, RUN, IMPORT_PCT = (1, 1), (1, 2), (1, 3), (1, 0)
 FREE_KW = 50
-_BRISK = {"timeout_s": 1, "stale_after_s": 1.5}
+_BRISK = {"timeout_s": 3, "stale_after_s": 3.5}  # a test waits this out
 
 
 @contextmanager
