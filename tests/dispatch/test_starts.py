@@ -5,7 +5,7 @@ import socket
 import c104
 from pytest import approx
 
-from hil.processes import is_running
+from hil.processes import Daemon, is_running
 from tests.dispatch import centre as at
 from tests.dispatch.centre import answer_to, open_centre
 from tests.dispatch.support import (
@@ -75,13 +75,14 @@ def test_no_device_is_handed_back_while_a_restriction_stands(tmp_path):
             assert rig.receiver.words[2, 11] == released
 
 
-def test_an_observer_reports_a_taken_port_and_lost_readings_and_confirms_nothing(tmp_path):
+def test_an_observer_reports_a_taken_port_and_lost_readings_and_confirms_nothing(tmp_path, request):
     with site_with_dispatch(tmp_path) as rig:
         with change_of_site(rig) as site:
             site["devices"]["battery"] |= {"timeout_s": 1, "stale_after_s": 1.5}
             site["devices"]["meter"] |= {"timeout_s": 1, "stale_after_s": 1.5}
+        rig.daemon = Daemon(rig.site_path, "--observe")
+        request.addfinalizer(rig.daemon.kill)
         with socket.create_server(("127.0.0.1", rig.port)):
-            rig.daemon._command = [*rig.daemon._command, "--observe"]
             rig.daemon.start()
             complaint = f"cannot listen on 127.0.0.1:{rig.port} (address already in use)"
             wait_for(lambda: complaint in edge("status", rig.site_path).stdout, "the complaint")
