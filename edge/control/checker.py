@@ -1,6 +1,5 @@
 """The checker as Python sees it: fills the tables, calls `step()`, and reads the result."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from edge.control.measurement import Measurement
 from edge.control.network.model import NetworkModel
 from edge.control.outcome import RESTRICTIONS, Finding, Outcome
 from edge.control.plan_tables import Account, PlanTables, Usage
+from edge.control.restriction import Restriction
 from edge.control.site_tables import SiteTables
 from edge.control.switching.tables import SwitchingTables
 from edge.protocol.messages import GRID
@@ -44,10 +44,7 @@ class Checker:
         ]
         self._readings = self.tables.devices["reading"]
         self._outputs = self.tables.devices["output"]
-        grid = self.tables.nodes[-1]
-        self._site_limits_kw = {"export": float(grid.max_kw), "import": float(grid.min_kw)}
-        self._site_needs_meter = bool(self.tables.cycles[0].needs_meter)
-        self._restriction: tuple[float | None, float | None] = None, None
+        self._restriction = Restriction(self.tables)
         self.hold([])
 
     def resume_energy(self, ledger: Mapping[Account, Usage], unbooked_s: float) -> None:
@@ -97,16 +94,7 @@ class Checker:
 
     def restrict(self, max_export_kw: float | None, max_import_kw: float | None) -> None:
         """An operator's limits at the connection point, where tighter than the site's. None lifts one."""
-        restriction = max_export_kw, max_import_kw
-        if restriction == self._restriction:
-            return
-        export_kw, import_kw = (math.inf if size_kw is None else size_kw for size_kw in restriction)
-        if not (export_kw >= 0 and import_kw >= 0):
-            raise ValueError(f"A restriction is 0 kW or more, but {restriction} was given.")
-        self._restriction, grid = restriction, self.tables.nodes[-1]
-        grid.max_kw = min(self._site_limits_kw["export"], export_kw)
-        grid.min_kw = max(self._site_limits_kw["import"], 0.0 - import_kw)
-        self.tables.cycles[0].needs_meter = self._site_needs_meter or restriction != (None, None)
+        self._restriction.change_to(max_export_kw, max_import_kw)
 
     def ledger(self, now_ms: int) -> dict[Account, Usage]:
         """The energy that has been used, in each account that may still be drawn on."""
@@ -185,7 +173,7 @@ class Checker:
     ) -> Finding:
         broken, element, limit = Rule(rule), self._element(device, rule, node), float(limit)
         way = RESTRICTIONS.get(broken) if element == GRID else None
-        is_restriction = way is not None and limit != self._site_limits_kw[way]
+        is_restriction = way is not None and self._restriction.has_set(way, limit)
         return Finding(broken, element, limit, float(value), Policy(policy), self._plan(plan), is_restriction)
 
     def _element(self, device: str, rule: int, place: int) -> str:

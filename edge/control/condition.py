@@ -27,7 +27,7 @@ def watch_condition(device: Device, now_s: float) -> None:
         condition.available_from_s = recovered_s(stale_after_s, now_s)
     condition.unavailable = now_s < condition.available_from_s
     condition.answers = now_s - device.reading.at_s <= stale_after_s
-    condition.asleep = condition.answers and _is_asleep(device)
+    condition.asleep = condition.answers and _counts_as_asleep(device)
 
     # A device keeps to its limits before it is told to. That is not falling short of the last setpoint.
     if device.power.fresh:
@@ -51,12 +51,17 @@ def _take_values(device: Device) -> bool:
 
 
 @kernel
-def _is_asleep(device: Device) -> bool:
+def _counts_as_asleep(device: Device) -> bool:
     """For as long as its readings would otherwise count as lost, so that neither dusk nor dawn is a fault."""
     reading, signal, power = device.reading, device.condition.signal, device.power
     sleeps = device.spec.kind == Kind.PV and reading.asleep > 0 and math.isnan(reading.p_kw)
     is_waking = device.condition.asleep and power.fresh and signal.fresh
     return (sleeps or is_waking) and not (power.usable and signal.usable)
+
+
+@kernel
+def is_asleep(device: Device) -> bool:
+    return device.has_condition and device.condition.asleep
 
 
 @kernel

@@ -15,6 +15,7 @@ from edge.control.kernel import clip, kernel
 from edge.control.signals import recovered_s
 
 _WHOLE_KW_LEEWAY_KW = 2.0  # a meter may count in whole kW, whatever its register could hold
+_ZERO_RETRY_S = 600.0  # where there is no load, safe devices give a mended meter nothing but 0 to show
 
 
 @kernel
@@ -23,11 +24,7 @@ def watch_stillness(cycle: Cycle, surprise_kw: float) -> None:
     still, meter, sums = cycle.stillness, cycle.meter, cycle.device_sums
     if meter.at_s == -math.inf:
         return
-    if meter.value != still.value_kw:
-        still.value_kw, still.since_s, still.is_doubted = meter.value, cycle.now_s, False
-        still.low_kw, still.high_kw, still.late_kw = sums.low, sums.high, 0.0
-    elif cycle.base_is_new or cycle.now_s - still.since_s <= still.late_for_s:
-        still.late_kw += surprise_kw  # the meter may have shown it before the device did
+    _note_start(cycle, surprise_kw)
     low_kw, high_kw = still.low_kw + min(still.late_kw, 0.0), still.high_kw + max(still.late_kw, 0.0)
     leeway_kw = _leeway_kw(still)
 
@@ -49,6 +46,22 @@ def watch_stillness(cycle: Cycle, surprise_kw: float) -> None:
     if is_frozen:
         meter.fresh = meter.usable = False
         meter.usable_from_s = recovered_s(cycle.meter_stale_after_s, cycle.now_s)
+
+
+@kernel
+def _note_start(cycle: Cycle, surprise_kw: float) -> None:
+    """What the devices gave when the meter took its value."""
+    still, meter, sums = cycle.stillness, cycle.meter, cycle.device_sums
+    is_retried = still.is_to_blame and meter.value == 0 and cycle.now_s - still.doubted_s >= _ZERO_RETRY_S
+    if meter.value != still.value_kw or (is_retried and still.is_doubted):
+        still.value_kw, still.since_s, still.is_doubted = meter.value, cycle.now_s, False
+        still.low_kw, still.high_kw, still.late_kw = sums.low, sums.high, 0.0
+        return
+    if cycle.base_is_new or cycle.now_s - still.since_s <= still.late_for_s:
+        still.late_kw += surprise_kw  # the meter may have shown it before the device did
+    if meter.is_new:  # or one that froze during a move could hide every later move over the same ground
+        low_kw, high_kw = still.low_kw, still.high_kw
+        still.low_kw, still.high_kw = clip(sums.low, low_kw, high_kw), clip(sums.high, low_kw, high_kw)
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 
 from edge.control.belief import attainable, start_belief, update_belief
 from edge.control.caches import LINE_BYTES, prefetch
-from edge.control.condition import notice_condition, watch_condition, within_live_range
+from edge.control.condition import is_asleep, notice_condition, watch_condition, within_live_range
 from edge.control.frozen import watch_stillness
 from edge.control.image import Cycle, Device, Kind, Node
 from edge.control.kernel import clip, kernel
@@ -77,7 +77,7 @@ def _observe_device(device: Device, cycle: Cycle) -> bool:
         device.power.value, device.power.fresh, device.power.usable = 0.0, False, False
     if not device.power.fresh:
         last_kw = device.power.value
-        if device.has_condition and device.condition.asleep:
+        if is_asleep(device):
             device.power.value = 0.0
         # The meter still sees it, so whatever it does from here on shows up in the base.
         belief.low_kw = belief.high_kw = device.power.value
@@ -141,11 +141,13 @@ def _reserve_for_lost(device: Device, nodes: Table[Node]) -> None:
     """No meter sees a group. Its lost member may hold any setpoint that it has been sent, or have tripped."""
     sent, last_kw = device.belief.setpoints, device.power.value
     sent.low, sent.high = min(sent.low, device.output.p_kw), max(sent.high, device.output.p_kw)
+    # Room for a sleeping inverter's last cap would keep the group's batteries idle all night.
+    most_kw = device.output.p_kw if is_asleep(device) else sent.high
     index = device.spec.node
     for _ in range(len(nodes)):
         node = nodes[index]
         if index == len(nodes) - 1 or device.dead:
             break
         node.low_kw += last_kw - min(sent.low, last_kw, 0.0)
-        node.high_kw -= max(sent.high, last_kw, 0.0) - last_kw
+        node.high_kw -= max(most_kw, last_kw, 0.0) - last_kw
         index = node.parent

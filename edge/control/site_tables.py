@@ -24,6 +24,9 @@ _CAP_MARGINS = (0.0025, 0.0025)
 # What the devices may move with nothing to show on the grid meter.
 _LEEWAY_OF_SMALLEST_RATING = 0.1
 _LEEWAY_REGISTER_STEPS = 2.0
+# A meter that reports only changes has a deadband to suit the whole site, however small one device is.
+_DEADBAND_OF_ALL_RATINGS = 0.02
+_MOST_DEADBAND_OF_BATTERY = 0.5  # or the smallest could run to its rating unnoticed
 
 
 class SiteTables:
@@ -109,9 +112,14 @@ def _fill_stillness(cycle: image.Cycle, site: Site) -> None:
     meters = [site.devices[site.grid.meter]] if site.grid else []
     smallest_kw = min((device.rating_kw for device in devices), default=0)
     step_kw = max((device.resolution_kw for device in (*devices, *meters)), default=0)
+    battery_kw = min((device.rating_kw for device in devices if device.kind == "battery"), default=math.inf)
+    all_kw = sum(device.rating_kw for device in devices)
+    deadband_kw = min(_DEADBAND_OF_ALL_RATINGS * all_kw, _MOST_DEADBAND_OF_BATTERY * battery_kw)
     fill(
         cycle.stillness,
-        leeway_kw=max(_LEEWAY_OF_SMALLEST_RATING * smallest_kw, _LEEWAY_REGISTER_STEPS * step_kw),
+        leeway_kw=max(
+            _LEEWAY_OF_SMALLEST_RATING * smallest_kw, _LEEWAY_REGISTER_STEPS * step_kw, deadband_kw
+        ),
         patience_s=max(cycle.longest_settling_s + cycle.device_sums.span_s, cycle.meter_stale_after_s),
         late_for_s=cycle.longest_settling_s + max((device.stale_after_s for device in devices), default=0),
         value_kw=math.nan,

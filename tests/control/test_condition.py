@@ -139,13 +139,24 @@ def test_a_sleeping_inverter_that_stops_answering_is_lost():
     assert causes(site, "sun", 3) == [("ASLEEP", 2), ("READING_LOST", 1)]
 
 
-def test_its_group_keeps_room_for_it_to_wake_at_its_last_cap_but_counts_on_nothing_from_it():
+def test_its_group_keeps_room_only_for_its_safe_value_until_it_stops_answering():
     groups = {"shed": {"members": ["sun", "a"], "max_export_kw": 100, "max_import_kw": 50}}
-    site = Trial(
-        groups=groups, sun=(pv(40, **STALE), Pv(sun_kw=30)), a=(battery(), Battery(capacity_kwh=1e4))
-    )
-    site.plan({"a": [100, -100]}, step_s=10)
-    site.run(5)
-    site.units["sun"].sun_kw, site.units["sun"].says = 0, {"p_kw": math.nan, "asleep": 1}
-    assert 60 <= site.run(4)[-1] <= 70
-    assert site.run(5)[-1] == approx(-50)
+    sun = Pv(sun_kw=30)
+    site = Trial(groups=groups, sun=(pv(80, safe_kw=10, **STALE), sun), a=(battery(), Battery()))
+    assert site.setpoints("sun", 5)[-1] == 80
+    sun.sun_kw, sun.says = 0, {"p_kw": math.nan, "asleep": 1}
+    site.plan({"a": [-100, 100]}, step_s=10)
+    assert site.run(9)[-1] == approx(-50)
+    assert site.run(3)[-1] == approx(100 - 10)
+    sun.online = False
+    assert site.run(3)[-1] == approx(100 - 80)
+
+
+def test_one_that_wakes_at_its_old_cap_is_made_room_for_at_once():
+    groups = {"shed": {"members": ["sun", "a"], "max_export_kw": 100}}
+    sun = Pv(says=NIGHT)
+    site = Trial(groups=groups, sun=(pv(80, **STALE), sun), a=(battery(), Battery()))
+    site.plan({"a": [100]})
+    assert site.run(5)[-1] == approx(100)
+    sun.sun_kw, sun.setpoint_kw, sun.says = 60, 80, {}
+    assert max(site.run(10)[1:]) <= 100 + 1e-6

@@ -194,3 +194,52 @@ def test_a_meter_that_updates_only_once_in_its_settling_time():
 
     causes, _, grid_kw = record(site, 98, update)
     assert (causes, grid_kw[-1]) == (["NONE"], approx(-60))
+
+
+def test_a_meter_that_reports_only_changes_on_a_large_site_with_a_small_device():
+    sun = Pv(sun_kw=300)
+    site = Trial({"max_export_kw": 900}, sun=(pv(1000), sun), a=(battery(50), Battery()))
+    site.run(10)
+    freeze_at(site, 300.5)
+
+    def rise():
+        sun.sun_kw += 0.1
+        if site.plant.grid_kw - site.plant.meters["meter"].forced["p_kw"] > 15:
+            freeze_at(site, site.plant.grid_kw)
+
+    assert record(site, 40, rise, "sun")[0] == ["NO_PLAN"]
+
+
+def test_case_17_a_small_battery_on_a_large_site_stops_at_half_its_rating():
+    site = Trial(a=(battery(10), Battery()), sun=(pv(1000), Pv()))
+    site.plan({"grid": [0]}, POOL)
+    freeze_at(site, -0.8)
+    causes, setpoints_kw, _ = record(site, 15)
+    assert (causes, max(setpoints_kw)) == (["NONE", "METER_FROZEN"], approx(5 + 0.8))
+
+
+@pytest.mark.parametrize("gain", [0, 0.3, -1.5])
+def test_a_battery_that_does_not_follow_is_not_held_against_a_quiet_meter(gain):
+    site = Trial(base_load_kw=40, a=(battery(), Battery(capacity_kwh=1e4, gain=gain)))
+    site.plan({"grid": [0]}, POOL)
+    assert (record(site, 30)[0], site.outcomes["a"].following) == (["NONE"], False)
+
+
+def test_case_17_a_meter_that_freezes_during_a_move_does_not_hide_the_way_back():
+    site = Trial({"max_export_kw": 200}, meter={"settle_s": 3}, a=(battery(), Battery(capacity_kwh=1e4)))
+    site.plan({"a": [0, 80, 20, 20]}, step_s=10)
+    site.run(11)
+    freeze_at(site, 40.5)
+    assert record(site, 25)[0] == ["NONE", "METER_FROZEN"]
+
+
+@pytest.mark.parametrize(("shown_kw", "last_cause"), [(0.0, "NONE"), (0.5, "METER_FROZEN")])
+def test_a_meter_that_froze_at_zero_is_tried_again_after_ten_minutes(shown_kw, last_cause):
+    """With the battery safe, the mended meter shows just what the frozen one did."""
+    site = tracking(target_kw=30, base_load_kw=-shown_kw, cycle_s=1, meter={"stale_after_s": 3})
+    freeze_at(site, shown_kw)
+    site.run(30)
+    site.plant.meters["meter"].forced = {}
+    assert set(site.run(560, lambda: site.outcomes["a"].cause.name)) == {"METER_FROZEN"}
+    site.run(40)
+    assert site.outcomes["a"].cause.name == last_cause

@@ -5,8 +5,8 @@ import math
 import pytest
 from pytest import approx
 
-from hil.plant import Battery, Pv
-from tests.control.sites import Trial, battery, kw, pv
+from hil.plant import Battery, Load, Pv
+from tests.control.sites import Trial, battery, kw, load, pv
 
 LIMITS = {"max_export_kw": 60, "max_import_kw": 60}
 
@@ -75,3 +75,52 @@ def test_nonsense_is_refused_and_leaves_the_last_one_standing(restriction):
     with pytest.raises(ValueError, match="0 kW or more"):
         site.checker.restrict(*restriction)
     assert site.run(0.3)[-1] == approx(30)
+
+
+def stop(site):
+    site.stopped = True
+
+
+def lose_the_meter(site):
+    site.plant.meter_online = False
+
+
+@pytest.mark.parametrize("mishap", [stop, lose_the_meter])
+def test_the_safe_curve_does_not_raise_pv_past_it(mishap):
+    roofs = {name: (pv(safe_kw=safe_kw), Pv(sun_kw=150)) for name, safe_kw in (("east", 60), ("west", 20))}
+    site = Trial(a=(battery(safe_kw=10), Battery()), heat=(load(), Load()), **roofs)
+    site.checker.restrict(30, None)
+    site.run(3)
+    mishap(site)
+    for restriction, east_kw, west_kw in (
+        ((30, None), 15, 5),
+        ((0, None), 0, 0),
+        ((500, None), 60, 20),
+        ((None, 0), 60, 20),
+    ):
+        site.checker.restrict(*restriction)
+        site.run(10)
+        assert site.power() == approx({"a": 10, "heat": 0, "east": east_kw, "west": west_kw})
+
+
+def test_with_no_plan_it_curtails_pv_and_sheds_only_what_the_site_file_allows():
+    loads = {name: (load(shed_for_site_limits=name == "a"), Load(demand_kw=40)) for name in "ab"}
+    site = Trial(sun=(pv(), Pv(sun_kw=150)), **loads)
+    site.checker.restrict(20, 5)
+    assert site.run(10)[-1] == approx(20, abs=3)  # the loads are below their caps, and so keep a margin
+    site.units["sun"].sun_kw = 0
+    site.run(10)
+    assert site.power() == approx({"sun": 0, "a": -10, "b": -40})
+
+
+def test_it_moves_a_planned_battery_away_from_zero_only_within_its_envelope():
+    site = Trial(base_load_kw=90, a=(battery(), Battery()), b=(battery(), Battery()))
+    envelope = site.envelope({"a": kw(-10, 10), "b": kw(-100, 100)}, total_kw=40)
+    site.plan({"a": [0], "b": [0]}, envelope=envelope)
+    site.checker.restrict(None, 0)
+    site.run(2)
+    assert 0 < site.power()["a"] <= 10
+    assert 0 < sum(site.power().values()) <= 40
+    assert [finding.is_restriction for finding in site.checker.unmet_limits()] == [True]
+    site.checker.restrict(None, None)
+    assert site.run(1)[-1] == approx(-90)
