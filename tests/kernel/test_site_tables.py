@@ -138,3 +138,32 @@ def test_only_a_network_makes_kvar_a_variable_and_needs_the_meter_without_a_limi
     tables = SiteTables(paper_site(placed, network=street()))
     assert tables.variables[["weight", "straight_until"]].tolist() == [(100, INF), (200, INF), (200, INF)]
     assert (tables.reactive_devices, tables.cycles[0].needs_meter) == ([1], True)
+
+
+def sized(kind, rating_kw):
+    return PV | {"max_kw": rating_kw} if kind == "pv" else BATTERY | {"min_kw": 0, "max_kw": rating_kw}
+
+
+LEEWAYS = {
+    "a tenth of the smallest": ([("pv", 200), ("battery", 100)], 10),
+    "2 % of all": ([("pv", 900), ("pv", 20), ("battery", 80)], 20),
+    "the same with no battery": ([("pv", 980), ("pv", 20)], 20),
+    "half the smallest battery": ([("battery", 980), ("battery", 20)], 10),
+}
+
+
+@pytest.mark.parametrize(("devices", "leeway_kw"), LEEWAYS.values(), ids=LEEWAYS)
+def test_the_leeway_of_a_meter_that_keeps_its_value(devices, leeway_kw):
+    tables = SiteTables(paper_site({f"d{at}": sized(*each) for at, each in enumerate(devices)}))
+    assert tables.cycles[0].stillness.leeway_kw == approx(leeway_kw)
+
+
+@pytest.mark.parametrize(("stale_after_s", "patience_s"), [(5, 3 + 4), (9, 9)])
+def test_a_coarse_meters_leeway_and_how_long_its_test_waits(tmp_path, stale_after_s, patience_s):
+    profile = tmp_path / "coarse.toml"
+    profile.write_text('name = "Coarse"\npoints.p_kw = { address = 0, type = "i16", scale = 8 }')
+    meter = METER | {"profile": str(profile), "settle_s": 3, "stale_after_s": stale_after_s}
+    devices = {"meter": meter, "a": BATTERY | {"settle_s": 2}, "b": BATTERY | {"stale_after_s": 6}}
+    still = SiteTables(paper_site(devices, cycle_s=0.5, grid={"meter": "meter"})).cycles[0].stillness
+    assert (still.leeway_kw, still.patience_s, still.late_for_s) == (16, patience_s, 3 + 6)
+    assert math.isnan(still.value_kw)
