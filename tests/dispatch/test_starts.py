@@ -1,6 +1,7 @@
 """Restrictions over the daemon's ends and starts."""
 
 import socket
+from contextlib import ExitStack
 
 import c104
 from pytest import approx
@@ -75,13 +76,13 @@ def test_no_device_is_handed_back_while_a_restriction_stands(tmp_path):
             assert rig.receiver.words[2, 11] == released
 
 
-def test_an_observer_reports_a_taken_port_and_lost_readings_and_confirms_nothing(tmp_path, request):
-    with site_with_dispatch(tmp_path) as rig:
+def test_an_observer_reports_a_taken_port_and_lost_readings_and_confirms_nothing(tmp_path):
+    with site_with_dispatch(tmp_path) as rig, ExitStack() as cleanup:
         with change_of_site(rig) as site:
             site["devices"]["battery"] |= {"timeout_s": 1, "stale_after_s": 1.5}
             site["devices"]["meter"] |= {"timeout_s": 1, "stale_after_s": 1.5}
         rig.daemon = Daemon(rig.site_path, "--observe")
-        request.addfinalizer(rig.daemon.kill)
+        cleanup.callback(rig.daemon.kill)
         with socket.create_server(("127.0.0.1", rig.port)):
             rig.daemon.start()
             complaint = f"cannot listen on 127.0.0.1:{rig.port} (address already in use)"
