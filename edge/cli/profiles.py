@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from edge.cli.common import BadInput, echo_json, echo_table, inert, json_option
+from edge.cli.profiles_import import import_
 from edge.site.profiles.catalogue import find_profile, load_profile, shipped
 from edge.site.profiles.description import details, summary
 from edge.site.profiles.profile import unit_of
@@ -29,6 +30,9 @@ def profiles(context: click.Context, as_json: bool) -> None:
     _echo_rows([("profile", "maker", "models", "kinds", "sets"), *rows])
     tried = ", ".join(name for name, about in summaries.items() if about["tried_on_hardware"]) or "none"
     click.echo(f"\nTried on hardware: {tried}. For one profile's registers: edge profiles show NAME")
+
+
+profiles.add_command(import_)
 
 
 @profiles.command()

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from edge.site.section import Contradiction, Section
 
-_MAX_FILE_BYTES = 1024 * 1024
+MAX_FILE_BYTES = 1024 * 1024
 _MAX_SHOWN_CHARS = 60
 _MAX_LISTED = 20
 _WANTED = {
@@ -45,16 +45,23 @@ def read_toml(shape: type[S], path: Path) -> S:
     return validate(shape, parse_toml(path), path)
 
 
-def parse_toml(path: Path) -> dict[str, Any]:
+def read_text(path: Path, form: str) -> str:
+    """`form`, such as "TOML", is for the complaint."""
     try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
+        if path.stat().st_size > MAX_FILE_BYTES:
             raise BadFile(f"{path}: is larger than 1 MiB; check that this is the right file.")
-        text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text)
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise BadFile(f"{path}: cannot be read ({error.strerror}); give the path of a TOML file.") from error
+        mend = f"give the path of a {form} file"
+        raise BadFile(f"{path}: cannot be read ({error.strerror}); {mend}.") from error
     except UnicodeDecodeError as error:
-        raise BadFile(f"{path}: is not UTF-8 text; save it as UTF-8.") from error
+        raise BadFile(f"{path}: is not UTF-8 text; save it as UTF-8 {form}.") from error
+
+
+def parse_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, "TOML")
+    try:
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise BadFile(f"{path}: is not valid TOML: {error}; mend {_line_named(error, text)}.") from error
 
@@ -99,10 +106,10 @@ def _line_named(error: tomllib.TOMLDecodeError, text: str) -> str:
     if position is None:
         return "the quote or bracket that is left open"
     lines = text.split("\n")
-    return f"the line {_shown(lines[int(position[1]) - 1].strip())}"
+    return f"the line {shown(lines[int(position[1]) - 1].strip())}"
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     text = repr(value) if isinstance(value, str) else json.dumps(value, default=str)
     return text if len(text) <= _MAX_SHOWN_CHARS else f"{text[:_MAX_SHOWN_CHARS]}…"
 
@@ -120,8 +127,8 @@ def _explain(shape: type[Section], fault: ErrorDetails) -> str:
         *table, typed = fault["loc"]
         return f"{key} is not a known key; {suggestion(str(typed), _keys_at(shape, table))}"
     if wanted := _WANTED.get(fault["type"]):
-        return f"{key} is {_shown(fault['input'])}; make it {wanted.format_map(fault.get('ctx', {}))}"
-    return f"{key} is {_shown(fault['input'])}; correct it ({fault['msg']})"
+        return f"{key} is {shown(fault['input'])}; make it {wanted.format_map(fault.get('ctx', {}))}"
+    return f"{key} is {shown(fault['input'])}; correct it ({fault['msg']})"
 
 
 def _keys_at(section: type[Section], location: list[int | str]) -> set[str]:

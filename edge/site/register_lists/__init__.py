@@ -1,0 +1,1 @@
+"""Turns a register list into a profile. Start at `importer`."""
