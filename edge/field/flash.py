@@ -52,6 +52,9 @@ class FlashBudget:
         """Before it goes out: one that is never answered may have landed, so what is held is unknown."""
         self._memory[self._key] = [time.time() // _DAY_S, self._writes_today() + 1]
 
+    def forget_held(self) -> None:
+        self._memory[self._key] = self._memory.get(self._key, [0, 0])[:2]
+
     def confirm(self, value: float) -> None:
         self._memory[self._key] = [time.time() // _DAY_S, self._writes_today(), value]
 

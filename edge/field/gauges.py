@@ -23,6 +23,7 @@ class _Pace:
     every_s: float
     blocks: Blocks
     due_s: float = -math.inf
+    read_at_s: float = -math.inf
 
 
 class Gauges:
@@ -54,6 +55,7 @@ class Gauges:
             if (now_s := time.monotonic()) >= pace.due_s:
                 await pace.blocks.read(station)
                 is_whole = self._take(pace.blocks)
+                pace.read_at_s = now_s
                 pace.due_s = now_s + (pace.every_s if is_whole else min(pace.every_s, _RETRY_S))
         self.errors = [
             str(block.error) for pace in self._paces for block in pace.blocks.blocks if block.error
@@ -84,6 +86,12 @@ class Gauges:
             self.values[name] = decode(point, own, exponent)
         else:
             self.values[name] = decode(point, own)
+
+    def age_s(self, name: str) -> float | None:
+        """Of a point that is not read in every cycle, and has been read."""
+        if name not in self.words or not (every_s := self._points[name].every_s):
+            return None
+        return time.monotonic() - next(pace.read_at_s for pace in self._paces if pace.every_s == every_s)
 
     def text_of(self, name: str) -> str | None:
         """A text point's own, or the name that its enum gives a number."""

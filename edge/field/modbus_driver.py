@@ -80,7 +80,9 @@ class ModbusDriver(Driver):
                 "unit": unit_of(name) if point.unit is None else point.unit,
                 "words": gauges.words.get(name),
                 "text": gauges.text_of(name),
+                "value": self.values.get(name, gauges.values[name]),
             }
+            | ({} if (age_s := gauges.age_s(name)) is None else {"age_s": round(age_s, 2)})
             for name, point in self._known.profile.points.items()
         }
 

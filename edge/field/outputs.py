@@ -25,6 +25,12 @@ class Output:
         """The device may not have what was last written."""
         self._is_in_doubt = True
 
+    def give_up(self) -> None:
+        """The register is the device's own again, to hold whatever it likes."""
+        self.value = self._written = None
+        if self.budget:
+            self.budget.forget_held()
+
     async def serve(self, station: Station, value: float, command: Command, refresh_s: float) -> bool:
         """Returns whether the device has confirmed `value` as a change. Raises DeviceError."""
         if self.budget:

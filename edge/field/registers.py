@@ -36,7 +36,7 @@ def decode(point: Point, words: Sequence[int], exponent: float | None = 0) -> fl
         return None
     if point.map:
         return point.map.get(int(raw), point.otherwise) if raw == int(raw) else None
-    return _tidy(raw * point.scale * factor + point.offset)
+    return tidy(raw * point.scale * factor + point.offset)
 
 
 def power_of_ten(exponent: float | None) -> float | None:
@@ -56,10 +56,10 @@ def work_out(formula: Formula, values: Values) -> float | None:
         result += max((abs(known[name]) for name in formula.largest), default=0.0)
     result *= math.prod(known[name] for name in formula.multiply) * formula.scale
     result = min([result, *(known[name] for name in formula.at_most)])
-    return _tidy(-abs(result) if any(known[name] for name in formula.negative_if) else result)
+    return tidy(-abs(result) if any(known[name] for name in formula.negative_if) else result)
 
 
-def _tidy(value: float) -> float | None:
+def tidy(value: float) -> float | None:
     return float(f"{value:.{_SIGNIFICANT_DIGITS}g}") + 0.0 if math.isfinite(value) else None
 
 

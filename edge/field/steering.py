@@ -39,6 +39,9 @@ class Steering:
         writes_kvar = controls.q_kvar and "q_kvar" in device.written_quantities
         self._reactive = self._output(controls.q_kvar, 0.0) if controls.q_kvar and writes_kvar else None
         self._outputs = [output for output in (self._active, self._reactive) if output]
+        self._taking_over = [*(reversion.arm if reversion else ()), *profile.enable]
+        setting = [write for output in self._outputs for write in output.control.sequence]
+        self._restored = [write for write in (*self._taking_over, *setting) if write.restore]
         self._is_engaged = self._has_written = False
         self._served_s = self._beat_s = -math.inf
         self._beats = 0
@@ -93,12 +96,11 @@ class Steering:
         return is_change
 
     async def _engage(self, station: Station) -> None:
-        reversion = self._profile.reversion
-        for write, words in self._pen.prepare([*(reversion.arm if reversion else ()), *self._profile.enable]):
-            found = await self._look_at(station, write)
-            if found is not None and write.restore and not self._memory.get(key := self._found_key(write)):
-                self._memory[key] = list(found)
-            if found == words:  # such settings are often kept in flash
+        for write in self._restored:
+            if not self._memory.get(key := self._found_key(write)):
+                self._memory[key] = list(await station.read_back(write))
+        for write, words in self._pen.prepare(self._taking_over):
+            if await self._look_at(station, write) == words:  # such settings are often kept in flash
                 self._pen.read_back.note(write, words)
             else:
                 self._has_written = True
@@ -110,8 +112,6 @@ class Steering:
         try:
             return await station.read_back(write) if write.read_back else None
         except Refused:
-            if write.restore:
-                raise  # it could not be given back as it was found
             return None
 
     def _found_key(self, write: Write) -> str:
@@ -149,11 +149,21 @@ class Steering:
         self._pen.read_back.clear()
         if not was_written:
             return
-        disarm = profile.reversion.disarm if profile.reversion else []
-        for write, words in self._pen.prepare(profile.release if hands_back else disarm):
-            await station.write(write, words)
-        for write in reversed(profile.enable) if hands_back else ():
-            if found := self._memory.get(key := self._found_key(write)):
-                await station.write(write, [int(word) for word in found])
-                self._memory[key] = []
+        if hands_back:
+            await self._hand_back(station)
+        else:
+            for write, words in self._pen.prepare(profile.reversion.disarm if profile.reversion else []):
+                await station.write(write, words)
         self._has_written = False
+
+    async def _hand_back(self, station: Station) -> None:
+        for output in self._outputs:
+            output.give_up()
+        for write, words in self._pen.prepare(self._profile.release):
+            await station.write(write, words)
+        for write in reversed(self._restored):
+            key = self._found_key(write)
+            if found := [int(word) for word in self._memory.get(key, [])]:
+                if await self._look_at(station, write) != found:
+                    await station.write(write, found)
+                self._memory[key] = []

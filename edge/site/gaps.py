@@ -21,6 +21,9 @@ def gaps(site: Site) -> Iterator[str]:
     for fallback, sentence in _IF_THE_GATEWAY_DIES.items():
         if names := [name for name, device in site.controlled.items() if device.profile.fallback is fallback]:
             yield sentence.format(", ".join(names))
+    for sentence, names in _bus_gaps(site):
+        if names:
+            yield sentence.format(", ".join(names))
     if site.mqtt.allow_plaintext and not site.mqtt.uses_tls:
         yield "MQTT is not encrypted: orders cannot be forged, but others can read them."
     if not site.clock.has_rtc:
@@ -33,6 +36,29 @@ def gaps(site: Site) -> Iterator[str]:
         meters = [device for device in site.devices.values() if device.kind == "meter"]
         if not any(meter.bus and "voltage_v" in meter.profile.points for meter in meters):
             yield "No meter has both a bus and a voltage_v point: voltages rest on the model alone."
+
+
+def _bus_gaps(site: Site) -> Iterator[tuple[str, list[str]]]:
+    yield (
+        "One lost reply on its bus could let the reversion timer of {} run out: shorten timeout_s there.",
+        [
+            name
+            for name, device in site.controlled.items()
+            if any(
+                other.url == device.url and 2 * other.timeout_s > device.reverts_after_s
+                for other in site.devices.values()
+            )
+        ],
+    )
+    batteries = {(device.url, device.unit) for device in site.controlled.values() if device.kind == "battery"}
+    yield (
+        "A battery has the same url and unit as {}: a hybrid inverter's cap may hold its battery down too.",
+        [
+            name
+            for name, device in site.controlled.items()
+            if device.kind == "pv" and (device.url, device.unit) in batteries
+        ],
+    )
 
 
 def _restriction_gaps(site: Site) -> Iterator[str]:

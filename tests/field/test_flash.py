@@ -76,3 +76,13 @@ async def test_case_14_one_that_forgets_its_setpoint_is_rewritten_within_the_bud
             writes_kw += await written_kw(device, 5)
         assert writes_kw == [5, 5, 5]
         assert "does not keep" in device.driver.write_error
+
+
+@in_event_loop
+async def test_a_cap_that_was_handed_back_is_written_again_by_the_next_run(tmp_path):
+    async with wired(tmp_path, FLASH.replace(" flash.", " restore = true, flash."), **PV) as device:
+        device.put(10, 700)  # its installer's own cap
+        await written_kw(device, 1, 2, 3)
+        assert await device.part(hands_back=True) == [(10, 700)]
+        device.restart()
+        assert await written_kw(device, 3) == [3]

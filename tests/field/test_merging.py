@@ -71,6 +71,7 @@ async def test_a_slow_point_is_read_at_its_own_pace_and_keeps_its_value_between(
         device.put(200, 8)
         await device.cycle(after_s=9)
         assert (device.reads(), device.values["slow"]) == ([(0, 2)], 7)
+        assert [point.get("age_s") for point in device.driver.details().values()] == [None, 9]
         await device.cycle(after_s=1.1)
         assert device.values["slow"] == 8
 

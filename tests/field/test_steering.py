@@ -218,3 +218,18 @@ async def test_a_write_takes_the_profile_s_function_and_its_own_unit(tmp_path):
         await device.cycle(p_kw=1)
         written = [(each.unit, each.function) for each in device.server.requests if each.written]
         assert written == [(100, 16), (1, 16)]
+
+
+@in_event_loop
+async def test_a_setting_that_was_found_as_it_is_wanted_is_never_written(tmp_path):
+    async with wired(tmp_path, CONTROL + ENABLE, **PV) as device:
+        device.put(MODE, REMOTE)
+        assert await device.cycle(p_kw=1) + await device.part(hands_back=True) == [(SETPOINT, 1000)]
+
+
+@in_event_loop
+async def test_a_device_that_could_not_be_given_back_as_found_is_not_taken_over(tmp_path):
+    async with wired(tmp_path, GUARDED, **PV) as device:
+        device.server.holes.add((1, MODE))
+        assert await device.cycle(p_kw=1) == []
+        assert "register 20 was refused" in device.driver.write_error

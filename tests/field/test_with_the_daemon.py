@@ -105,3 +105,16 @@ def test_a_cycle_that_a_timer_would_outrun_is_refused(tmp_path):
     changes = {"cycle_s": 1, "devices.load": REMOVED, "devices.battery": REMOVED, "devices.pv.max_kw": 10}
     path = write_files(tmp_path, changes | {"devices.pv.revert_after_s": 2}, f'name = "Any"\n{GUARDED}')
     assert_refused(path, path, "cycle_s is too long for devices.pv", "at most 0.667")
+
+
+def test_edge_check_warns_of_a_slow_neighbour_and_of_a_hybrid(tmp_path):
+    (tmp_path / "pv.toml").write_text(f'name = "PV"\n{CONTROL.replace("= 10,", "= 50,")}')
+    changes = {"devices.load": REMOVED, "devices.battery.min_kw": -10, "devices.battery.max_kw": 10}
+    changes |= {"devices.pv.max_kw": 10, "devices.pv.profile": "pv.toml", "devices.pv.timeout_s": 31}
+    write_files(tmp_path, changes, f'name = "Any"\n{GUARDED}')
+    apart = edge_json("check", tmp_path)["warnings"]
+    changes["devices.pv.url"] = "modbus-tcp://127.0.0.1:2"
+    write_files(tmp_path, changes, f'name = "Any"\n{GUARDED}')
+    slow, hybrid = (line for line in edge_json("check", tmp_path)["warnings"] if line not in apart)
+    assert "the reversion timer of battery run out" in slow
+    assert "the same url and unit as pv" in hybrid

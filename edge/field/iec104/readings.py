@@ -5,8 +5,7 @@ import time
 from collections.abc import Mapping
 
 from edge.field.iec104.asdu import Report
-from edge.field.registers import _tidy as tidy
-from edge.field.registers import work_out
+from edge.field.registers import tidy, work_out
 from edge.site.profiles.iec104 import Iec104Profile, Monitored
 
 Reports = Mapping[int, tuple[Report, float]]

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from edge.site.profiles.points import Formula
-from edge.site.profiles.points import _by_raw_value as by_raw_value
+from edge.site.profiles.points import Formula, by_raw_value
 from edge.site.profiles.profile import Profile, Quantity
 from edge.site.reading import check_known
 from edge.site.section import Contradiction, Section

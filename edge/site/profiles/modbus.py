@@ -40,6 +40,7 @@ _UNKNOWN_STEP_OF_RATING = 0.01
 # The checker takes these to be as fresh as the device's last reply.
 _LIVE_POINTS = {"p_kw", "q_kvar", "soc_pct", "available", "voltage_v", "current_a", "frequency_hz"}
 _LIVE_POINTS |= {"position", "local"}
+_RESTORABLE = ("reversion.arm", "enable", "controls")
 _MAY_CARRY = {
     "controls": (*OF_SETPOINT, "by_sign", "timeout_s", "safe_kw"),
     "reversion": ("timeout_s", "safe_kw"),
@@ -250,8 +251,8 @@ class ModbusProfile(Profile):
             raise Contradiction(key, f"cannot carry {source} there; give it a value")
         if source == "timeout_s" and self.reversion is None:
             raise Contradiction(key, "carries timeout_s, which nothing gives; add it under [reversion]")
-        if write.restore and (table != "enable" or not write.read_back):
-            complaint = "is only for an enable register that can be read back"
+        if write.restore and not (key.startswith(_RESTORABLE) and write.read_back):
+            complaint = "is only for a register of arm, enable or a control that can be read back"
             raise Contradiction(f"{key}.restore", f"{complaint}; remove it, and write a value in release")
 
 

@@ -78,7 +78,7 @@ class Register(Section):
             raise Contradiction(key, f"is {raw:.12g}, which no {self.type} holds; correct it or type")
 
 
-def _by_raw_value(table: Any) -> Any:
+def by_raw_value(table: Any) -> Any:
     """TOML's keys are always text."""
     try:
         return {int(key, 16 if "x" in key.lower() else 10): value for key, value in table.items()}
@@ -92,9 +92,9 @@ class Point(Register):
     offset: float = 0.0
     no_value: list[int] = Field(default_factory=list)
     mask: Annotated[int, Field(gt=0)] | None = None
-    map: Annotated[dict[int, float], BeforeValidator(_by_raw_value)] = Field(default_factory=dict)
+    map: Annotated[dict[int, float], BeforeValidator(by_raw_value)] = Field(default_factory=dict)
     otherwise: float | None = None
-    enum: Annotated[dict[int, str], BeforeValidator(_by_raw_value)] = Field(default_factory=dict)
+    enum: Annotated[dict[int, str], BeforeValidator(by_raw_value)] = Field(default_factory=dict)
     expect: list[Any] = Field(default_factory=list)
     every_s: Annotated[float, Field(ge=0, le=86_400)] = 0.0
     counter: bool = False
