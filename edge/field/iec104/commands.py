@@ -81,17 +81,21 @@ class Output(Commander[Setpoint]):
     def is_due(self, value: float) -> bool:
         return self._element(value) != self._tried or time.monotonic() >= self._due_s
 
-    def doubt(self, rest_s: float = _REST_AFTER_FAILURE_S) -> None:
+    def doubt(self) -> None:
         """The station may not have what was last sent."""
-        self._is_held, self._due_s = False, time.monotonic() + rest_s
+        self._is_held, self._due_s = False, -math.inf
+
+    def rest(self) -> None:
+        """After a failure. Another value need not wait."""
+        self._is_held, self._due_s = False, time.monotonic() + _REST_AFTER_FAILURE_S
 
     async def send(self, station: Outstation, value: float) -> bool:
         """Returns whether the station has confirmed a change."""
         element = self._tried = self._element(value)
         try:
             await self.carry_out(station, element)
-        except Exception:
-            self.doubt()
+        except RequestFailed:
+            self.rest()
             raise
         is_change, self._confirmed, self.value = element != self._confirmed, element, value
         self._is_held, self._due_s = True, time.monotonic() + self.control.refresh_s

@@ -59,7 +59,7 @@ class Iec104Driver(Driver):
     def doubt_setpoints(self) -> None:
         """The station may have restarted."""
         for output in self._outputs.values():
-            output.doubt(rest_s=0.0)
+            output.doubt()
 
     @property
     def has_operation(self) -> bool:
@@ -131,7 +131,7 @@ class Iec104Driver(Driver):
             self._note_failure(refusal)
         for output in self._outputs.values():
             if refusal := output.take_late_refusal():
-                output.doubt()
+                output.rest()
                 self._note_failure(refusal)
 
     def _note_failure(self, error: str) -> None:
