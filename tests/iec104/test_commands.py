@@ -177,13 +177,15 @@ async def test_a_pulse_and_a_time_tag_in_utc():
 
 @in_event_loop
 async def test_observing_sends_no_command():
-    async with open_script() as script:
-        async with field_of(observes=True, it=breaker(script.port), pv=pv(script.port)) as field:
-            peer = await script.bring_up(CLOSED, REMOTE, TEN_KW)
-            offer(field)
-            order(field, "pv", 20)
-            await poll_until(field, lambda: field.drivers["pv"].values["p_kw"] == 10)
-            await peer.expect_nothing()
+    async with (
+        open_script() as script,
+        field_of(observes=True, it=breaker(script.port), pv=pv(script.port)) as field,
+    ):
+        peer = await script.bring_up(CLOSED, REMOTE, TEN_KW)
+        offer(field)
+        order(field, "pv", 20)
+        await poll_until(field, lambda: field.drivers["pv"].values["p_kw"] == 10)
+        await peer.expect_nothing()
 
 
 @in_event_loop

@@ -267,16 +267,18 @@ async def test_frame_numbers_wrap_round_and_a_burst_is_taken_in_pieces():
 
 @in_event_loop
 async def test_no_more_than_twelve_requests_wait_for_their_acknowledgement():
-    async with open_script() as script:
-        async with field_of(**{f"q{unit}": breaker(script.port, unit=unit) for unit in range(1, 15)}):
-            peer = await script.accept()
-            await peer.start()
-            for _ in range(12):
-                await peer.requests.get()
-            await peer.expect_nothing()
-            peer.write("68 04 0100 0200")
-            await peer.expect("64 01 06 00 0d00 000000 14")
-            await peer.expect_nothing()
+    async with (
+        open_script() as script,
+        field_of(**{f"q{unit}": breaker(script.port, unit=unit) for unit in range(1, 15)}),
+    ):
+        peer = await script.accept()
+        await peer.start()
+        for _ in range(12):
+            await peer.requests.get()
+        await peer.expect_nothing()
+        peer.write("68 04 0100 0200")
+        await peer.expect("64 01 06 00 0d00 000000 14")
+        await peer.expect_nothing()
 
 
 @in_event_loop

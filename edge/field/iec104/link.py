@@ -101,6 +101,7 @@ class Link:
                     self._send_frame(_SUPERVISORY, self._received % _NUMBERS << 1)
                     self._acknowledged = self._received
                 self.stir()
+                await self._writer.drain()
                 await asyncio.sleep(0)
         except Malformed as error:
             self.close(f"sent {error}")
