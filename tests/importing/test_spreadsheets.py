@@ -41,6 +41,7 @@ def test_the_headings_and_words_that_people_use(tmp_path, text):
         ("Address", "30001", "40001", ("input", 0)),
         ("Address", '"40,101"', "40001", ("holding", 100)),
         ("Address", "40 101", "40001", ("holding", 100)),
+        ("Address", "\uff11\uff10\uff10", "0", ("holding", 100)),
         ("Address", "100.0", "0", ("holding", 100)),
         ("Address", "0", None, ("holding", 0)),
         ("Address", "3x0101", None, ("input", 100)),
@@ -100,6 +101,8 @@ def test_scales(tmp_path, scales, option, scale):
         ("Type,Scale,Unit", "1,u16,0.1,0.1V", "has the scale '0.1', and another beside it"),
         ("Type,Scale", "1,u16,=1/10", "which is not a number"),
         ("Type,Scale", "1,u16,?", "which is not a number"),
+        ("Type,Scale", "1,u16,10³", "which is not a number"),
+        ("Type", "4.01E+04,u16", "which a spreadsheet may have rounded"),
         ("Type", "1,int", "has the type 'int', which does not say how long it is"),
         ("Type", "1,", "has no type"),
         ("Type", ",u16", "has no address"),
@@ -224,9 +227,15 @@ def test_every_row_is_a_point_or_is_named_as_left_out(tmp_path):
         "Long numbers have their high word first",
     ):
         assert told in result.stderr
-    assert "# \"Clock\" has the type 'datetime'" in result.stdout
+    assert "# Clock has the type 'datetime'" in result.stdout
     left_out = edge_json("profiles", "import", path, "--skip-bad-rows")["left_out"]
     assert [each["row"] for each in left_out] == [3, 5, 6, 7, 8, 9]
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(tmp_path):
+    path = write_list(tmp_path, "Name,Address,Type,Unit\nE\u0301nergie,0,u16,Watts.")
+    assert list(imported(path)["points"]) == ["énergie"]
+    assert imported(path, "--point", "p_kw=Énergie")["points"]["p_kw"]["scale"] == 0.001
 
 
 def test_text_stays_text(tmp_path):

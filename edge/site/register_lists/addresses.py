@@ -56,6 +56,8 @@ def _one(part: str, text: str, column: Column, counting: Counting | None) -> Lis
         return Listed(int(part), part)
     if re.fullmatch(r"[0-9a-f]{1,4}", part):
         raise BadCell("address", text, "which seems hexadecimal; head the column Address (hex)")
+    if re.fullmatch(r"[0-9.,]+e\+[0-9]+", part):
+        raise BadCell("address", text, "which a spreadsheet may have rounded; format the column as text")
     raise BadCell("address", text, "which is not understood; write it as 100, 0x64 or 40101")
 
 

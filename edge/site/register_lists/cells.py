@@ -1,6 +1,7 @@
 """What people type into a cell."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
@@ -10,6 +11,8 @@ T = TypeVar("T")
 
 NUMBER = r"[-+]?(?:[0-9]{1,20}(?:[.,][0-9]{0,20})?|[.,][0-9]{1,20})(?:[eE][-+]?[0-9]{1,2})?"
 _MAYBE_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+# Not all of NFKC, which would turn a cubed 10 into 103.
+_FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _NOTHING = {"", "/", "n/a", "na", "n.a.", "none", "null"}
 
 
@@ -18,6 +21,10 @@ class BadCell(ValueError):
 
     def __init__(self, what: str, text: str, complaint: str) -> None:
         super().__init__(f"has the {what} {shown(text)}, {complaint}" if text else f"has no {what}; add it")
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).translate(_FROM_FULL_WIDTH).split())
 
 
 def words_of(text: str) -> list[str]:

@@ -7,18 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge.site.profiles.modbus import ModbusProfile
-from edge.site.profiles.profile import unit_of
 from edge.site.reading import MAX_FILE_BYTES, BadFile, shown, validate
 from edge.site.register_lists import meanings
 from edge.site.register_lists.cells import BadCell, key_of
 from edge.site.register_lists.choices import Choices
 from edge.site.register_lists.entry import Entry, Keys
+from edge.site.register_lists.profile_text import control_lines, head_lines, left_out_lines, point_lines
 from edge.site.register_lists.rows import RowReader
-from edge.site.register_lists.sheet import Form, Row, Sheet, joined, read_sheet
-from edge.site.toml_text import pairs, quoted
+from edge.site.register_lists.sheet import Form, LeftOut, Row, Sheet, joined, read_sheet
 
-_MAX_COMMENT_CHARS = 100
-_MAX_UNIT_CHARS = 24
 _PLACEHOLDERS = ("reserved", "reserve", "spare", "unused", "notused")
 
 
@@ -26,11 +23,6 @@ class BadRows(Exception):
     def __init__(self, sentences: Sequence[str]) -> None:
         super().__init__(sentences[0])
         self.sentences = sentences
-
-
-class LeftOut(NamedTuple):
-    row: Row
-    why: str  # the rest of a sentence
 
 
 class Imported(NamedTuple):
@@ -52,32 +44,21 @@ def import_list(path: Path, choices: Choices) -> Imported:
 
     points = meanings.picked("--point", choices.points, entries)
     points |= {name: terms for name, terms in meanings.self_named(entries).items() if name not in points}
-    controls = {
-        name: terms[0] for name, terms in meanings.picked("--control", choices.controls, entries).items()
-    }
-    written = [term.entry.name for term in controls.values()]
-    left_out += bad
-    left_out += [
-        LeftOut(e.row, "is write-only") for e in entries if e.access == "write" and e.name not in written
-    ]
-    left_out.sort(key=lambda each: each.row.number)
-    entries_read = [entry for entry in entries if entry.access != "write"]
-    if not entries_read:
+    controls = meanings.picked("--control", choices.controls, entries)
+    readable = [entry for entry in entries if entry.access != "write"]
+    if not readable:
         raise BadFile(f"{sheet.path}: has no register to read; add a row for each below the header.")
+    used = {entry.name for entry in readable} | {terms[0].entry.name for terms in controls.values()}
+    left_out += [LeftOut(entry.row, "is write-only") for entry in entries if entry.name not in used]
+    left_out = sorted(left_out + bad, key=lambda each: each.row.number)
 
     assumed = [f"Read as {sheet.form.value}.", *reader.assumed]
-    head: list[Keys] = [{"name": path.stem}, {"sources": list(dict.fromkeys([path.name, sheet.path.name]))}]
+    head: Keys = {"name": path.stem, "sources": list(dict.fromkeys([path.name, sheet.path.name]))}
     if controls and sheet.form is not Form.PLAIN:
-        head.append({"write_function": 16})  # as VOLTTRON writes
-    lines = [*(f"# {quoted(sentence)[1:-1]}" for sentence in assumed), *map(pairs, head), "", "[points]"]
-    lines += _point_lines(points, entries_read)
-    lines += ["", "[controls]"] if controls else []
-    for name, term in controls.items():
-        lines += _lines({name: meanings.control_for(name, term)}, term.entry.row.title)
-    lines += ["", "# Left out:"] if left_out else []
-    lines += [f"# {_comment(row.title)} {quoted(why.partition('; ')[0])[1:-1]}" for row, why in left_out]
-    text = "\n".join(lines) + "\n"
-    return Imported(text, _loaded(text, path), [*assumed, *sheet.remarks, *_overlaps(entries_read)], left_out)
+        head["write_function"] = 16  # as VOLTTRON writes
+    lines = [*head_lines(assumed, head), *point_lines(points, readable)]
+    text = "\n".join([*lines, *control_lines(controls), *left_out_lines(left_out), ""])
+    return Imported(text, _loaded(text, path), [*assumed, *sheet.remarks, *_overlaps(readable)], left_out)
 
 
 def _sheet(path: Path, map_path: Path | None) -> tuple[Sheet, list[LeftOut]]:
@@ -95,13 +76,12 @@ def _sheet(path: Path, map_path: Path | None) -> tuple[Sheet, list[LeftOut]]:
 
 
 def _why_no_register(row: Row, sheet: Sheet) -> str | None:
-    if key_of(row["name"]) == key_of(sheet.columns["name"].heading) and not any(
-        map(str.isdigit, row["address"])
-    ):
+    has_address = row["address"][:1].isdigit()
+    if key_of(row["name"]) == key_of(sheet.columns["name"].heading) and not has_address:
         return "repeats the header"
-    if row.title.startswith("#") and (sheet.form is Form.MODBUS_TK or not row["address"][:1].isdigit()):
+    if row.title.startswith("#") and (sheet.form is Form.MODBUS_TK or not has_address):
         return "is a comment"
-    if not row["type"] and not any(map(str.isdigit, row["address"][:1])) and not row.is_too_long:
+    if not (has_address or row["type"] or row.is_too_long):
         return "has neither an address nor a type"
     return "is a placeholder" if key_of(row["name"]) in _PLACEHOLDERS else None
 
@@ -125,31 +105,6 @@ def _entries(rows: Sequence[Row], reader: RowReader) -> tuple[list[Entry], list[
             entry.other = found[0]
         entries.append(entry)
     return entries, sorted(bad, key=lambda left_out: left_out.row.number)
-
-
-def _point_lines(points: dict[str, list[meanings.Term]], entries: Sequence[Entry]) -> Iterator[str]:
-    """A row that becomes one of the gateway's points is not read under its own name as well."""
-    for name, terms in points.items():
-        yield from _lines(meanings.points_for(name, terms), ", ".join(term.entry.row.title for term in terms))
-    renamed = {terms[0].entry.name for terms in points.values() if len(terms) == 1}
-    renamed -= {entry.other.name for entry in entries if entry.other}
-    for entry in entries:
-        if entry.name not in renamed:
-            own = entry.points(entry.name)
-            if entry.unit != unit_of(entry.name):
-                own[entry.name] = own[entry.name] | {"unit": entry.unit[:_MAX_UNIT_CHARS]}
-            is_evident = entry.row["name"].casefold().replace(" ", "_") == entry.name
-            yield from _lines(own, "" if is_evident else entry.row["name"])
-
-
-def _lines(points: dict[str, Keys], title: str) -> Iterator[str]:
-    first, *others = (pairs({name: keys}) for name, keys in points.items())
-    yield f"{first}  # {_comment(title)}" if title else first
-    yield from others
-
-
-def _comment(text: str) -> str:
-    return quoted(text[:_MAX_COMMENT_CHARS])
 
 
 def _loaded(text: str, path: Path) -> ModbusProfile:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from edge.site.profiles.profile import unit_of
 from edge.site.reading import BadFile, listed, one_of, shown, suggestion
-from edge.site.register_lists.cells import words_of
+from edge.site.register_lists.cells import tidy, words_of
 from edge.site.register_lists.entry import Entry, Keys
 from edge.site.register_lists.rows import RAW
 from edge.site.register_lists.units import CONVERSIONS, Conversion
@@ -41,7 +41,7 @@ def name_entries(entries: Iterable[Entry]) -> None:
 
 def called(text: str, entries: Sequence[Entry]) -> list[Entry]:
     """By the list's names, or else by the profile's."""
-    wanted = " ".join(text.casefold().split())
+    wanted = tidy(text).casefold()
     return (
         [entry for entry in entries if entry.row["name"].casefold() == wanted]
         or [entry for entry in entries if wanted and entry.row["register_name"].casefold() == wanted]

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from edge.site.reading import BadFile, listed, read_text, shown, suggestion
-from edge.site.register_lists.cells import is_nothing, key_of
+from edge.site.register_lists.cells import is_nothing, key_of, tidy
 from edge.site.register_lists.columns import Column, Role, candidates
 from edge.site.register_lists.tables import table_named
 
@@ -46,6 +47,11 @@ class Row:
 
     def __str__(self) -> str:
         return f"{self.path}: row {self.number} ({shown(self.title)})"
+
+
+class LeftOut(NamedTuple):
+    row: Row
+    why: str  # the rest of a sentence
 
 
 @dataclass(frozen=True)
@@ -119,7 +125,7 @@ def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[st
     try:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
         for number, cells in enumerate(reader, 1):
-            if any(texts := [" ".join(cell.split()) for cell in cells]):
+            if any(texts := [cell and tidy(cell) for cell in cells]):
                 yield number, texts
     except csv.Error as error:
         raise BadFile(f"{path}: row {number + 1} is not valid CSV ({error}); mend its quotes.") from error

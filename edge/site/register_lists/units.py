@@ -52,7 +52,7 @@ _SPELLINGS = {unit.casefold(): unit for unit in CONVERSIONS if unit[0] not in "m
 def known_unit(text: str) -> str | None:
     if text[:1] in ("m", "M") and (rest := known_unit(text[1:9])) and text[0] + rest in CONVERSIONS:
         return None if text == text.lower() else text[0] + rest
-    return _SPELLINGS.get(text.casefold().replace(" ", ""))
+    return _SPELLINGS.get(text.casefold().replace(" ", "").removesuffix("."))
 
 
 def unit_and_step(text: str) -> tuple[str, float]:
