@@ -15,6 +15,7 @@ _COMMANDS = (
     "demo",
     "init",
     "profiles",
+    "scan",
     "check",
     "read",
     "run",

@@ -43,6 +43,8 @@ def number_between(low: float, high: float) -> Callable[[str], float]:
         with suppress(ValueError):
             if low <= float(text) <= high:
                 return float(text)
-        raise ValueError(f"has no usable value; give a number from {low:,.0f} to {high:,.0f}, without a unit")
+        raise ValueError(
+            f"has no usable value; give a number from {low:,.10g} to {high:,.10g}, without a unit"
+        )
 
     return parse

@@ -14,7 +14,7 @@ from edge.cli.common import (
     site_argument,
 )
 from edge.commissioning.mends import Mend, Mender
-from edge.commissioning.moves import Moves
+from edge.commissioning.moves import Moves, pacing_s
 from edge.commissioning.readiness import NotReady, check_gateway, check_readings
 from edge.commissioning.report import Finding, Report, exchange, write_report
 from edge.commissioning.signers import Signers
@@ -41,9 +41,7 @@ _UNKNOWN = "could not tell"
     "--wait-s",
     metavar="NUMBER",
     type=number_between(1, 120),
-    default="10",
-    show_default=True,
-    help="The longest that a device or meter may take to begin showing a move.",
+    help="The longest that a move may take to show.  [default: twice the settle_s, and at least 10]",
 )
 @click.option(
     "--keys",
@@ -59,7 +57,7 @@ def commission(
     site_path: Path,
     names: tuple[str, ...],
     move_pct: float,
-    wait_s: float,
+    wait_s: float | None,
     key_folders: tuple[Path, ...],
     yes: bool,
     as_json: bool,
@@ -114,8 +112,9 @@ def _announce(site: Site, moves: Moves) -> None:
     for name, device in site.controlled.items():
         move = f"moved by up to {moves.sizes_kw[name]:g} kW" if name in moves.sizes_kw else "not moved"
         end = "handed back" if site.hands_back(name) else "left there until `edge run`"
-        pacing_s = device.min_interval_s + max(device.min_on_s, device.min_off_s)
-        pacing = f" in steps {pacing_s:g} s apart" if pacing_s and name in moves.sizes_kw else ""
+        pacing = (
+            f" in steps {pacing_s(device):g} s apart" if pacing_s(device) and name in moves.sizes_kw else ""
+        )
         _tell(f"  {name}: set to {device.safe_kw:g} kW, {move}{pacing}, then {end}")
 
 

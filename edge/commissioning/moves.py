@@ -26,7 +26,7 @@ class Moves:
     """The test that the user agrees to."""
 
     sizes_kw: dict[str, float]
-    wait_s: float
+    wait_s: float | None  # None leaves it to each device's settle_s
 
     @staticmethod
     def can_test(device: Device) -> bool:
@@ -34,7 +34,7 @@ class Moves:
         return device.takes_setpoint and not device.stages_kw
 
     @classmethod
-    def of(cls, site: Site, names: Collection[str], move_pct: float, wait_s: float) -> "Moves":
+    def of(cls, site: Site, names: Collection[str], move_pct: float, wait_s: float | None) -> "Moves":
         chosen = {name: device for name, device in site.devices.items() if name in names}
         in_turn = sorted(chosen, key=lambda name: chosen[name].kind)
         return cls({name: chosen[name].rating_kw * move_pct / 100 for name in in_turn}, wait_s)
@@ -51,6 +51,11 @@ class Moves:
                 end_s = min(self.sizes_kw[name] / device.ramp_kw_per_s, device.safe_curve[-1][0])
                 device.safe_curve = [(0.0, 1.0), (end_s, 0.0)]
         return site.model_copy(update={"devices": devices})
+
+
+def pacing_s(device: Device) -> float:
+    """How long the checker may keep it from its next setpoint."""
+    return device.min_interval_s + max(device.min_on_s, device.min_off_s)
 
 
 def courses(device: Device, size_kw: float, reading_kw: float, soc_pct: float | None) -> list[Course]:

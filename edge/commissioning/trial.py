@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from edge.commissioning.moves import Course, Moves, courses, meters_over
+from edge.commissioning.moves import Course, Moves, courses, meters_over, pacing_s
 from edge.commissioning.response import Hold, Response, response_of
 from edge.commissioning.signers import Signers
 from edge.control.image import Cause, Mode
@@ -24,6 +24,7 @@ _SWINGS = (0, 0.5, 0, 1, 0)  # after the first full one
 _PROBE_GROWTH = 10
 _ABORT_MOVES = 3
 _LEAST_SAMPLES = 8
+_LEAST_WAIT_S = 10.0
 _LONGEST_WAITS = 3  # for a device that is still on its way
 _ARRIVED_OF_FIRST = 0.2
 _AT_REST_OF_RATING = 0.02
@@ -107,15 +108,17 @@ class _Orders:
 
 class _DeviceTest:
     def __init__(
-        self, site: Site, name: str, size_kw: float, wait_s: float, loop: ControlLoop, orders: _Orders
+        self, site: Site, name: str, size_kw: float, wait_s: float | None, loop: ControlLoop, orders: _Orders
     ) -> None:
-        self._site, self._name, self._size_kw, self._wait_s = site, name, size_kw, wait_s
+        self._site, self._name, self._size_kw = site, name, size_kw
         self._loop, self._drivers, self._orders = loop, loop.field.drivers, orders
         self._device = device = site.devices[name]
-        self._pacing_s = device.min_interval_s + max(device.min_on_s, device.min_off_s)
+        self._pacing_s = pacing_s(device)
         self._watched = [name, *self._meters()]
         meters_s = [site.devices[meter].settle_s for meter in self._watched[1:]]
-        self._least_hold_s = min(device.settle_s + max(meters_s, default=0), wait_s)
+        settle_s = device.settle_s + max(meters_s, default=0)
+        self._wait_s = wait_s or max(_LEAST_WAIT_S, 2 * settle_s)
+        self._least_hold_s = min(settle_s, self._wait_s)
         self.rest = Hold(device.safe_kw)
         self._noise_kw: dict[str, float] = {}
         self._rest_kw: dict[str, float] = {}

@@ -18,7 +18,7 @@ ObjectType = Literal["single", "double", "step", "bits", "normalized", "scaled",
 NumberType = Literal["normalized", "scaled", "float"]
 Pulse = Literal["default", "short", "long", "persistent"]
 
-_MAX_POINTS = 2000
+MAX_POINTS = 2000
 _TIMEOUT_S = 2.0  # an RTU checks its relays before it confirms
 _STEPS = {"normalized": NORMALIZED_STEP, "float": 0.0}
 _FULL_SCALES = {"normalized": 1.0, "scaled": 2.0**15, "float": 3.4e38}
@@ -105,7 +105,7 @@ class Iec104Profile(Profile):
 
     points: Annotated[
         dict[str, Annotated[Monitored | Formula, PlainValidator(_monitored_or_formula)]],
-        Field(max_length=_MAX_POINTS),
+        Field(max_length=MAX_POINTS),
     ]
     controls: Controls = Field(default_factory=Controls)
 

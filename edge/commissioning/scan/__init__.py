@@ -1,0 +1,1 @@
+"""What answers at one endpoint. Nothing here writes to a device."""
