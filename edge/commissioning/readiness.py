@@ -25,6 +25,8 @@ def check_gateway(site: Site) -> None:
         return
     if latches.is_stopped(site.state_dir):
         raise NotReady("The site is stopped. If it may move, run `edge release` first.")
+    if (dispatch := latches.load_restrictions(site.state_dir).get("dispatch")) and dispatch.restriction.stop:
+        raise NotReady("The dispatch centre has stopped the site, and must lift that first.")
     authority = Authority(site)
     with closing(tables.open_store(site.state_dir)), tables.reading_store(site.state_dir) as database:
         authority.restore(tables.load_memory(database))

@@ -1,0 +1,170 @@
+"""`edge commission` on a simulated site. The plant is always right, and the mistakes are in the files."""
+
+import random
+import signal
+from dataclasses import dataclass
+
+import pytest
+
+from edge.commissioning.readiness import check_gateway
+from edge.site.site import load_site
+from hil.plant import Battery, Plant
+from tests.commissioning.support import (
+    DEVICES,
+    LINK,
+    commission,
+    commissioning,
+    installed,
+    inverter_profile,
+    lines_of,
+    make,
+    plant_of,
+    result_of,
+)
+from tests.operating.support import edge, edge_json, setpoints_kw, wait_for
+from tests.rig import yard
+
+PATIENT = ("--wait-s", 60)  # never waited out, where everything answers
+BRIEF = ("--wait-s", 1)
+
+
+def judgements(result):
+    devices = {name: (each["sign"], each["scale"]) for name, each in result["devices"].items()}
+    return devices | {name: (each["reversed"], each["scale"]) for name, each in result["meters"].items()}
+
+
+def test_wrong_signs_and_scales_and_a_slow_battery_are_found_and_the_lines_mend_them(tmp_path):
+    plant = plant_of("battery", "pv", dead_s=0.25)
+    battery = inverter_profile(tmp_path / "battery.toml", reads=-0.001, writes=-0.0001)
+    pv = inverter_profile(tmp_path / "pv.toml", reads=0.0001)
+    with installed(tmp_path, plant, battery=battery, pv=pv, meter={"reversed": True}) as rig:
+        found = commission(rig, *PATIENT)
+        assert judgements(found) == {
+            "battery": ("wrong", "wrong"),
+            "pv": ("right", "wrong"),
+            "meter": (True, "right"),
+        }
+        assert lines_of(found["mends"]) == {
+            ("site.toml", "devices.meter", "reversed = false"),
+            ("battery.toml", "controls.p_kw", "scale = 0.001"),
+            ("battery.toml", "points.p_kw", "scale = 0.001"),
+            ("pv.toml", "points.p_kw", "scale = 0.001"),
+        }
+        settle_s = found["devices"]["battery"]["settle_s"]
+        assert settle_s > 0.25
+        assert f"settle_s = {settle_s:g}" in [mend["line"] for mend in found["mends"]]
+        # Ten times the 10 kW that was agreed would have been its whole rating.
+        assert max(map(abs, plant.units["battery"].writes_kw)) == pytest.approx(10, rel=0.1)
+        assert setpoints_kw(plant) == {"battery": 0, "pv": 0}
+
+        make([mend for mend in found["mends"] if "settle_s" not in mend["line"]])
+        plant.units["battery"].dead_s = 0
+        again = commission(rig, *PATIENT)
+        assert judgements(again) == {
+            "battery": ("right", "right"),
+            "pv": ("right", "right"),
+            "meter": (False, "right"),
+        }
+        assert (lines_of(again["mends"]), again["alternatives"], again["grid_at_rest_kw"]) == (set(), [], -30)
+
+
+def test_a_battery_alone_cannot_tell_a_reversed_meter_from_its_own_signs_and_is_never_ramped_from(tmp_path):
+    plant = plant_of("battery", setpoint_kw=-1)
+    battery = inverter_profile(tmp_path / "battery.toml", reads=-0.001, writes=-0.001) | {"default_kw": 50}
+    with installed(tmp_path, plant, battery=battery) as rig:
+        found = commission(rig, *PATIENT)
+    assert judgements(found) == {"battery": (None, "right"), "meter": (None, "right")}
+    assert lines_of(found["mends"]) == set()
+    importing, exporting = found["alternatives"]
+    assert "really importing 30 kW" in importing["condition"]
+    assert {line for *_, line in lines_of(importing["mends"])} == {"scale = 0.001"}
+    assert lines_of(exporting["mends"]) == {("site.toml", "devices.meter", "reversed = true")}
+    writes_kw = plant.units["battery"].writes_kw
+    assert (writes_kw[0], min(writes_kw), writes_kw[-1]) == (0, -10, 0)
+
+
+def test_a_load_is_shed_a_little_and_shows_a_reversed_feeder_meter(tmp_path):
+    tables = yard.site()
+    devices = {name: LINK | keys for name, keys in tables["devices"].items() if name not in ("battery", "pv")}
+    devices["load"] = DEVICES["load"] | {"bus": "a"}
+    devices["at_a"]["reversed"] = True
+    devices["at_b"] = LINK | {"kind": "meter", "bus": "b", "branch": "to_b", "reversed": True}
+    plant = Plant(plant_of("load").units, feeder=yard.Feeder(tables["network"], devices))
+    with installed(tmp_path, plant, tables | {"devices": devices}) as rig:
+        found = commission(rig, *PATIENT)
+    assert judgements(found) == {
+        "load": ("right", "right"),
+        "meter": (False, "right"),
+        "at_a": (True, "right"),
+    }
+    assert lines_of(found["mends"]) == {("site.toml", "devices.at_a", "reversed = false")}
+    assert max(plant.units["load"].writes_kw) == pytest.approx(-16, abs=0.01)  # 4 kW off the 20 that it draws
+    assert plant.units["load"].setpoint_kw == -40
+    assert [switch.position for switch in plant.switchgear.values()] == [2, 1, 1]
+
+
+class _Busy(Plant):
+    _dice = random.Random(4)
+
+    def advance(self, step_s):
+        self.base_load_kw = 30 + self._dice.uniform(-12, 12)
+        super().advance(step_s)
+
+
+def test_a_noisy_site_and_a_load_with_no_room_get_no_guess(tmp_path):
+    plant = _Busy(plant_of("battery", "load").units)
+    plant.units["load"].demand_kw = 10  # its minimum service
+    with installed(tmp_path, plant, meter={"reversed": True}) as rig:
+        found = commission(rig, *BRIEF)
+    assert set(judgements(found).values()) == {(None, None)}
+    assert "meter was not in step with the moves" in found["devices"]["battery"]["note"]
+    assert "no room" in found["devices"]["load"]["note"]
+    assert (lines_of(found["mends"]), found["alternatives"]) == (set(), [])
+    assert set(plant.units["load"].writes_kw) == {-40}
+
+
+@dataclass(kw_only=True)
+class _Jumpy(Battery):
+    """A dead band hides its scale from the small probes."""
+
+    def _possible_kw(self, wanted_kw):
+        return 0 if abs(wanted_kw) < 5 else 8 * wanted_kw
+
+
+def test_an_answer_far_beyond_the_move_ends_the_whole_test(tmp_path):
+    plant = plant_of("battery", "pv")
+    plant.units["battery"] = _Jumpy(capacity_kwh=2000)
+    with installed(tmp_path, plant) as rig:
+        found = commission(rig, *BRIEF)
+    assert "broken off" in found["devices"]["battery"]["note"]
+    assert judgements(found) == {"battery": (None, None), "pv": (None, None)}
+    assert (plant.units["battery"].setpoint_kw, set(plant.units["pv"].writes_kw)) == (0, {0})
+
+
+def test_the_checker_keeps_a_move_inside_the_limits_so_the_battery_goes_the_other_way(tmp_path):
+    plant = plant_of("battery")
+    plant.base_load_kw = 0
+    with installed(tmp_path, plant, {"grid": {"meter": "meter", "max_export_kw": 0}}) as rig:
+        found = commission(rig, *BRIEF)
+    assert judgements(found)["battery"] == ("right", "right")
+    assert (min(plant.units["battery"].writes_kw), max(plant.units["battery"].writes_kw)) == (-10, 0)
+
+
+@pytest.mark.parametrize("by", ["Ctrl-C", "edge stop"])
+def test_an_interruption_returns_to_the_safe_value_and_leaves_no_order(tmp_path, by):
+    plant = plant_of("battery")
+    plant.meters["meter"].forced["p_kw"] = -30.5  # so the first move is held for the whole wait
+    with installed(tmp_path, plant) as rig, commissioning(rig, "--json", *PATIENT) as process:
+        wait_for(lambda: plant.units["battery"].setpoint_kw, "the first move")
+        assert edge_json("read", rig.site_path)["meter"] == {"p_kw": -30.5}
+        assert "`edge commission`" in edge("restart", rig.site_path).stderr
+        if by == "Ctrl-C":
+            process.send_signal(signal.SIGINT)
+        else:
+            edge("stop", rig.site_path)
+        assert result_of(process)["devices"]["battery"]["note"] == "the test was stopped"
+        assert plant.units["battery"].setpoint_kw == 0
+        edge("release", rig.site_path)
+        check_gateway(load_site(rig.site_path))  # raises if a plan is held
+        journal = edge("journal", "show", rig.site_path).stdout
+        assert all(word in journal for word in ("admission", "edge commission", "dispatcher", "revocation"))
