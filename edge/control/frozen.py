@@ -52,8 +52,8 @@ def watch_stillness(cycle: Cycle, surprise_kw: float) -> None:
 def _note_start(cycle: Cycle, surprise_kw: float) -> None:
     """What the devices gave when the meter took its value."""
     still, meter, sums = cycle.stillness, cycle.meter, cycle.device_sums
-    is_retried = still.is_to_blame and meter.value == 0 and cycle.now_s - still.doubted_s >= _ZERO_RETRY_S
-    if meter.value != still.value_kw or (is_retried and still.is_doubted):
+    retry_s = still.doubted_s + 2 * still.patience_s + _ZERO_RETRY_S
+    if meter.value != still.value_kw or (still.is_doubted and meter.value == 0 and cycle.now_s >= retry_s):
         still.value_kw, still.since_s, still.is_doubted = meter.value, cycle.now_s, False
         still.low_kw, still.high_kw, still.late_kw = sums.low, sums.high, 0.0
         return

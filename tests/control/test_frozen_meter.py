@@ -241,5 +241,5 @@ def test_a_meter_that_froze_at_zero_is_tried_again_after_ten_minutes(shown_kw, l
     site.run(30)
     site.plant.meters["meter"].forced = {}
     assert set(site.run(560, lambda: site.outcomes["a"].cause.name)) == {"METER_FROZEN"}
-    site.run(40)
+    site.run(50)
     assert site.outcomes["a"].cause.name == last_cause

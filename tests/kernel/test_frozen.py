@@ -145,7 +145,7 @@ def test_a_new_value_forgets_what_was_excused():
 
 
 @pytest.mark.parametrize(
-    ("shown_kw", "since_s", "trust"), [(0, 600.9, FROZEN), (0, 601, RECOVERING), (1, 601, FROZEN)]
+    ("shown_kw", "since_s", "trust"), [(0, 608.9, FROZEN), (0, 609, RECOVERING), (1, 609, FROZEN)]
 )
 def test_only_one_that_froze_at_zero_is_tried_again(shown_kw, since_s, trust):
     meter = frozen(shown_kw)
