@@ -107,7 +107,7 @@ def _faults(result: dict[str, Any]) -> Iterator[str]:
         if site["late_cycles"] >= _MOST_LATE_SHARE * site["cycles"]:
             yield f"On {site['devices']} devices, {site['late_cycles']} of {site['cycles']} cycles came late."
         if site["cpu_cores"] >= _MOST_CORES:
-            yield f"On {site['devices']} devices, the control process took {site['cpu_cores']:.2f} of a core."
+            yield f"On {site['devices']} devices, the daemon took {site['cpu_cores']:.2f} of a core."
 
 
 def _echo(result: dict[str, Any]) -> None:
@@ -142,14 +142,14 @@ def _echo_buses(site: dict[str, Any]) -> None:
     echo_table([(f"{site['devices']} devices: from the meter's reply", "p50", "p99", "p99.9", "max"), *rows])
     load = f"{site['reads_per_cycle']} reads and {site['changes_per_cycle']} new setpoints a cycle"
     click.echo(f"  {site['late_cycles']} of {site['cycles']:,} cycles were late, with {load}.")
-    click.echo(f"  The control process took {site['cpu_cores']:.2f} of a core.")
+    click.echo(f"  The daemon and its uplink took {site['cpu_cores']:.2f} of a core.")
     ratio, target, verdict = _ratio_cells(site["delay_ratio"])
     click.echo(f"  To the last cut, the daemon over the quicker bare loop: {ratio}; {target}, {verdict}.")
 
 
 def _ratio_cells(ratio: dict[str, Any]) -> tuple[str, ...]:
     target = f"at least {ratio['at_least']}" if "at_least" in ratio else f"at most {ratio['at_most']}"
-    return f"{ratio['value']:.1f}", target, "met" if ratio["met"] else "MISSED"
+    return f"{ratio['value']:.2f}", target, "met" if ratio["met"] else "MISSED"
 
 
 def _notes(site: dict[str, Any]) -> Iterator[str]:

@@ -21,7 +21,9 @@ _POLL_SHARE_OF_CYCLE = 0.5
 _LAST_WRITE_PATIENCE_S = 3.0
 _FALLBACK_MODES = (Mode.SAFE, Mode.STOP)
 _PACING_RULES = {Rule.MIN_INTERVAL, Rule.MIN_ON_TIME, Rule.MIN_OFF_TIME, Rule.OPERATIONS, Rule.MOVING}
-_POINTS = list(Measurement._field_defaults.items())[1:]
+_AT_S, _ASLEEP = map(Measurement._fields.index, ("at_s", "asleep"))
+_PLACES = {point: place for place, point in enumerate(Measurement._fields)}
+_UNMEASURED = Measurement()
 
 log = logging.getLogger(__name__)
 
@@ -119,9 +121,12 @@ class ControlLoop:
 
 def _measurement(driver: Driver) -> Measurement:
     """A point that the profile lacks takes its default; one that has no value is NaN."""
-    values = [driver.values.get(point, default) for point, default in _POINTS]
-    measured = Measurement(driver.read_at_s, *[math.nan if value is None else value for value in values])
-    return measured._replace(asleep=1.0) if driver.is_asleep else measured
+    fields = list(_UNMEASURED)
+    for point, value in driver.values.items():
+        if point in _PLACES:
+            fields[_PLACES[point]] = math.nan if value is None else value
+    fields[_AT_S], fields[_ASLEEP] = driver.read_at_s, driver.is_asleep
+    return Measurement._make(fields)
 
 
 async def make_safe(site: Site, setpoints: Setpoints) -> None:

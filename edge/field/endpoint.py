@@ -34,6 +34,8 @@ class Endpoint:
             (driver for driver in drivers if driver.device.takes_setpoint or driver.device.is_switchgear),
             key=lambda driver: driver.device.reverts_after_s,
         )
+        self.round_s = math.inf  # how long the last round of reads took
+        self._round_began_s = 0.0
         self._work = asyncio.Event()
         self._is_polled = self._is_woken = False  # since the pass began
         self._round: asyncio.Future[None] | None = None
@@ -48,6 +50,10 @@ class Endpoint:
     def is_silent(self) -> bool:
         return all(driver.is_silent for driver in self._drivers)
 
+    @property
+    def has_grid_meter(self) -> bool:
+        return self._grid_meter is not None
+
     def wake(self) -> None:
         """For when there may be something to write."""
         self._is_woken, self._may_cut_in = True, self._writable.copy()
@@ -56,7 +62,7 @@ class Endpoint:
     def poll(self) -> asyncio.Future[None]:
         """Joins the round of reads that is under way, if there is one. The grid meter is read anew."""
         if self._round is None:
-            self._round = asyncio.get_running_loop().create_future()
+            self._round, self._round_began_s = asyncio.get_running_loop().create_future(), time.monotonic()
             self._unread.extend(self._others)
         self._is_polled = True
         self._work.set()
@@ -77,7 +83,7 @@ class Endpoint:
                         continue
                     if round_:
                         round_.set_result(None)
-                        self._round = None
+                        self._round, self.round_s = None, time.monotonic() - self._round_began_s
                     # A try waits for the writes that these readings lead to, unless cycles bring none.
                     if (has_writes or not follows_writes) and (silent := self._next_to_try()):
                         await self._try(silent)

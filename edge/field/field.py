@@ -11,6 +11,7 @@ from edge.field.iec104.driver import Iec104Driver
 from edge.field.iec104.endpoint import Iec104Endpoint
 from edge.field.memory import Memory
 from edge.field.modbus_driver import ModbusDriver
+from edge.field.polling import poll_all
 from edge.site.bus import BusAddress
 from edge.site.device import Device
 from edge.site.profiles.iec104 import Iec104Profile
@@ -38,15 +39,7 @@ class Field:
 
     async def poll(self, patience_s: float | None) -> None:
         """Asks every device for a reading, and waits for those that answered last time."""
-        rounds = []
-        for endpoint in self._endpoints:
-            if endpoint.task.done():
-                raise RuntimeError("A field task has ended.") from endpoint.task.exception()
-            round_ = endpoint.poll()
-            if not endpoint.is_silent:
-                rounds.append(round_)
-        if rounds:
-            await asyncio.wait(rounds, timeout=patience_s)
+        await poll_all(self._endpoints, patience_s)
 
     def write(self, commands: Mapping[str, Command]) -> None:
         """Returns at once; the writes follow."""

@@ -42,6 +42,7 @@ class Wire(ABC):
         self.free_at_s = -math.inf
         self._gap_s = gap_s
         self._arrival: asyncio.Future[None] | None = None
+        self._alarm: asyncio.TimerHandle | None = None
 
     @property
     @abstractmethod
@@ -70,26 +71,32 @@ class Wire(ABC):
             await asyncio.sleep(self.free_at_s - now_s)
 
     async def receive(self, deadline_s: float) -> bool:
-        """Waits for more bytes, or the deadline. Returns False if that has passed already."""
+        """Waits for more bytes, until the deadline at the latest. Returns False if that has passed already."""
         if not self.is_open:
             raise ConnectionError
-        if (left_s := deadline_s - time.monotonic()) <= 0:
+        if time.monotonic() >= deadline_s:
             return False
         loop = asyncio.get_running_loop()
-        self._arrival, timer = loop.create_future(), loop.call_later(left_s, self._wake)
-        try:
-            await self._arrival
-        finally:
-            timer.cancel()
+        # A timer for each request is dear, so an earlier request's serves until it rings.
+        if self._alarm is None or deadline_s < self._alarm.when():
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm = loop.call_at(deadline_s, self._ring)
+        self._arrival = loop.create_future()
+        await self._arrival
         return True
 
     def note_activity(self) -> None:
         self.free_at_s = time.monotonic() + self._gap_s
 
-    def take(self, data: bytes) -> None:
+    def take(self, data: bytes | memoryview) -> None:
         self.received += data
         del self.received[:-_MAX_KEPT_BYTES]
         self.note_activity()
+        self._wake()
+
+    def _ring(self) -> None:
+        self._alarm = None
         self._wake()
 
     def _wake(self) -> None:
@@ -97,11 +104,14 @@ class Wire(ABC):
             self._arrival.set_result(None)
 
 
-class TcpWire(Wire, asyncio.Protocol):
+class TcpWire(Wire, asyncio.BufferedProtocol):
+    """It lends its own buffer, as asyncio would allocate 256 KiB for each reply."""
+
     def __init__(self, address: Address, gap_s: float) -> None:
         super().__init__(gap_s)
         self._address = address
         self._transport: asyncio.Transport | None = None
+        self._buffer = memoryview(bytearray(_MAX_KEPT_BYTES))
 
     @property
     def is_open(self) -> bool:
@@ -131,8 +141,11 @@ class TcpWire(Wire, asyncio.Protocol):
     def renew(self) -> None:
         self.close()
 
-    def data_received(self, data: bytes) -> None:
-        self.take(data)
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.take(self._buffer[:nbytes])
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._wake()

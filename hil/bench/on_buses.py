@@ -117,12 +117,13 @@ def _run_daemon(folder: Path, ports: list[int], core: int, duration_s: float) ->
             cleanup.callback(program.kill)
             program.start()
         daemon.wait_for_link()
-        pid = _status(daemon)["pid"]
-        os.sched_setaffinity(pid, [core])
+        pids = [_status(daemon)[key] for key in ("pid", "uplink_pid")]
+        for pid in pids:
+            os.sched_setaffinity(pid, [core])
         time.sleep(_WARM_UP_S)
-        before, began_s, began_cpu_s = _status(daemon), time.monotonic(), _cpu_s(pid)
+        before, began_s, began_cpu_s = _status(daemon), time.monotonic(), sum(map(_cpu_s, pids))
         time.sleep(duration_s)
-        after, ended_s, ended_cpu_s = _status(daemon), time.monotonic(), _cpu_s(pid)
+        after, ended_s, ended_cpu_s = _status(daemon), time.monotonic(), sum(map(_cpu_s, pids))
     cycles, late_cycles = (after[key] - before[key] for key in ("cycles", "late_cycles"))
     return (began_s, ended_s), {
         "cycles": cycles,

@@ -147,6 +147,20 @@ async def test_a_late_reply_never_answers_the_next_request(is_numbered, connecti
         assert len(server.connections) == connections
 
 
+@on_every_bus
+@in_event_loop
+async def test_an_earlier_requests_timeout_does_not_end_a_later_ones_wait(scheme, tmp_path):
+    def answer_late(request):
+        asyncio.get_running_loop().call_later(0.3, server.connections[-1].write, server.answer(request))
+        return SILENCE
+
+    async with connected(scheme, tmp_path) as (server, link):
+        with suppress(NoAnswer):  # on a busy machine
+            await link.read(2, 0.2, "holding", range(1))
+        server.misbehave_once(answer_late, on=lambda request: request.unit == 1)
+        assert await link.read(1, PATIENT_S, "holding", range(1)) == [11]
+
+
 @in_event_loop
 async def test_a_connection_on_which_nothing_answers_is_made_anew():
     async with connected() as (server, link):

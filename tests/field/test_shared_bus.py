@@ -14,7 +14,7 @@ from edge.field.field import open_field
 from hil.processes import Daemon
 from tests.field.buses import on_every_bus, open_bus
 from tests.field.server import SILENCE, open_server
-from tests.field.support import POWER, SETPOINT_KW, in_event_loop, meter, pv, site_of
+from tests.field.support import PATIENT_S, POWER, SETPOINT_KW, in_event_loop, meter, pv, site_of
 from tests.field.test_outages import GRID, cycle_until, open_loop, power_kw
 from tests.operating.support import edge, refusing_port, wait_for
 from tests.site.support import write_files
@@ -232,3 +232,28 @@ async def test_endpoints_are_polled_side_by_side(tmp_path):
                 server.connections[0].write(server.requests[0].registers(p_kw))
             await polling
             assert [driver.values["p_kw"] for driver in field.drivers.values()] == [1, 2]
+
+
+@in_event_loop
+async def test_the_grid_meter_is_asked_once_the_other_buses_have_answered(tmp_path):
+    def answer_late(request):
+        asyncio.get_running_loop().call_later(0.05, move_and_answer, request)
+        return SILENCE
+
+    def move_and_answer(request):
+        grid.words[1, POWER] = 42
+        roof.connections[0].write(roof.answer(request))
+
+    async with (
+        open_server() as grid,
+        open_server() as roof,
+        open_field(site_of(tmp_path, GRID, meter=meter(grid), pv=pv(roof))) as field,
+    ):
+        await field.poll(patience_s=None)
+        roof.misbehave = answer_late
+        await field.poll(PATIENT_S)
+        assert field.drivers["meter"].values == {"p_kw": 42}
+
+        roof.misbehave, grid.words[1, POWER] = lambda request: SILENCE, 43
+        await field.poll(patience_s=0.2)
+        await until(lambda: field.drivers["meter"].values == {"p_kw": 43})

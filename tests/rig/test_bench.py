@@ -104,7 +104,7 @@ def test_it_fails_on_late_cycles_and_on_half_a_core(result, monkeypatch):
     finished = CliRunner().invoke(bench)
     assert finished.exit_code == 1
     assert "On 64 devices, 2 of 200 cycles came late." in finished.stderr
-    assert "the control process took 0.50 of a core." in finished.stderr
+    assert "the daemon took 0.50 of a core." in finished.stderr
     assert "over the quicker bare loop" in finished.stdout
 
 
