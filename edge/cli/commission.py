@@ -1,3 +1,4 @@
+import signal
 from dataclasses import asdict
 from pathlib import Path
 
@@ -87,6 +88,7 @@ def commission(
     _tell("Loading the checker. After an install or an upgrade it is compiled first, which takes a while.")
     resting = moves.at_rest(site)
     trial = Trial(resting, moves, signers, _tell)
+    signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # Ctrl-Z would leave a move standing, with no one watching
     run_daemon(path.absolute(), resting, pilot=trial.pilot)
 
     report, grid_kw = write_report(site, trial.record, mender), trial.record.grid_at_rest_kw

@@ -31,7 +31,8 @@ def init(folder: Path, as_json: bool) -> None:
         echo_json({"site": site_id, "site_file": str(site_path), "public_keys": public_keys})
     else:
         click.echo(
-            f"Wrote {site_path}, with its profiles and keys. Edit it, then run: edge check {site_path}"
+            f"Wrote {site_path}, with its profiles and keys.\n"
+            f"Put your devices in it (`edge scan URL` prints a block), then run: edge check {site_path}"
         )
 
 

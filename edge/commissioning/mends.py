@@ -7,6 +7,8 @@ from typing import NamedTuple
 from edge.commissioning.diagnosis import Part, is_unity
 from edge.site.device import Device
 from edge.site.profiles.catalogue import find_profile, shipped_paths
+from edge.site.profiles.controls import Control
+from edge.site.profiles.iec104 import Iec104Profile
 from edge.site.profiles.modbus import ModbusProfile
 from edge.site.reading import listed, parse_toml
 from edge.site.site import Site
@@ -82,11 +84,14 @@ def _complaint(name: str, is_control: bool, factor: float) -> str:
 def _scale_of(device: Device, is_control: bool) -> float | None:
     """None unless one number in the file decides it, whatever the firmware."""
     profile = device.profile
-    if not isinstance(profile, ModbusProfile) or profile.revisions or device.firmware:
+    if not isinstance(profile, ModbusProfile | Iec104Profile):
+        return None
+    if isinstance(profile, ModbusProfile) and (profile.revisions or device.firmware):
         return None
     if not is_control:
         point = profile.points["p_kw"]
         return None if getattr(point, "offset", 0) else point.scale
     control = profile.controls.p_kw
-    is_plain = control and control.carries == "setpoint" and len(control.carriers) == 1
-    return control.scale if control and is_plain else None
+    if isinstance(control, Control) and (control.carries != "setpoint" or len(control.carriers) > 1):
+        return None
+    return control.scale if control else None

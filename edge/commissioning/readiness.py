@@ -8,6 +8,7 @@ from edge.commissioning.readings import read_once
 from edge.daemon.clock import Clock
 from edge.daemon.holdings import MAX_QUOTED_CHARS
 from edge.daemon.state_dir import is_in_use
+from edge.site.restrictions import DISPATCH
 from edge.site.site import Site
 from edge.store import latches, tables
 
@@ -25,7 +26,7 @@ def check_gateway(site: Site) -> None:
         return
     if latches.is_stopped(site.state_dir):
         raise NotReady("The site is stopped. If it may move, run `edge release` first.")
-    if (dispatch := latches.load_restrictions(site.state_dir).get("dispatch")) and dispatch.restriction.stop:
+    if (dispatch := latches.load_restrictions(site.state_dir).get(DISPATCH)) and dispatch.restriction.stop:
         raise NotReady("The dispatch centre has stopped the site, and must lift that first.")
     authority = Authority(site)
     with closing(tables.open_store(site.state_dir)), tables.reading_store(site.state_dir) as database:

@@ -80,7 +80,6 @@ class Trial:
                 orders.withdraw()
             if self._site.grid and test.rest.times_s:
                 record.grid_at_rest_kw = test.rest.level_kw(self._site.grid.meter)
-        self._tell("Returning to the safe values...")
 
 
 class _Orders:

@@ -48,10 +48,11 @@ def installed(folder, plant, tables=None, **changes):
             yield rig
 
 
-def inverter_profile(path, reads=0.001, writes=0.001):
+def inverter_profile(path, reads=0.001, writes=0.001, **control):
     """The true scales are those of the defaults."""
     profile = tomllib.loads(files("firmware_profiles").joinpath("simulated-inverter.toml").read_text())
     profile["points"]["p_kw"]["scale"], profile["controls"]["p_kw"]["scale"] = reads, writes
+    profile["controls"]["p_kw"] |= control
     write_site(path, profile)
     return {"profile": path.name}
 

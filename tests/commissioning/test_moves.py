@@ -2,6 +2,7 @@
 
 import random
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -28,11 +29,30 @@ PATIENT = ("--wait-s", 60)  # never waited out, where everything answers
 BRIEF = ("--wait-s", 1)
 
 
+def side_by_side(scenario):
+    """These tests mostly wait, so all that are selected start with the first."""
+
+    def test(started):
+        started[scenario].result()
+
+    test.scenario = scenario
+    return test
+
+
+@pytest.fixture(scope="module")
+def started(request, tmp_path_factory):
+    tests = [item.function for item in request.session.items if item.module is request.module]
+    scenarios = [test.scenario for test in tests if hasattr(test, "scenario")]
+    with ThreadPoolExecutor(len(scenarios)) as pool:
+        yield {scenario: pool.submit(scenario, tmp_path_factory.mktemp("site")) for scenario in scenarios}
+
+
 def judgements(result):
     devices = {name: (each["sign"], each["scale"]) for name, each in result["devices"].items()}
     return devices | {name: (each["reversed"], each["scale"]) for name, each in result["meters"].items()}
 
 
+@side_by_side
 def test_wrong_signs_and_scales_and_a_slow_battery_are_found_and_the_lines_mend_them(tmp_path):
     plant = plant_of("battery", "pv", dead_s=0.25)
     battery = inverter_profile(tmp_path / "battery.toml", reads=-0.001, writes=-0.0001)
@@ -68,6 +88,7 @@ def test_wrong_signs_and_scales_and_a_slow_battery_are_found_and_the_lines_mend_
         assert (lines_of(again["mends"]), again["alternatives"], again["grid_at_rest_kw"]) == (set(), [], -30)
 
 
+@side_by_side
 def test_a_battery_alone_cannot_tell_a_reversed_meter_from_its_own_signs_and_is_never_ramped_from(tmp_path):
     plant = plant_of("battery", setpoint_kw=-1)
     battery = inverter_profile(tmp_path / "battery.toml", reads=-0.001, writes=-0.001) | {"default_kw": 50}
@@ -83,6 +104,7 @@ def test_a_battery_alone_cannot_tell_a_reversed_meter_from_its_own_signs_and_is_
     assert (writes_kw[0], min(writes_kw), writes_kw[-1]) == (0, -10, 0)
 
 
+@side_by_side
 def test_a_load_is_shed_a_little_and_shows_a_reversed_feeder_meter(tmp_path):
     tables = yard.site()
     devices = {name: LINK | keys for name, keys in tables["devices"].items() if name not in ("battery", "pv")}
@@ -111,6 +133,7 @@ class _Busy(Plant):
         super().advance(step_s)
 
 
+@side_by_side
 def test_a_noisy_site_and_a_load_with_no_room_get_no_guess(tmp_path):
     plant = _Busy(plant_of("battery", "load").units)
     plant.units["load"].demand_kw = 10  # its minimum service
@@ -131,6 +154,7 @@ class _Jumpy(Battery):
         return 0 if abs(wanted_kw) < 5 else 8 * wanted_kw
 
 
+@side_by_side
 def test_an_answer_far_beyond_the_move_ends_the_whole_test(tmp_path):
     plant = plant_of("battery", "pv")
     plant.units["battery"] = _Jumpy(capacity_kwh=2000)
@@ -141,6 +165,7 @@ def test_an_answer_far_beyond_the_move_ends_the_whole_test(tmp_path):
     assert (plant.units["battery"].setpoint_kw, set(plant.units["pv"].writes_kw)) == (0, {0})
 
 
+@side_by_side
 def test_the_checker_keeps_a_move_inside_the_limits_so_the_battery_goes_the_other_way(tmp_path):
     plant = plant_of("battery")
     plant.base_load_kw = 0
@@ -148,6 +173,17 @@ def test_the_checker_keeps_a_move_inside_the_limits_so_the_battery_goes_the_othe
         found = commission(rig, *BRIEF)
     assert judgements(found)["battery"] == ("right", "right")
     assert (min(plant.units["battery"].writes_kw), max(plant.units["battery"].writes_kw)) == (-10, 0)
+
+
+@side_by_side
+def test_a_setpoint_in_flash_is_tested_at_its_own_pace_with_few_writes(tmp_path):
+    plant = plant_of("battery")
+    battery = inverter_profile(tmp_path / "battery.toml", flash={"writes_per_day": 25}) | {
+        "min_interval_s": 0.5
+    }
+    with installed(tmp_path, plant, battery=battery) as rig:
+        assert judgements(commission(rig, *PATIENT))["battery"] == ("right", "right")
+    assert list(plant.units["battery"].writes_kw) == [0, 2.5, 10, 0, 5, 0, 10, 0]
 
 
 @pytest.mark.parametrize("by", ["Ctrl-C", "edge stop"])

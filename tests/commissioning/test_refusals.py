@@ -9,8 +9,9 @@ from edge.authority.authority import Authority
 from edge.daemon.clock import wall_ms
 from edge.daemon.state_dir import take_lock
 from edge.plane import Key
+from edge.site.restrictions import Restriction
 from edge.site.site import load_site
-from edge.store import tables
+from edge.store import latches, tables
 from edge.store.writer import Writer
 from tests.commissioning.support import installed, plant_of
 from tests.operating.support import battery_order, edge
@@ -45,6 +46,12 @@ def test_a_running_daemon_keeps_its_devices(rig):
 def test_a_stop_stands(rig):
     edge("stop", rig.site_path)
     assert_refused(rig, 1, "The site is stopped")
+
+
+def test_a_stop_by_the_dispatch_centre_stands(rig):
+    rig.daemon.state_dir.mkdir()
+    latches.latch_dispatch(rig.daemon.state_dir, latches.Standing(Restriction(stop=True), wall_ms()))
+    assert_refused(rig, 1, "The dispatch centre has stopped")
 
 
 def test_a_stored_plan_would_resume_on_untested_devices(rig):
