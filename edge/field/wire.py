@@ -71,7 +71,7 @@ class Wire(ABC):
             await asyncio.sleep(self.free_at_s - now_s)
 
     async def receive(self, deadline_s: float) -> bool:
-        """Waits for more bytes, until the deadline at the latest. Returns False if that has passed already."""
+        """Waits for more bytes, but not past the deadline. Returns False if that has passed already."""
         if not self.is_open:
             raise ConnectionError
         if time.monotonic() >= deadline_s:
