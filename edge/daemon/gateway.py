@@ -167,8 +167,8 @@ class _Gateway:
             self._sequencer.ask(self._holdings.plans, now_ms, self._stopped, may_begin=not self._restarting)
         self._loop.decide(now_ms, self._stopped)
         self._sequencer.act()
-        self._recorder.note_cycle(self._loop)  # a write's grounds are on record before it
         await asyncio.sleep(0)  # the writes leave ahead of the bookkeeping
+        self._recorder.note_cycle(self._loop)  # no reply has been read yet, so grounds precede their write
         self._memory.save_if_due(now_ms)
         self._report()
 

@@ -62,6 +62,7 @@ def test_a_write_leads_back_to_who_approved_it(records):
     assert (admission["approvers"], admission["permitted_by"]) == (["dispatcher"], ["plane"])
     assert admission["originator"] == "optimiser"
     assert admission["seq"] < write["seq"]
+    assert select(records, kind="mode", device="battery", mode="PLAN")[0]["seq"] < write["seq"]
 
 
 def test_a_refusal_names_the_message_and_the_reason(records):
