@@ -1,4 +1,3 @@
-import signal
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from edge.commissioning.moves import Moves, pacing_s
 from edge.commissioning.readiness import NotReady, check_gateway, check_readings
 from edge.commissioning.report import Finding, Report, exchange, write_report
 from edge.commissioning.signers import Signers
+from edge.commissioning.terminal import unattended
 from edge.commissioning.trial import Trial
 from edge.daemon.gateway import run_daemon
 from edge.site.reading import listed
@@ -87,9 +87,9 @@ def commission(
 
     _tell("Loading the checker. After an install or an upgrade it is compiled first, which takes a while.")
     resting = moves.at_rest(site)
-    trial = Trial(resting, moves, signers, _tell)
-    signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # Ctrl-Z would leave a move standing, with no one watching
-    run_daemon(path.absolute(), resting, pilot=trial.pilot)
+    trial = Trial(resting, moves, signers)
+    with unattended():
+        run_daemon(path.absolute(), resting, pilot=trial.pilot)
 
     report, grid_kw = write_report(site, trial.record, mender), trial.record.grid_at_rest_kw
     passes = report.passes and not trial.unconfirmed
@@ -159,10 +159,13 @@ def _echo_report(site: Site, report: Report, grid_kw: float | None) -> None:
         click.echo(f"\n{condition}:")
         for mend in mends:
             _echo_mend(mend, indent="    ")
+    click.echo()
     if report.passes:
-        click.echo("\nAll is as the site file says. Next: edge run")
+        click.echo("All that was tested is as the site file says.")
     elif report.mends or report.alternatives:
-        click.echo("\nCheck each change against the device's manual, make it, and test again.")
+        click.echo("Check each change against the device's manual, make it, and test again.")
+    if kept := [name for name in site.controlled if not site.hands_back(name)]:
+        click.echo(f"Left at the safe value until `edge run`: {listed(kept)}.")
 
 
 def _row(name: str, finding: Finding, is_meter: bool) -> tuple[str, ...]:

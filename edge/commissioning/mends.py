@@ -33,7 +33,8 @@ class Mender:
         }
 
     def of_settle(self, name: str, took_s: float, settle_s: float) -> Mend:
-        why = f"{name} took {took_s:.2g} s, and its settle_s is {self._site.devices[name].settle_s:g}."
+        given_s = self._site.devices[name].settle_s
+        why = f"{name} took up to {math.ceil(10 * took_s) / 10:g} s, and its settle_s is {given_s:g}."
         return self._in_site_file(why, name, f"settle_s = {settle_s:g}")
 
     def of_factor(self, part: Part, factor: float) -> list[Mend]:

@@ -1,5 +1,6 @@
 """Which devices are moved, how far and which way, and which meters should see it. No I/O."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +20,7 @@ class Course(NamedTuple):
     base_kw: float
     swing_kw: float
     first_kw: float  # the first swing, which grows for as long as the answer stays small
+    approach_kw: tuple[float, ...] = ()  # caps on the way to `base_kw`, none of which should curtail it
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,12 @@ def courses(device: Device, size_kw: float, reading_kw: float, soc_pct: float | 
     side, floor_kw = (1, 0.0) if device.kind == "pv" else (-1, -device.max_kw)
     given_kw = min(abs(reading_kw), abs(safe_kw))
     third_kw = min(size_kw, given_kw - floor_kw) / 3
-    swing_kw = -side * 2 * third_kw
-    return [Course(side * (given_kw - third_kw), swing_kw, swing_kw)] if 3 * third_kw >= least_kw else []
+    if 3 * third_kw < least_kw:
+        return []
+    swing_kw, slack_kw = -side * 2 * third_kw, abs(safe_kw) - given_kw
+    steps = math.ceil(slack_kw / (size_kw * 2 / 3))
+    approach_kw = tuple(safe_kw - side * slack_kw * step / steps for step in range(1, steps + 1))
+    return [Course(side * (given_kw - third_kw), swing_kw, swing_kw, approach_kw)]
 
 
 def _probing(device: Device, swing_kw: float) -> Course:

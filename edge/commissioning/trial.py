@@ -4,6 +4,7 @@ It has only a plane's means, signed orders and revocations. It reads the control
 """
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -31,6 +32,8 @@ _AT_REST_OF_RATING = 0.02
 _DISTURBED_OF_MOVE = 0.05
 _ROUNDING_KW = 1e-6
 
+log = logging.getLogger(__name__)
+
 
 class CannotTell(Exception):
     """Says why not."""
@@ -52,9 +55,9 @@ class Record:
 
 
 class Trial:
-    def __init__(self, site: Site, moves: Moves, signers: Signers, tell: Callable[[str], None]) -> None:
+    def __init__(self, site: Site, moves: Moves, signers: Signers) -> None:
         self.record = Record(failures=dict.fromkeys(moves.sizes_kw, "the test ended first"))
-        self._site, self._moves, self._signers, self._tell = site, moves, signers, tell
+        self._site, self._moves, self._signers = site, moves, signers
         self._loop: ControlLoop | None = None
 
     @property
@@ -66,7 +69,7 @@ class Trial:
     async def pilot(self, holdings: Holdings, loop: ControlLoop) -> None:
         self._loop, record = loop, self.record
         for name, size_kw in self._moves.sizes_kw.items():
-            self._tell(f"Testing {name}...")
+            log.info("Testing %s...", name)
             orders = _Orders(holdings, self._signers)
             test = _DeviceTest(self._site, name, size_kw, self._moves.wait_s, loop, orders)
             try:
@@ -156,7 +159,7 @@ class _DeviceTest:
     async def _follow(self, course: Course) -> Response:
         base, least_kw = self.rest, self._noise_kw
         if course.base_kw != base.setpoint_kw:
-            base = await self._hold(course.base_kw, base, least_kw)
+            base = await self._hold(course.base_kw, await self._approach(course), least_kw)
         holds = [await self._probe(course, base)]
         answers_kw = {name: abs(holds[0].change_kw(name, base)) for name in self._watched}
         swing_kw = holds[0].setpoint_kw - course.base_kw
@@ -167,6 +170,22 @@ class _DeviceTest:
         for share in _SWINGS:
             holds.append(await self._hold(course.base_kw + share * swing_kw, holds[-1], least_kw))
         return response_of(self._name, self.rest, holds)
+
+    async def _approach(self, course: Course) -> Hold:
+        """A cap set straight from a reading that is ten times too small would cut nine tenths."""
+        hold = self.rest
+        for cap_kw in course.approach_kw:
+            before = hold
+            await self._set(cap_kw, before)
+            hold = await self._watch(cap_kw, lambda _hold: True)
+            for name in self._watched:
+                if abs(change_kw := hold.change_kw(name, before)) > self._size_kw / 3 + self._noise_kw[name]:
+                    raise CannotTell(
+                        f"{name} moved by {change_kw:+.4g} kW at a cap of {cap_kw:.4g} kW, which should not "
+                        f"curtail a device that read {self._rest_kw[self._name]:.4g} kW; a scale in its "
+                        "profile is wrong, or the site was not steady"
+                    )
+        return hold
 
     async def _probe(self, course: Course, base: Hold) -> Hold:
         """Swings ever wider until the answer is about as large as agreed, whatever the true scale."""
@@ -195,12 +214,14 @@ class _DeviceTest:
     async def _come_to_rest(self) -> None:
         """Until every device has had time to reach its safe value. Then it measures the noise."""
         self._rest_kw, self._others_kw, controlled = {}, {}, self._site.controlled
-        if not all(map(self._is_at_rest, controlled)):
+        if all(map(self._is_at_rest, controlled)):
+            await self._pause(self._least_hold_s)  # or the end of a last move would count as noise
+        else:
             await self._wait_until(
                 lambda: all(self._is_set(name, device.safe_kw) for name, device in controlled.items()),
                 self._site.longest_curve_s + self._pacing_s + self._wait_s,
             )
-            await self._wait_until(lambda: False, self._wait_s)
+            await self._pause(self._wait_s)
         await self._wait_until(lambda: self._loop.outcomes[self._name].cause is Cause.NO_PLAN, self._wait_s)
         self._check_cause()
         self.rest = rest = await self._watch(self._device.safe_kw, lambda _hold: True)
@@ -218,8 +239,8 @@ class _DeviceTest:
     def _is_set(self, name: str, setpoint_kw: float) -> bool:
         return math.isclose(self._loop.outcomes[name].p_kw, setpoint_kw, abs_tol=_ROUNDING_KW)
 
-    async def _hold(self, setpoint_kw: float, before: Hold, least_kw: dict[str, float]) -> Hold:
-        """Until each reading has moved by more than its `least_kw` and is steady, or the wait is over."""
+    async def _set(self, setpoint_kw: float, before: Hold) -> None:
+        """Returns once the checker has let it through. The order lasts for the longest hold."""
         name, wait_s = self._name, self._wait_s
         ramp_s = abs(setpoint_kw - before.setpoint_kw) / self._device.ramp_kw_per_s
         reach_s = self._pacing_s + ramp_s + wait_s
@@ -228,6 +249,11 @@ class _DeviceTest:
         )
         if not await self._wait_until(lambda: self._is_set(name, setpoint_kw), reach_s):
             raise self._held_back(setpoint_kw)
+
+    async def _hold(self, setpoint_kw: float, before: Hold, least_kw: dict[str, float]) -> Hold:
+        """Until each reading has moved by more than its `least_kw` and is steady, or the wait is over."""
+        name, wait_s = self._name, self._wait_s
+        await self._set(setpoint_kw, before)
 
         def is_done(hold: Hold) -> bool:
             if not self._is_set(name, setpoint_kw):
@@ -279,6 +305,9 @@ class _DeviceTest:
                 is_long_enough = len(hold.times_s) >= _LEAST_SAMPLES and now_s >= began_s + self._least_hold_s
                 if is_long_enough and is_done(hold):
                     return hold
+
+    async def _pause(self, for_s: float) -> None:
+        await self._wait_until(lambda: False, for_s)
 
     async def _wait_until(self, condition: Callable[[], bool], patience_s: float) -> bool:
         deadline_s = time.monotonic() + patience_s

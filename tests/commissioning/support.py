@@ -22,7 +22,9 @@ DEVICES = {
     "pv": {"kind": "pv", "max_kw": 150, "default_kw": "free", **_POWER},
     "load": {"kind": "load", "min_kw": -40, "max_kw": -10, "default_kw": "free", **_POWER},
 }
-_PATIENCE_S = 600  # the checker may have to be compiled
+_PATIENCE_S = 600
+# A test run that was started in the background would pass on its deafness to Ctrl-C.
+EDGE = ("env", "--default-signal=INT", sys.executable, "-m", "edge")
 
 
 def plant_of(*names, **battery):
@@ -59,7 +61,7 @@ def inverter_profile(path, reads=0.001, writes=0.001, **control):
 
 @contextmanager
 def commissioning(rig, *arguments):
-    command = [sys.executable, "-m", "edge", "commission", rig.site_path, "--yes", *arguments]
+    command = [*EDGE, "commission", rig.site_path, "--yes", *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(list(map(str, command)), text=True, **pipes) as process:
         try:

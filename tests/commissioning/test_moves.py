@@ -1,17 +1,21 @@
 """`edge commission` on a simulated site. The plant is always right, and the mistakes are in the files."""
 
+import os
 import random
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
 
 from edge.commissioning.readiness import check_gateway
+from edge.control.compiled import compiled_step
 from edge.site.site import load_site
 from hil.plant import Battery, Plant
 from tests.commissioning.support import (
     DEVICES,
+    EDGE,
     LINK,
     commission,
     commissioning,
@@ -25,8 +29,14 @@ from tests.commissioning.support import (
 from tests.operating.support import edge, edge_json, setpoints_kw, wait_for
 from tests.rig import yard
 
-PATIENT = ("--wait-s", 60)  # never waited out, where everything answers
+PATIENT = ("--wait-s", 20)  # seldom waited out, where everything answers
 BRIEF = ("--wait-s", 1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _compiled_once_and_outside_the_time_limits():
+    compiled_step(False)
+    compiled_step(True)
 
 
 def side_by_side(scenario):
@@ -125,6 +135,48 @@ def test_a_load_is_shed_a_little_and_shows_a_reversed_feeder_meter(tmp_path):
     assert [switch.position for switch in plant.switchgear.values()] == [2, 1, 1]
 
 
+@side_by_side
+def test_a_cap_is_lowered_in_steps_so_a_reading_that_is_too_small_sheds_no_more_than_the_move(tmp_path):
+    plant = plant_of("load")
+    load = inverter_profile(tmp_path / "load.toml", reads=0.0001) | {"max_kw": 0}
+    with installed(tmp_path, plant, load=load) as rig:
+        found = commission(rig, *PATIENT)
+    assert judgements(found) == {"load": (None, None)}
+    assert "should not curtail a device that read -2 kW" in found["devices"]["load"]["note"]
+    # On a busy machine a cap may show a step late. Set straight from the reading, it would be -1.3 kW.
+    assert -20 < max(plant.units["load"].writes_kw) < -12
+    assert plant.units["load"].setpoint_kw == -40
+
+
+@side_by_side
+def test_a_stop_from_an_input_moves_nothing(tmp_path):
+    plant = plant_of("battery")
+    trip = {"device": "meter", "point": "p_kw", "when": -30, "stop": True}
+    with installed(tmp_path, plant, {"restrictions": {"trip": trip}}) as rig:
+        assert commission(rig, *PATIENT)["devices"]["battery"]["note"] == "the test was stopped"
+    assert set(plant.units["battery"].writes_kw) == {0}
+
+
+@side_by_side
+def test_no_key_of_the_terminal_halts_it_and_closing_the_terminal_ends_it_in_good_order(tmp_path):
+    plant, (ours, theirs) = plant_of("battery", "pv"), os.openpty()
+    with installed(tmp_path, plant) as rig, os.fdopen(ours, "wb", 0) as keyboard:
+        command = ["setsid", "--ctty", *EDGE, "commission", rig.site_path, "--yes"]
+        process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, cwd=tmp_path)
+        os.close(theirs)
+        try:
+            wait_for(lambda: any(plant.units["battery"].writes_kw.copy()), "the first move")
+            keyboard.write(b"\x1c\x1a\x13")  # quit, suspend, and stop the output
+            wait_for(lambda: any(plant.units["pv"].writes_kw.copy()), "the next device's move")
+            keyboard.close()
+            wait_for(lambda: process.poll() is not None, "its end")
+        finally:
+            process.kill()
+            process.wait()
+        assert setpoints_kw(plant) == {"battery": 0, "pv": 0}
+        assert " exit " in edge("journal", "show", rig.site_path, "--last", 3).stdout
+
+
 class _Busy(Plant):
     _dice = random.Random(4)
 
@@ -190,7 +242,7 @@ def test_a_setpoint_in_flash_is_tested_at_its_own_pace_with_few_writes(tmp_path)
 def test_an_interruption_returns_to_the_safe_value_and_leaves_no_order(tmp_path, by):
     plant = plant_of("battery")
     plant.meters["meter"].forced["p_kw"] = -30.5  # so the first move is held for the whole wait
-    with installed(tmp_path, plant) as rig, commissioning(rig, "--json", *PATIENT) as process:
+    with installed(tmp_path, plant) as rig, commissioning(rig, "--json", "--wait-s", 120) as process:
         wait_for(lambda: plant.units["battery"].setpoint_kw, "the first move")
         assert edge_json("read", rig.site_path)["meter"] == {"p_kw": -30.5}
         assert "`edge commission`" in edge("restart", rig.site_path).stderr
