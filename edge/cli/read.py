@@ -14,6 +14,7 @@ from edge.site.profiles.profile import unit_of
 from edge.site.site import Site, load_site
 
 _MAX_SHOWN_WORDS = 8
+_MANY_DIGITS = 1e5  # a counter needs more than the seven that a 32-bit float has
 _ENTER_SCREEN, _LEAVE_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
 _HOME, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
 
@@ -26,8 +27,8 @@ _HOME, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
 def read(site_path: Path, names: tuple[str, ...], once: bool, as_json: bool) -> None:
     """Show each point with its unit, age and raw words. Nothing is written.
 
-    On a terminal the table is live until Ctrl-C. A running daemon is asked in place of the devices, since
-    many take only one connection.
+    On a terminal the table is live until Ctrl-C. Naming a device adds its helper points, which begin with _.
+    A running daemon is asked in place of the devices, since many take only one connection.
     """
     site = load_site(site_path)
     check_devices(names, site.devices, "a device of this site")
@@ -36,7 +37,7 @@ def read(site_path: Path, names: tuple[str, ...], once: bool, as_json: bool) -> 
     if as_json:
         echo_json({name: device["reading"] for name, device in readings.devices.items()})
     else:
-        click.echo("\n".join(_table(readings)))
+        click.echo("\n".join(_table(readings, names)))
     if faults := _faults(readings):
         raise click.ClickException("; ".join(faults) + ".")
 
@@ -50,7 +51,7 @@ def _watch(site: Site, names: Sequence[str]) -> Readings:
         async with aclosing(follow(site)) as stream:
             async for readings in stream:
                 shown = _only(names, readings)
-                _draw(shown)
+                _draw(shown, names)
 
     click.echo(f"{_ENTER_SCREEN}{_HOME}Reading...", nl=False)
     try:
@@ -61,7 +62,7 @@ def _watch(site: Site, names: Sequence[str]) -> Readings:
     return shown
 
 
-def _draw(readings: Readings) -> None:
+def _draw(readings: Readings, names: Sequence[str]) -> None:
     columns, rows = shutil.get_terminal_size()
     source = "through the daemon" if readings.is_from_daemon else "from the devices"
     faults = [
@@ -69,7 +70,7 @@ def _draw(readings: Readings) -> None:
         for fault in _faults(readings)
         for at in range(0, len(fault), columns - 1)
     ]
-    lines = [f"Live, {source}. Ctrl-C ends it.", *faults, "", *_table(readings)]
+    lines = [f"Live, {source}. Ctrl-C ends it.", *faults, "", *_table(readings, names)]
     if len(lines) > rows:
         lines[rows - 1 :] = [f"{len(lines) - rows + 1} more rows: name the devices to show, or use --once."]
     frame = "\n".join(line[: columns - 1] + _CLEAR_LINE for line in lines)
@@ -87,8 +88,14 @@ def _faults(readings: Readings) -> list[str]:
     return [inert(f"{name}: {fault}") for name, fault in readings.faults.items()]
 
 
-def _table(readings: Readings) -> list[str]:
-    rows = [(name, *row) for name, device in readings.devices.items() for row in _rows(device)]
+def _table(readings: Readings, names: Sequence[str]) -> list[str]:
+    """One inverter's helper points alone can fill a screen."""
+    rows = [
+        (name, point, *cells)
+        for name, device in readings.devices.items()
+        for point, *cells in _rows(device)
+        if names or not point.startswith("_")
+    ]
     heading = ("device", "point", "value", "unit", "age", "raw words")
     return table_lines([list(map(inert, row)) for row in (heading, *rows)])
 
@@ -110,4 +117,5 @@ def _rows(device: dict[str, Any]) -> Iterator[tuple[str, ...]]:
 def _shown(value: float | None, text: str | None) -> str:
     if value is None:
         return text or "none"
-    return f"{value:.10g} ({text})" if text else f"{value:.10g}"
+    number = f"{value:.7g}" if abs(value) < _MANY_DIGITS else f"{value:.12g}"
+    return f"{number} ({text})" if text else number

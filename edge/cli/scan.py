@@ -2,6 +2,7 @@ import asyncio
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -17,6 +18,11 @@ from edge.site.toml_text import inline
 
 _MODBUS_UNITS, _COMMON_ADDRESSES = range(256), range(1, 0xFFFF)
 _SUNSPEC_UNITS = (126, 200, 240)
+_SUSPECTS = {
+    "modbus-tcp": "the scheme and port, and that no other program has the device's only connection",
+    "modbus-rtu-tcp": "the scheme and port, and the converter's baud rate and parity",
+    "modbus-rtu": "the baud rate and parity, and that A and B are not swapped",
+}
 
 
 @click.command()
@@ -64,9 +70,11 @@ def scan(url_text: str, unit_text: str | None, timeout_s: float, folder: Path | 
         elif folder:
             raise BadInput("--save is for IEC 104; remove it.")
         else:
-            answers = asyncio.run(_scan_units(url, units or [1], timeout_s))
+            answers = _scan_units(url, units or [1], timeout_s)
     except ScanFailed as error:
-        raise click.ClickException(inert(f"{url}: {error}.")) from error
+        raise click.ClickException(
+            inert(f"{error}." if str(url) in str(error) else f"{url}: {error}.")
+        ) from error
     if as_json:
         echo_json({"url": str(url), "units": [_as_fields(found, len(answers) > 1) for found in answers]})
     else:
@@ -92,22 +100,35 @@ def _parse_units(text: str, url: BusAddress) -> list[int]:
     return list(dict.fromkeys(units))
 
 
-async def _scan_units(url: BusAddress, units: Sequence[int], timeout_s: float) -> list[Found]:
-    answers = []
-    is_quiet = len(units) == 1 or not sys.stderr.isatty()
-    with click.progressbar(length=len(units), label="Units", file=sys.stderr, hidden=is_quiet) as progress:
-        async for answer in scan_modbus(url, units, timeout_s):
-            answers.append(answer)
-            progress.update(1)
-    if found := [answer for answer in answers if isinstance(answer, Found)]:
+def _scan_units(url: BusAddress, units: Sequence[int], timeout_s: float) -> list[Found]:
+    """A whole bus takes minutes, so Ctrl-C keeps what has been found."""
+    answers: list[Found | str] = []
+
+    async def ask() -> None:
+        is_quiet = len(units) == 1 or not sys.stderr.isatty()
+        with click.progressbar(length=len(units), label="Units", file=sys.stderr, hidden=is_quiet) as bar:
+            async for answer in scan_modbus(url, units, timeout_s):
+                answers.append(answer)
+                bar.update(1)
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(ask())
+    found = [answer for answer in answers if isinstance(answer, Found)]
+    if len(answers) < len(units):
+        click.echo(f"Stopped at unit {units[len(answers)]}.", err=True)
+        if not found:
+            raise click.Abort
+    if found:
         return found
-    usual = ",".join(map(str, sorted({1, *usual_units(), *_SUNSPEC_UNITS})))
     who = f"unit {units[0]} does not answer" if len(units) == 1 else f"none of {len(units)} units answers"
-    mend = "Check the url" if len(units) > 1 else f"Check the url, or try other ids, such as --unit {usual}"
-    raise ScanFailed(f"{who} ({answers[0]}). {mend}")
+    usual = ",".join(map(str, sorted({1, *usual_units(), *_SUNSPEC_UNITS})))
+    others = f"; or try other ids, such as --unit {usual}" if len(units) == 1 else ""
+    raise ScanFailed(f"{who} ({answers[0]}). Check {_SUSPECTS[url.scheme]}{others}")
 
 
 def _id_of(block: Block, is_one_of_several: bool) -> str:
+    if str(block.keys["url"]).startswith("iec104:"):  # only watched, so it is not to pass for the grid meter
+        return f"station_{block.keys['unit']}"
     return f"{block.keys['kind']}_{block.keys['unit']}" if is_one_of_several else str(block.keys["kind"])
 
 

@@ -4,10 +4,12 @@ import re
 import select
 import signal
 import subprocess
-import sys
 
+import pytest
+
+from edge.control.compiled import compiled_step
 from hil.processes import Daemon
-from tests.commissioning.support import installed, plant_of
+from tests.commissioning.support import EDGE, installed, plant_of
 from tests.field.server import open_server
 from tests.field.support import in_event_loop, meter
 from tests.operating.support import edge, edge_json, refusing_port, wait_for
@@ -18,13 +20,20 @@ name = "Meter"
 points.p_kw = { address = 0, type = "i32", scale = 0.001 }
 points.state = { address = 2, type = "u16", enum = { 4 = "running" } }
 points.model = { address = 3, type = "text", length = 2 }
+points._helper = { address = 5, type = "f32" }
 """
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _compiled_outside_the_time_limit():
+    compiled_step(False)
 
 
 def two_meters(folder, server, **tables):
     server.words.update(
         {(1, 0): 0xFFFF, (1, 1): 0xFE0C, (1, 2): 4, (1, 3): 0x1B5B, (1, 4): 0x324A, (2, 1): 177}
     )
+    server.words.update({(1, 5): 0x4248, (1, 6): 0x0A3D})
     devices = {"east": meter(server), "west": meter(server, unit=2)}
     return write_files(folder, {"grid": REMOVED, "devices": devices, **tables}, PROFILE)
 
@@ -39,6 +48,7 @@ async def test_the_table_has_units_ages_and_raw_words_and_text_stays_text(tmp_pa
         ["east", "p_kw", "-0.5", "kW", "AGE", "FFFF FE0C"],
         ["east", "state", "4 (running)", "AGE", "0004"],
         ["east", "model", r"\x1b[2J", "AGE", "1B5B 324A"],
+        ["east", "_helper", "50.01", "AGE", "4248 0A3D"],
     ]
     assert server.writes() == []
 
@@ -57,7 +67,7 @@ async def test_case_10_edge_read_shares_the_connection_of_a_running_daemon(tmp_p
             finally:
                 await asyncio.to_thread(daemon.kill)
     assert (readings["east"]["p_kw"], readings["west"]["p_kw"]) == (-0.5, 0.177)
-    assert "FFFF FE0C" in table
+    assert ("FFFF FE0C" in table, "_helper" in table) == (True, False)
     assert len(server.connections) == 1
 
 
@@ -71,7 +81,7 @@ def test_on_a_terminal_the_table_is_live_and_gives_way_to_a_daemon(tmp_path):
         return re.search(pattern, screen.decode(errors="replace"))
 
     with installed(tmp_path, plant_of("battery")) as rig:
-        process = subprocess.Popen([sys.executable, "-m", "edge", "read", rig.site_path], stdout=theirs)
+        process = subprocess.Popen([*EDGE, "read", rig.site_path], stdout=theirs)
         try:
             wait_for(lambda: shows(r"meter +p_kw +-30 +kW"), "the first table")
             rig.plant.base_load_kw = 45

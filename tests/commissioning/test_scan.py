@@ -1,7 +1,9 @@
 import asyncio
 import json
+import signal
 import tomllib
 from collections import defaultdict
+from subprocess import PIPE
 
 import pytest
 
@@ -9,6 +11,7 @@ from edge.commissioning.scan.modbus import scan_modbus
 from edge.site.bus import parse_device_url
 from edge.site.profiles.catalogue import shipped
 from edge.site.site import load_site
+from tests.commissioning.support import EDGE
 from tests.field.buses import on_every_bus, open_bus
 from tests.field.server import SILENCE, open_server
 from tests.field.support import PATIENT_S, in_event_loop
@@ -118,14 +121,56 @@ async def test_a_device_that_fits_several_makers_gets_no_block():
 
 
 @in_event_loop
-async def test_silence_and_a_closed_port_are_told_apart():
+async def test_pv_that_is_pasted_runs_with_no_plan(tmp_path):
     async with open_server() as server:
+        play(server, CONTRACTS["solaredge-se-pv"])
+        result = await scan(server.url, *PATIENT)
+    pv = load_site(pasted(tmp_path, result.stdout)).devices["pv"]
+    assert pv.unplanned_kw == pv.max_kw
+
+
+@in_event_loop
+async def test_a_device_that_does_not_name_itself_gets_a_block_to_complete(tmp_path):
+    async with open_server() as server:
+        play(server, CONTRACTS["eastron-sdm630-meter"])
+        result = await scan(server.url, *PATIENT)
+        assert (result.exit_code, tomllib.loads(result.stdout)) == (1, {})
+        block = result.stdout.partition("this block:")[2].replace("# ", "")
+        path = pasted(tmp_path, block.replace('""', '"eastron-sdm630-meter"') + f"timeout_s = {PATIENT_S}")
+        assert (await asyncio.to_thread(edge_json, "read", path))["meter"]["p_kw"] == -7.25
+
+
+@in_event_loop
+async def test_ctrl_c_keeps_what_was_found():
+    async with open_server() as server:
+        server.identities[1] = ("Schneider Electric", "iEM3255", "1.3")
+        server.misbehave = lambda request: None if request.unit == 1 else SILENCE
+        command = [*EDGE, "scan", server.url, "--unit", "1-247", "--timeout-s", "60"]
+        process = await asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=PIPE)
+        try:
+            await asyncio.to_thread(wait_for, lambda: 2 in [each.unit for each in server.requests], "unit 2")
+        finally:
+            process.send_signal(signal.SIGINT)
+        output, errors = await process.communicate()
+    assert (list(tomllib.loads(output.decode())["devices"]), errors) == (["meter"], b"Stopped at unit 2.\n")
+
+
+@on_every_bus
+@in_event_loop
+async def test_silence_names_what_to_check_on_that_kind_of_bus(tmp_path, scheme):
+    async with open_bus(scheme, tmp_path) as server:
         server.misbehave = lambda _: SILENCE
-        assert "unit 1 does not answer" in (await scan(server.url, "--timeout-s", 0.5)).stderr
+        errors = (await scan(server.url, "--timeout-s", 0.3)).stderr
+    assert "unit 1 does not answer" in errors
+    assert ("baud rate" in errors) == (scheme != "modbus-tcp")
+
+
+def test_a_closed_port_is_named_once():
     with refusing_port() as port:
         for scheme in ("modbus-tcp", "iec104"):
-            result = await scan(f"{scheme}://127.0.0.1:{port}", "--unit", 3)
+            result = edge("scan", f"{scheme}://127.0.0.1:{port}", "--unit", 3)
             assert (result.exit_code, "cannot connect" in result.stderr) == (1, True)
+            assert result.stderr.count(str(port)) == 1
 
 
 def test_an_rtu_gives_a_profile_that_reads_and_is_never_replaced(tmp_path):
@@ -146,7 +191,7 @@ def test_an_rtu_gives_a_profile_that_reads_and_is_never_replaced(tmp_path):
         path = pasted(tmp_path, once_free(*arguments, "--save", tmp_path / "profiles").stdout)
         assert once_free(*arguments, "--save", tmp_path / "profiles").exit_code == 2
         readings = json.loads(once_free("read", path, "--json").stdout)
-        assert (readings, rtu.commands) == ({"meter": {"object_100": 12.5, "object_200": 1}}, [])
+        assert (readings, rtu.commands) == ({"station_5": {"object_100": 12.5, "object_200": 1}}, [])
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,8 @@ class Block(NamedTuple):
     def of(cls, kind: Kind, profile: str, url: BusAddress, unit: int, told: Mapping[str, object]) -> "Block":
         stand_ins = {key: value for key, value in _STAND_INS.get(kind, {}).items() if not told.get(key)}
         keys = {"kind": kind, "profile": profile, "url": str(url), "unit": unit, **told, **stand_ins}
+        if kind == "pv":
+            keys["default_kw"] = "free"  # or it would give nothing until a plan came
         return cls(keys, list(stand_ins))
 
 

@@ -16,6 +16,7 @@ from edge.site.profiles.catalogue import shipped
 from edge.site.profiles.modbus import FIRMWARE, ModbusProfile
 from edge.site.profiles.profile import Kind, matches_any
 from edge.site.reading import listed
+from edge.site.toml_text import inline
 
 # Some devices meet a register that they lack with silence, so there is more than one.
 _KNOCKS = (("holding", range(40_000, 40_002)), ("input", range(2)), ("holding", range(1)))
@@ -106,9 +107,15 @@ async def _identify(url: BusAddress, station: Station) -> Found:
     if not found.blocks:
         silent = sorted({each.maker for _, each in profiles if not each.identity})
         found.notes += [
-            "Could not tell which profile is its own. Choose one by the nameplate from `edge profiles`,",
-            "or make one with `edge profiles import`.",
-            f"Some shipped profiles have no register to be known by: {listed(silent)}.",
+            "Could not tell which profile is its own. These makers have shipped profiles",
+            f"with no register to be known by: {listed(silent)}.",
+            "Choose one by the nameplate from `edge profiles`, or make one with `edge profiles import`.",
+            "Then complete this block:",
+            "[devices.meter]",
+            'kind = "meter"',
+            'profile = ""',
+            f"url = {inline(str(url))}",
+            f"unit = {found.unit}",
         ]
     return found
 
