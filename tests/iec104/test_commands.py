@@ -95,6 +95,27 @@ async def test_a_selection_is_cancelled_if_its_offer_no_longer_stands(change):
         assert (operation.sent_at_s, operation.error) == (None, None)
 
 
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+@in_event_loop
+async def test_a_direct_command_waits_for_room_and_goes_only_if_its_offer_still_stands(is_withdrawn):
+    async with open_script() as script:
+        direct = breaker(script.port, with_control(BREAKER, "position", select=False))
+        others = {f"q{unit}": breaker(script.port, unit=unit) for unit in range(2, 13)}
+        async with field_of(it=direct, **others) as field:
+            peer = await script.accept()
+            await peer.start()
+            for _ in range(12):
+                await peer.requests.get()
+            offer(field)
+            await peer.expect_nothing()
+            if is_withdrawn:
+                field.drivers["it"].withdraw()
+            peer.write("68 04 0100 1800")
+            if not is_withdrawn:
+                await peer.expect(OFF)
+            await peer.expect_nothing()
+
+
 @pytest.mark.parametrize(
     ("cause", "reason"),
     [(REFUSED, ""), (0x6F, ": it does not know the object address"), (0x2C, ": it does not know the type")],

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from edge.field.driver import Operation
 from edge.field.iec104 import endpoint, link, outstation
-from edge.field.iec104.asdu import Malformed, parse
+from edge.field.iec104.asdu import Malformed, interrogation, parse
 from edge.field.iec104.survey import SurveyFailed, survey
 from edge.site.bus import parse_device_url
-from tests.field.support import BRIEF_S, in_event_loop
+from tests.field.support import BRIEF_S, PATIENT_S, in_event_loop
 from tests.iec104.script import (
     CLOSED,
     CONFIRMED,
@@ -33,6 +33,7 @@ from tests.iec104.script import (
 from tests.iec104.support import PLANT, breaker, device, field_of, poll_until, pv
 from tests.operating.support import refusing_port
 
+RESTARTED = "46 01 04 00 0100 000000 00"
 OPENED = "1f 01 03 00 0100 010000 01 e803 1e 0c 1a 0c 1a"  # with a time tag, unlike the interrogation's
 
 
@@ -96,6 +97,7 @@ async def test_a_whole_conversation_byte_for_byte(monkeypatch):
         ),
         ("04 01 03 00 0100 010000 01 e8031e", [(1, 1, ())]),
         ("05 01 03 00 0100 010000 ff 00", [(1, -1, ("moving",))]),
+        ("05 01 03 00 0100 010000 05 80", [(1, 5, ("invalid",))]),
         ("09 01 01 00 0100 010000 0080 01", [(1, -1, ("overflow",))]),
         ("15 82 01 00 0100 010000 0040 01c0", [(1, 0.5, ()), (2, -16383 / 32768, ())]),
         ("0b 01 01 00 0100 010000 0cfe 00", [(1, -500, ())]),
@@ -152,9 +154,72 @@ async def test_after_a_reconnect_only_a_finished_interrogation_counts_and_not_th
 @in_event_loop
 async def test_a_station_that_restarts_is_interrogated_again():
     async with one_device(breaker, CLOSED, REMOTE) as (_, peer, field, _):
-        assert (await values_after(peer, field, "46 01 04 00 0100 000000 00"))["position"] is None
-        await peer.answer_interrogation(OPENED, REMOTE)
-        assert await values_after(peer, field) == {"position": 1, "local": 0}
+        assert (await values_after(peer, field, RESTARTED))["position"] is None
+        await peer.expect(INTERROGATION, CONFIRMED)
+        assert (await values_after(peer, field, CLOSED, REMOTE))["position"] is None
+        peer.send(RESTARTED)
+        await peer.answer_interrogation(OPENED)
+        assert await values_after(peer, field) == {"position": 1, "local": None}
+        assert field.drivers["it"].failed_requests == 0
+
+
+@in_event_loop
+async def test_a_restart_drops_an_object_that_no_interrogation_gives_and_a_routine_one_keeps_it(monkeypatch):
+    monkeypatch.setattr(endpoint, "_INTERROGATE_EVERY_S", 0.01)
+    async with one_device(breaker, CLOSED, with_cause(REMOTE, 3)) as (_, peer, field, _):
+        await peer.answer_interrogation(CLOSED)
+        assert await values_after(peer, field) == {"position": 2, "local": 0}
+        await peer.expect(INTERROGATION, CONFIRMED)
+        peer.send(RESTARTED)
+        await peer.answer_interrogation(CLOSED)
+        assert await values_after(peer, field) == {"position": 2, "local": None}
+
+
+@in_event_loop
+async def test_a_refused_interrogation_is_soon_repeated_and_a_stray_termination_does_not_end_it(monkeypatch):
+    monkeypatch.setattr(endpoint, "_INTERROGATE_EVERY_S", 3600)
+    monkeypatch.setattr(endpoint, "_LONGEST_FIRST_ROUND_S", 3600)
+    async with open_script() as script, field_of(it=pv(script.port)) as field:
+        peer = await script.accept()
+        await peer.start()
+        await peer.expect(INTERROGATION, REFUSED)
+        await peer.expect(INTERROGATION, ENDED, CONFIRMED)
+        assert await values_after(peer, field, TEN_KW) == {"p_kw": None}
+        assert await values_after(peer, field, with_cause(INTERROGATION, ENDED)) == {"p_kw": 10}
+
+
+@in_event_loop
+async def test_an_endless_backlog_and_an_endless_interrogation_do_not_hold_up_the_start(monkeypatch):
+    monkeypatch.setattr(link, "_LONGEST_BACKLOG_S", 0.05)
+    monkeypatch.setattr(endpoint, "_LONGEST_FIRST_ROUND_S", 0.2)
+    monkeypatch.setattr(outstation, "_LONGEST_INTERROGATION_S", 3600)
+    async with open_script() as script, field_of(it=pv(script.port, stale_after_s=600)) as field:
+        peer = await script.accept()
+        await peer.expect_frame(START)
+        peer.write(STARTED)
+        while (frame := await peer.read())[6:] != bytes.fromhex(INTERROGATION):
+            if frame == bytes.fromhex(TEST):
+                peer.send(with_cause(TEN_KW, 3))
+                peer.write(TESTED)
+        peer.received = 1
+        peer.send(with_cause(INTERROGATION, CONFIRMED))
+        await field.poll(patience_s=None)
+        assert field.drivers["it"].values == {"p_kw": None}
+
+
+@in_event_loop
+async def test_the_shortest_stale_time_paces_the_test_frames_and_the_longest_ends_the_link(monkeypatch):
+    monkeypatch.setattr(endpoint, "_LONGEST_QUIET_S", math.inf)
+    async with open_script() as script:
+        devices = {"it": pv(script.port, stale_after_s=0.05), "q": breaker(script.port, stale_after_s=600)}
+        async with field_of(**devices) as field:
+            peer = await script.bring_up(TEN_KW)
+            settled_s = time.monotonic()
+            await poll_until(field, lambda: field.drivers["it"].read_at_s > settled_s)
+            peer.answers_tests = False
+            await asyncio.sleep(0.2)
+            await field.poll(patience_s=None)
+            assert field.drivers["it"].read_error is None
 
 
 @in_event_loop
@@ -203,6 +268,7 @@ async def test_what_is_not_this_stations_live_data_changes_nothing():
     [
         ({}, "0d 01 03 00 0100 014000 0000c07f 00", "is not a finite number"),
         ({}, "0b 01 03 00 0100 014000 0a00 00", 'is of type "scaled", where the profile has "float"'),
+        ({"type": "step"}, "05 01 03 00 0100 014000 85 00", "is marked moving"),
         ({"map": {"1": 5}}, TEN_KW, "is 10, which its map lacks"),
         ({"max_age_s": 0.05}, TEN_KW, "was last reported more than 0.05 s ago"),
     ],
@@ -233,6 +299,8 @@ async def test_points_are_mapped_scaled_and_worked_out():
         ("00 01 0000 0003 01 83 02", "what is not IEC 104"),
         ("68 02 0000", "what is not IEC 104"),
         ("68 0e 0a00 0200  03 01 03 00 0100 010000 01", "a frame out of sequence"),
+        ("68 0e 0600 0200  03 01 03 00 0100 010000 01", "a frame out of sequence"),
+        ("68 0e 0800 0400  03 01 03 00 0100 010000 01", "an acknowledgement out of sequence"),
         ("68 04 0100 0400", "an acknowledgement out of sequence"),
         ("68 06 0800 0200  03 01", "data that is shorter than its header"),
         (
@@ -263,6 +331,27 @@ async def test_frame_numbers_wrap_round_and_a_burst_is_taken_in_pieces():
             turns += 1
         assert (driver.values["position"], len(script.peers)) == (1, 1)
         assert turns > 33_000 / 100
+        field.offer("it", Operation(True, math.inf))
+        await peer.expect("2e 01 06 00 0100 016000 82")
+
+
+@in_event_loop
+async def test_the_numbers_of_requests_wrap_round():
+    async def send_all(port):
+        async with link.open_link(parse_device_url(f"iec104://127.0.0.1:{port}"), PATIENT_S) as opened:
+            for _ in range(33_000):
+                await opened.until(lambda: opened.has_room, None)
+                opened.send(interrogation(1))
+            await opened.until(lambda: opened.has_room, None)
+
+    async with open_script() as script, asyncio.TaskGroup() as tasks:
+        tasks.create_task(send_all(script.port))
+        peer = await script.accept()
+        await peer.start()
+        for _ in range(33_000 // 12):
+            for _ in range(12):
+                await peer.requests.get()
+            peer.send(REMOTE)
 
 
 @in_event_loop
@@ -286,9 +375,12 @@ async def test_a_request_that_is_never_acknowledged_ends_the_connection(monkeypa
     monkeypatch.setattr(link, "_ACKNOWLEDGED_WITHIN_S", 0.05)
     monkeypatch.setattr(endpoint, "_LONGEST_QUIET_S", 0.02)
     async with open_script() as script, field_of(it=breaker(script.port)) as field:
-        await (await script.accept()).start()
+        peer = await script.accept()
+        await peer.start()
         await field.poll(patience_s=None)
         assert "did not acknowledge a request" in field.drivers["it"].read_error
+        await peer.listening
+        assert isinstance(peer.reader.exception(), ConnectionError)  # a reset, so nothing is delivered late
 
 
 @in_event_loop
@@ -316,3 +408,16 @@ async def test_a_survey_names_the_types_that_it_cannot_read():
         await peer.answer_interrogation(REMOTE, "14 01 14 00 0100 050000 0100 0000 00", CLOSED)
         found = await surveying
     assert (list(found.stations[1]), found.unread_types, found.is_complete) == ([1, 2], {20}, True)
+
+
+@in_event_loop
+async def test_the_field_closes_in_the_very_moment_that_a_link_times_out(monkeypatch):
+    monkeypatch.setattr(endpoint, "_LONGEST_QUIET_S", 0.02)
+    async with one_device(breaker, CLOSED, REMOTE) as (script, peer, field, driver):
+        monkeypatch.setattr(link, "_ACKNOWLEDGED_WITHIN_S", 0)
+        field.offer("it", Operation(False, math.inf))
+        while not driver.read_error:
+            await asyncio.sleep(0)
+            await field.poll(patience_s=None)
+        await field.close()
+        assert script.peers == [peer]

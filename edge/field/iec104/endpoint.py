@@ -90,7 +90,9 @@ class Iec104Endpoint:
             jobs += [self._keep_interrogating(station, drivers), _keep_commanding(station, drivers)]
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
-            await asyncio.gather(*tasks)
+            # Not `gather`: it forgets a cancellation that comes together with a job's error.
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            ended.pop().result()
         finally:
             for task in tasks:
                 task.cancel()
