@@ -64,13 +64,25 @@ def _start(command: list[str], fds: list[int], cleanup: ExitStack) -> int:
     return process.pid
 
 
+async def _cancellably(work: Awaitable[None]) -> None:
+    """A task group forgets a cancellation that comes together with an error, and the exit would hang."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+    task.result()
+
+
 async def keep_running(run_once: Callable[[], Awaitable[None]], on_lost: Callable[[str], None]) -> None:
     """One that keeps failing at once is replaced less and less often."""
     delay_s = _FIRST_RESTART_S
     while True:
         started_s = time.monotonic()
         try:
-            await run_once()
+            await _cancellably(run_once())
         except* (Lost, OSError, ValueError) as faults:
             on_lost(str(faults.exceptions[0]))
         ran_long = time.monotonic() - started_s > SILENCE_S
