@@ -13,6 +13,7 @@ from edge.control.outcome import Finding, Outcome
 from edge.daemon.timings import Timings
 from edge.field.driver import Command, Driver
 from edge.field.field import Field, open_field
+from edge.site.restrictions import Restriction
 from edge.site.site import Site
 
 Setpoints = Mapping[str, Sequence[float]]
@@ -85,19 +86,26 @@ class ControlLoop:
 
     async def wind_down(self, after_cycle: Callable[[], None] = lambda: None) -> list[str]:
         """Runs the safe curves to their end. Returns the devices that did not confirm the last setpoint."""
-        devices, ends_s = self._site.controlled, math.inf
+        curve_s, ends_s, latest_s, aims = self._site.longest_curve_s, math.inf, math.inf, None
         while True:
             await self.read()
-            is_last = time.monotonic() >= ends_s
+            decided_s = time.monotonic()
             self.decide(None, stopped=True)
+            if aims != (aims := self._safe_setpoints()):  # a change of restriction starts PV's curves anew
+                latest_s = min(latest_s, time.monotonic() + 2 * curve_s)
+                ends_s = min(latest_s, time.monotonic() + curve_s)
             after_cycle()
-            ends_s = min(ends_s, time.monotonic() + self._site.longest_curve_s)
-            setpoints = self.setpoints
-            if is_last or all(setpoints[name] == (device.safe_kw, 0) for name, device in devices.items()):
+            if decided_s >= ends_s or self.setpoints == self._safe_setpoints():
                 break
-        if unconfirmed := await self.finish_writes(devices):
+        if unconfirmed := await self.finish_writes(self._site.controlled):
             log.warning("No confirmation of the safe value came from %s.", ", ".join(unconfirmed))
         return unconfirmed
+
+    def _safe_setpoints(self) -> Setpoints:
+        """The checker's, which a restriction may have lowered."""
+        tables = self._checker.tables
+        safe_kw = tables.devices["spec"]["safe_kw"].tolist()
+        return {name: (p_kw, 0.0) for name, p_kw in zip(tables.device_names, safe_kw, strict=True)}
 
     async def part(self, may_hand_back: bool) -> None:
         """After `wind_down`. A device that is not handed back is to keep its safe value."""
@@ -129,10 +137,11 @@ def _measurement(driver: Driver) -> Measurement:
     return Measurement._make(fields)
 
 
-async def make_safe(site: Site, setpoints: Setpoints) -> None:
+async def make_safe(site: Site, setpoints: Setpoints, restriction: Restriction) -> None:
     """For when the daemon cannot go on, and the devices may still be following it."""
     checker = Checker(site)
     checker.resume_setpoints(setpoints)
+    checker.restrict(restriction.max_export_kw, restriction.max_import_kw)
     async with open_field(site) as field:
         loop = ControlLoop(site, checker, field)
         await loop.wind_down()

@@ -21,6 +21,7 @@ from edge.daemon.recorder import Recorder
 from edge.daemon.reporter import Reporter
 from edge.daemon.restrictions.book import Restrictions
 from edge.daemon.restrictions.outstation import Outstation
+from edge.daemon.restrictions.saved import lack_of_meter, saved_restriction
 from edge.daemon.restrictions.survey import Survey
 from edge.daemon.sequence_book import progress_fields
 from edge.daemon.sequencer import Sequencer
@@ -29,6 +30,7 @@ from edge.daemon.status import device_status, site_mode, switch_status
 from edge.daemon.supervisor import Supervisor
 from edge.daemon.tags import Tags
 from edge.field.field import Field, open_field
+from edge.site.restrictions import Restriction
 from edge.site.site import Site
 from edge.store import latches, tables
 from edge.store.database import StoreError
@@ -54,12 +56,17 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         batteries = [name for name, device in site.devices.items() if device.kind == "battery"]
         checker.resume_setpoints({name: (site.devices[name].safe_kw, 0.0) for name in batteries})
 
+    gateway: _Gateway | None = None
+
+    def restriction() -> Restriction:
+        return gateway.restriction if gateway else saved_restriction(site)
+
     async def serve(exit_request: ExitRequest) -> Setpoints | None:
+        nonlocal gateway
         with closing(Writer(tables.open_store(site.state_dir))) as writer:
             async with open_field(site, observes) as field:
-                return await _Gateway(site_path, site, checker, field, writer, exit_request).run(
-                    handover, pilot
-                )
+                gateway = _Gateway(site_path, site, checker, field, writer, exit_request)
+                return await gateway.run(handover, pilot)
 
     with take_lock(site.state_dir, _LOCK_PATIENCE_S):
         exit_request = ExitRequest()
@@ -68,10 +75,10 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         except Exception:
             if not observes:
                 log.error("The daemon cannot go on; running the safe curve.")
-                asyncio.run(make_safe(site, checker.setpoints()))
+                asyncio.run(make_safe(site, checker.setpoints(), restriction()))
             raise
     if held_setpoints is not None:
-        restart.hand_over(site_path, site, held_setpoints, exit_request)
+        restart.hand_over(site_path, site, held_setpoints, restriction(), exit_request)
 
 
 class _Gateway:
@@ -116,6 +123,9 @@ class _Gateway:
             stopped=self._stopped_locally,
             observing=self._observes,
         )
+        if problem := lack_of_meter(site, self._restrictions.of_dispatch):
+            self._recorder.record("fault", detail=problem)
+            log.warning("Every device is held SAFE. %s", problem)
         with tables.reading_store(site.state_dir) as database:
             self._memory.restore(database, self._clock.now_ms())
             self._holdings.restore(database)
@@ -217,6 +227,10 @@ class _Gateway:
         if holding and (self._exiting or self._stopped):
             return await self._finish()
         return not self._exiting
+
+    @property
+    def restriction(self) -> Restriction:
+        return self._restrictions.in_force
 
     @property
     def _exiting(self) -> bool:

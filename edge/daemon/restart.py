@@ -19,8 +19,10 @@ from typing import NamedTuple, NoReturn
 from edge.control.checker import Checker
 from edge.daemon.control_loop import Setpoints, make_safe
 from edge.daemon.exit_request import SIGNALS, ExitRequest
+from edge.daemon.restrictions.saved import lack_of_meter, saved_restriction
 from edge.daemon.state_dir import InUse, take_lock
 from edge.site.reading import BadFile
+from edge.site.restrictions import Restriction
 from edge.site.site import Site, load_site
 from edge.uplink.tls import check_tls_files
 
@@ -83,14 +85,16 @@ async def preflight(site_path: Path, site: Site) -> str | None:
     return (last_line or "The installed code did not load.") if process.returncode else None
 
 
-def hand_over(site_path: Path, site: Site, setpoints: Setpoints, exit_request: ExitRequest) -> NoReturn:
+def hand_over(
+    site_path: Path, site: Site, setpoints: Setpoints, restriction: Restriction, exit_request: ExitRequest
+) -> NoReturn:
     """Call it with no other thread running, and the state folder unlocked."""
     read_fd, write_fd = os.pipe()
     daemon_pid, guard_pid = os.getpid(), os.fork()
     if guard_pid == 0:
         try:
             os.close(write_fd)
-            _stand_guard(site, setpoints, read_fd, daemon_pid)
+            _stand_guard(site, setpoints, restriction, read_fd, daemon_pid)
         finally:
             os._exit(0)
     exit_request.stop_deferring()  # the guard now answers for the safe curve
@@ -99,7 +103,9 @@ def hand_over(site_path: Path, site: Site, setpoints: Setpoints, exit_request: E
     os.execve(sys.executable, [sys.executable, "-P", "-m", "edge", "run", str(site_path)], environment)
 
 
-def _stand_guard(site: Site, setpoints: Setpoints, read_fd: int, daemon_pid: int) -> None:
+def _stand_guard(
+    site: Site, setpoints: Setpoints, restriction: Restriction, read_fd: int, daemon_pid: int
+) -> None:
     for number in SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # what ends the successor must not end its guard
     if select.select([read_fd], [], [], site.restart_hold_s)[0]:
@@ -109,7 +115,7 @@ def _stand_guard(site: Site, setpoints: Setpoints, read_fd: int, daemon_pid: int
         os.kill(daemon_pid, signal.SIGKILL)
     log.error("The restarted daemon did not take over; running the safe curve.")
     with suppress(InUse), take_lock(site.state_dir, _LOCK_PATIENCE_S):
-        asyncio.run(make_safe(site, setpoints))
+        asyncio.run(make_safe(site, setpoints, restriction))
 
 
 def _check_successor(site_path: Path, footing: list[str]) -> None:
@@ -123,6 +129,8 @@ def _check_successor(site_path: Path, footing: list[str]) -> None:
             sys.exit(
                 f"{site_path}: no longer has {lost}; for that change, end the daemon and start it again."
             )
+    if problem := lack_of_meter(site, saved_restriction(site)):
+        sys.exit(problem)
     Checker(site)  # compiles the kernel that this site needs
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from edge.site.network import Network
 from edge.site.profiles.profile import Fallback
 from edge.site.radial import reach
-from edge.site.restrictions import Restriction, tightest
 from edge.site.site import Site
 
 _ROW_OF_KIND = {"pv": "sgen ", "battery": "storage "}
+_MAY_REVERT_TO_SAFE_KW = (Fallback.SAFE_KW, Fallback.UNKNOWN)
 _IF_THE_GATEWAY_DIES = {
     Fallback.KEEPS_SETPOINT: "No reversion timer is armed on {}: if the gateway dies, its setpoint stays.",
     Fallback.OWN_MODE: "If the gateway dies, {} will revert to the device's own mode, and not to safe_kw.",
@@ -62,14 +62,26 @@ def _bus_gaps(site: Site) -> Iterator[tuple[str, list[str]]]:
 
 
 def _restriction_gaps(site: Site) -> Iterator[str]:
-    possible = [each.strictest for each in site.restrictions.values()]
-    strictest = tightest([*possible, Restriction(0, 0)] if site.dispatch else possible)
-    for key, reach_kw in site.safe_reach_kw(site.controlled).items():
+    """The checker lowers PV's safe values under a restriction, but not the value of a reversion timer."""
+    strictest, devices = site.strictest_restriction, site.controlled
+    unlowered = [name for name, device in devices.items() if device.kind != "pv"]
+    for key, reach_kw in site.safe_reach_kw(unlowered).items():
         if (size_kw := getattr(strictest, key)) is not None and reach_kw > size_kw:
             yield (
-                f"A restriction may set {key} to {size_kw:g}, but at their safe values the devices could "
-                f"reach {reach_kw:g}: in a stop, with the grid meter lost, or with the gateway dead."
+                f"A restriction may set {key} to {size_kw:g}, but at their safe values the batteries and "
+                f"loads could reach {reach_kw:g}: in a stop, after an exit, or with the grid meter lost."
             )
+    reverting = [
+        name
+        for name, device in devices.items()
+        if device.kind == "pv" and device.safe_kw and device.profile.fallback in _MAY_REVERT_TO_SAFE_KW
+    ]
+    reach_kw = site.safe_reach_kw([*unlowered, *reverting])["max_export_kw"]
+    if reverting and (size_kw := strictest.max_export_kw) is not None and reach_kw > size_kw:
+        yield (
+            f"A restriction may set max_export_kw to {size_kw:g}, but if the gateway dies, "
+            f"{', '.join(reverting)} may revert to safe_kw, and the devices could reach {reach_kw:g}."
+        )
 
 
 def _meters_with(site: Site, point: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The `[dispatch]` and `[restrictions.<id>]` tables: who may restrict the site without a signature."""
 
+import json
 from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 from ipaddress import IPv4Address, IPv4Network
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from edge.site.device import Device
+from edge.site.profiles.iec104 import Monitored
 from edge.site.reading import check_known
 from edge.site.section import LARGEST_KW, Address, Contradiction, Section, parse_address
 
@@ -99,6 +101,11 @@ class RestrictionInput(Section):
     def strictest(self) -> Restriction:
         return self._sized(0.0)
 
+    @property
+    def meaning(self) -> str:
+        """Once this has changed, what the input last asked for no longer says what it asks for now."""
+        return json.dumps({key: value for key, value in self if key != "if_lost"})
+
     def at(self, value: float) -> Restriction | None:
         """What the point asks for. None for a negative size, which is no more use than no reading."""
         if self._gives_size:
@@ -141,3 +148,13 @@ def check_inputs(inputs: Mapping[str, RestrictionInput], devices: Mapping[str, D
         check_known(f"{key}.device", each.device, devices, "a device here")
         readings = devices[each.device].profile.readings
         check_known(f"{key}.point", each.point, readings, f"a reading of devices.{each.device}")
+        if each.when is None and has_two_contacts(devices[each.device], each.point):
+            complaint = f"is missing, and {each.point} is 1 for off or open and 2 for on or closed"
+            raise Contradiction(f"{key}.when", f"{complaint}; give the one that restricts")
+
+
+def has_two_contacts(device: Device, point: str) -> bool:
+    """Such a point is 0 or 3 where the contacts disagree, which is neither on nor off."""
+    source = device.profile.points.get(point)
+    is_double = isinstance(source, Monitored) and source.type == "double" and not source.map
+    return is_double or (device.is_switchgear and point == "position")

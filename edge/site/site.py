@@ -14,7 +14,7 @@ from edge.site.device import REFRESHES_PER_TIMEOUT, Device
 from edge.site.network_tables import NetworkSection, NominalHz
 from edge.site.placement import check_placement, check_without_network
 from edge.site.reading import read_toml, suggestion
-from edge.site.restrictions import Dispatch, RestrictionInput, check_inputs
+from edge.site.restrictions import Dispatch, Restriction, RestrictionInput, check_inputs, tightest
 from edge.site.section import Contradiction, Location, NotNegative, Section
 from edge.site.switchgear import Bay
 
@@ -82,6 +82,12 @@ class Site(Section):
     @property
     def longest_curve_s(self) -> float:
         return max((device.safe_curve[-1][0] for device in self.controlled.values()), default=0)
+
+    @property
+    def strictest_restriction(self) -> Restriction:
+        """The most that its centre and its inputs could ask for."""
+        of_centre = [Restriction(0.0, 0.0, stop=True)] if self.dispatch else []
+        return tightest([*of_centre, *(each.strictest for each in self.restrictions.values())])
 
     def devices_in(self, member: str) -> list[str]:
         """The devices in a group, at any depth; a device stands for itself."""

@@ -18,7 +18,7 @@ CREATE TABLE tags (device TEXT PRIMARY KEY, reason TEXT NOT NULL, at_ms INTEGER 
 _RESTRICTIONS = """
 CREATE TABLE IF NOT EXISTS restrictions (
     source TEXT PRIMARY KEY, max_export_kw REAL, max_import_kw REAL, stop INTEGER NOT NULL,
-    since_ms INTEGER NOT NULL)
+    since_ms INTEGER NOT NULL, meaning TEXT NOT NULL)
 """
 
 
@@ -27,6 +27,7 @@ class Standing(NamedTuple):
 
     restriction: Restriction
     since_ms: int
+    meaning: str = ""  # of an input: what the site file then said of it
 
     def as_fields(self) -> dict[str, object]:
         return self.restriction._asdict() | {"since_ms": self.since_ms}
@@ -74,8 +75,8 @@ def load_restrictions(state_dir: Path) -> dict[str, Standing]:
         database.execute(_RESTRICTIONS)
         rows = database.execute("SELECT * FROM restrictions").fetchall()
     return {
-        source: Standing(Restriction(export_kw, import_kw, bool(stop)), since_ms)
-        for source, export_kw, import_kw, stop, since_ms in rows
+        source: Standing(Restriction(export_kw, import_kw, bool(stop)), since_ms, meaning)
+        for source, export_kw, import_kw, stop, since_ms, meaning in rows
     }
 
 
@@ -94,8 +95,8 @@ def latch_inputs(state_dir: Path, standings: Mapping[str, Standing]) -> None:
 
 
 def _replace(database: sqlite3.Connection, standings: Mapping[str, Standing]) -> None:
-    rows = [(source, *restriction, since_ms) for source, (restriction, since_ms) in standings.items()]
-    database.executemany("REPLACE INTO restrictions VALUES (?, ?, ?, ?, ?)", rows)
+    rows = [(source, *restriction, *rest) for source, (restriction, *rest) in standings.items()]
+    database.executemany("REPLACE INTO restrictions VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from tests.operating.support import edge_json
 from tests.site.support import REMOVED, assert_refused, write_files
 
 INPUT = {"device": "meter", "point": "soc_pct"}
+REVERTING_PV = {"devices.pv.safe_kw": 30, "devices.pv.profile": "sunspec"}
 
 
 def an_input(name="a", **keys):
@@ -76,10 +77,23 @@ def test_a_site_that_can_be_restricted_keeps_its_devices(tmp_path, changes, hand
     )
 
 
-@pytest.mark.parametrize(("size_kw", "count"), [(29, 1), (30, 0)])
-def test_check_warns_of_safe_values_that_could_pass_a_restriction(tmp_path, size_kw, count):
-    path = write_files(tmp_path, an_input(max_export_kw=size_kw) | {"devices.pv.safe_kw": 30})
-    assert sum("could reach 30" in warning for warning in edge_json("check", path)["warnings"]) == count
+@pytest.mark.parametrize(
+    ("changes", "warning"),
+    [
+        (an_input(max_export_kw=29) | {"devices.battery.safe_kw": 30}, "batteries and loads could reach 30"),
+        (an_input(max_export_kw=30) | {"devices.battery.safe_kw": 30}, None),
+        (an_input(max_import_kw=39), "batteries and loads could reach 40"),
+        (an_input(max_export_kw=29) | {"devices.pv.safe_kw": 30}, None),
+        (
+            an_input(max_export_kw=29) | REVERTING_PV,
+            "pv may revert to safe_kw, and the devices could reach 30",
+        ),
+        (an_input(max_export_kw=30) | REVERTING_PV, None),
+    ],
+)
+def test_check_warns_of_safe_values_that_could_pass_a_restriction(tmp_path, changes, warning):
+    warnings = edge_json("check", write_files(tmp_path, changes))["warnings"]
+    assert [warning in each for each in warnings if "A restriction" in each] == [True] * bool(warning)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,24 @@
 """Restrictions over the daemon's ends and starts."""
 
+import asyncio
+import os
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from itertools import count
 
 import c104
+import pytest
 from pytest import approx
 
-from hil.processes import Daemon, is_running
+from edge.control.checker import Checker
+from edge.daemon import admin
+from edge.daemon.control_loop import ControlLoop
+from edge.daemon.state_dir import take_lock
+from edge.field.field import open_field
+from edge.site.restrictions import Restriction
+from edge.site.site import load_site
+from edge.store import latches
+from hil.processes import Daemon, RigError, is_running
 from tests.dispatch import centre as at
 from tests.dispatch.centre import answer_to, open_centre
 from tests.dispatch.support import (
@@ -54,6 +66,72 @@ def test_it_outlasts_a_restart_a_kill_and_the_loss_of_its_table_until_it_is_clea
         }
         assert records(rig, "release_dispatch", saved=True)
         assert "Still" not in edge("release", rig.site_path).stdout
+
+
+@contextmanager
+def restricted_to_10_kw(folder):
+    """Unrestricted, the safe curve would raise PV to 60 kW. The daemon is not started."""
+    with site_with_dispatch(folder) as rig:
+        with change_of_site(rig) as site:
+            site["devices"]["pv"]["safe_kw"] = 60
+        rig.daemon.state_dir.mkdir()
+        latches.latch_dispatch(rig.daemon.state_dir, latches.Standing(Restriction(10), 0))
+        yield rig
+
+
+@pytest.mark.parametrize(("damaged_file", "pv_kw"), [("store.db", 10), ("latches.db", 0)])
+def test_a_daemon_that_cannot_start_leaves_pv_within_it(tmp_path, damaged_file, pv_kw):
+    with restricted_to_10_kw(tmp_path) as rig:
+        (rig.daemon.state_dir / damaged_file).write_bytes(b"not a database" * 100)
+        with pytest.raises(RigError, match="is damaged"):
+            rig.daemon.start()
+        assert rig.plant.units["pv"].setpoint_kw == pv_kw
+
+
+def test_the_guard_of_a_failed_restart_leaves_pv_within_it(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import os\nif 'EDGE_HANDOVER' in os.environ: os._exit(3)\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with restricted_to_10_kw(tmp_path) as rig:
+        rig.daemon.start()
+        assert "error" not in admin.ask(rig.daemon.state_dir, "restart", timeout_s=90)
+        wait_for(lambda: rig.plant.units["pv"].setpoint_kw == 10, "the lowered safe value")
+        take_lock(rig.daemon.state_dir, patience_s=90).close()
+        assert rig.plant.units["pv"].setpoint_kw == 10
+
+
+@pytest.mark.parametrize("cycles_before", [0, 4])
+def test_the_last_curve_ends_at_the_lowered_safe_value_also_if_that_comes_midway(tmp_path, cycles_before):
+    async def wind_down(site):
+        checker, cycles = Checker(site), count()
+        checker.resume_setpoints({"pv": (100 if cycles_before else 60, 0), "battery": (0, 0)})
+
+        def restrict_when_due():
+            if next(cycles) == cycles_before:
+                checker.restrict(10, None)
+
+        async with open_field(site) as field:
+            restrict_when_due()
+            await ControlLoop(site, checker, field).wind_down(restrict_when_due)
+
+    with restricted_to_10_kw(tmp_path) as rig:
+        with change_of_site(rig) as site:
+            site["devices"]["pv"]["safe_curve"] = [[0, 1.0], [0.5, 0.0]]
+        asyncio.run(wind_down(load_site(rig.site_path)))
+        assert rig.plant.units["pv"].setpoint_kw == 10
+
+
+def test_without_its_grid_meter_a_restart_is_refused_and_a_start_says_why_all_is_safe(tmp_path):
+    with restricted_to_10_kw(tmp_path) as rig:
+        rig.daemon.start()
+        with change_of_site(rig) as site:
+            del site["dispatch"], site["grid"]
+        assert "has no [grid] meter" in edge("restart", rig.site_path).stderr
+        rig.daemon.kill()
+        rig.daemon.start()
+        assert rig.daemon.status()["mode"] == "SAFE"
+        assert "or run `edge release --dispatch`" in rig.daemon.log_path.read_text()
+        edge("release", rig.site_path, "--dispatch")
+        wait_for(lambda: rig.daemon.status()["mode"] != "SAFE", "control to resume")
 
 
 def test_no_device_is_handed_back_while_a_restriction_stands(tmp_path):

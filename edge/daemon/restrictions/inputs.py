@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from edge.daemon.clock import Clock
 from edge.daemon.recorder import Recorder
 from edge.daemon.restrictions.gauge import Gauge
+from edge.daemon.restrictions.saved import resume
 from edge.field.driver import Driver
-from edge.site.restrictions import UNRESTRICTED, Restriction, RestrictionInput, tightest
+from edge.site.restrictions import UNRESTRICTED, Restriction, RestrictionInput, has_two_contacts, tightest
 from edge.site.site import Site
 from edge.store import latches
 from edge.store.database import StoreError
@@ -19,14 +20,16 @@ from edge.uplink.allowance import Allowance
 _BURST = 20
 _PER_S = 1 / 60
 _RETRY_S = 10.0
+_NEITHER_ON_NOR_OFF = {0.0, 3.0}
 
 
 class _Input:
     def __init__(self, table: RestrictionInput, driver: Driver, saved: Standing | None, clock: Clock) -> None:
-        self.standing, self.is_lost = saved or Standing(table.strictest, clock.stamp_ms()), False
+        self.standing, self.is_lost = resume(table, saved, clock.stamp_ms()), False
         self.recorded = saved.restriction if saved else UNRESTRICTED, False
         self.allowance = Allowance(_BURST, _PER_S)
-        self._table, self._gauge, self._clock = table, Gauge(driver, table.point), clock
+        unusable = _NEITHER_ON_NOR_OFF - {table.when} if has_two_contacts(driver.device, table.point) else ()
+        self._table, self._gauge, self._clock = table, Gauge(driver, table.point, unusable), clock
 
     @property
     def state(self) -> tuple[Restriction, bool]:
@@ -40,7 +43,7 @@ class _Input:
         if asked is None:
             asked = self.standing.restriction if table.if_lost == "hold" else table.strictest
         if asked != self.standing.restriction:
-            self.standing = Standing(asked, self._clock.stamp_ms())
+            self.standing = self.standing._replace(restriction=asked, since_ms=self._clock.stamp_ms())
         return self.state != before
 
 
@@ -61,7 +64,7 @@ class Inputs:
             for name, table in site.restrictions.items()
         }
         self._saved = dict(saved)
-        self._is_save_due = self._saved.keys() != self._inputs.keys()
+        self._is_save_due = self._saved != self.standings
         self._saving: asyncio.Task[None] | None = None
         self._retry_at_s = -math.inf
 
