@@ -17,13 +17,6 @@ from tests.sunspec.devices import DUMPS, dump, load, read_once, sunspec, survey_
 _NO_QUANTITY = ("pad", "eui48")
 # Points compared, and how many of them have a value.
 _COUNTS = dict(zip(DUMPS, [(1036, 568), (590, 273), (590, 256), (788, 621), (412, 284)], strict=True))
-# Their scale factor is marked as not implemented. pysunspec2 takes it for 1, and here they have no value.
-_UNSCALED = {
-    "device_1547.json": [
-        *(f"_705.Crv{n}.RspTms" for n in (1, 2, 3)),
-        *(f"_706.Crv{n}.RspTms" for n in (1, 2)),
-    ]
-}
 
 
 def _their_models(port):
@@ -59,7 +52,7 @@ async def test_a_dump_decodes_point_for_point_as_pysunspec2_decodes_it(tmp_path,
             compared.append(expected := point.cvalue)
             if found != (approx(expected, rel=1e-11) if isinstance(expected, int | float) else expected):
                 differing[our.key(key)] = found
-    assert differing == dict.fromkeys(_UNSCALED.get(name, ()))
+    assert differing == {}
     assert (len(compared), sum(value is not None for value in compared)) == _COUNTS[name]
 
 

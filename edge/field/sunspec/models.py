@@ -70,8 +70,13 @@ class Model:
         return decode_text(point, words) if point and (words := self._words_of(point)) else ""
 
     def exponent(self, point: Point) -> float | None:
-        """The value of its scale factor."""
-        return self._decode(self.points.get(point.scale_factor)) if point.scale_factor else 0
+        """The value of its scale factor.
+
+        pysunspec2 takes one that is not implemented for 1. So do the times of curves here, as control uses
+        none of them; a power or a limit read like that could be wrong by any power of ten.
+        """
+        exponent = self._decode(self.points.get(point.scale_factor)) if point.scale_factor else 0
+        return 0 if exponent is None and point.unit == "Secs" else exponent
 
     def _decode(self, point: Point | None) -> float | None:
         if point is None or not (words := self._words_of(point)):
