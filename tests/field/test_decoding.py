@@ -144,6 +144,17 @@ async def test_case_5_an_update_that_went_unseen_is_never_acted_on_and_is_then_l
         assert device.values["p_kw"] == -0.5
 
 
+@pytest.mark.parametrize(("version", "p_kw"), [(99, 32.769), (210, -32.767), (1000, -32.767)])
+@in_event_loop
+async def test_a_firmware_number_is_compared_as_a_number(tmp_path, version, p_kw):
+    profile = SIGNED_SINCE_2_10.replace('"text", length = 3', '"u16"').replace("2.10", "210")
+    async with wired(tmp_path, profile, **BATTERY | {"min_kw": -30, "max_kw": 30}) as device:
+        device.put(20, version)
+        device.put(0, 0x8001)
+        await device.cycle()
+        assert device.values["p_kw"] == p_kw
+
+
 @in_event_loop
 async def test_a_device_that_gives_no_firmware_version_is_not_guessed_at(tmp_path):
     async with wired(tmp_path, SIGNED_SINCE_2_10, **BATTERY) as device:

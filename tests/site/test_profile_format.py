@@ -6,7 +6,9 @@ import tomllib
 import pytest
 
 from edge.site.profiles import controls, modbus, points, profile
+from edge.site.reading import BadFile
 from edge.site.section import Section
+from edge.site.site import load_site
 from tests.site.support import FULL_PROFILE, assert_refused, write_feeder, write_files
 from tests.site.test_manual import MANUAL, examples
 
@@ -20,6 +22,9 @@ controls.p_kw = { address = 10, type = "i16", scale = 0.01 }
 AT_5 = 'address = 5, type = "u16"'
 KVAR = 'controls.q_kvar = { address = 11, type = "i16", '
 REVISION = '[[revisions]]\nfrom_firmware = "2"\n'
+BEAT = f'heartbeat = {{ {AT_5}, carries = "counter", every_s = 1'
+SIGN = 'before = [{{ address = {}, type = "u16", by_sign = {{ positive = 1, negative = {}, zero = 0 }} }}] }}'
+TIMER = f'[reversion]\ntimeout_s = 60\narm = [{{ {AT_5}, carries = "timeout_s", '
 
 MISTAKES = [
     ("address_base = 1", "points.p_kw.address is 0, but address_base counts from 1"),
@@ -54,12 +59,46 @@ MISTAKES = [
     (REVISION + REVISION, "revisions[1].from_firmware is not after"),
     (REVISION + f"points.firmware = {{ {AT_5} }}", "revisions[0].points.firmware tells which device"),
     (REVISION + 'points.x.add = ["y"]', 'revisions[0].points.x names "y"'),
+    (f"points.firmware = {{ {AT_5}, scale = 0.01 }}\n{REVISION}", "points.firmware cannot choose a revision"),
+    (f'points.firmware.add = ["soc_pct"]\n{REVISION}', "points.firmware cannot choose a revision"),
+    (
+        f"points.firmware = {{ {AT_5} }}\n{REVISION.replace('2', '2.10')}",
+        "revisions[0].from_firmware is not a whole number",
+    ),
+    (f"points.Max_Charge_kW = {{ {AT_5} }}", "points.Max_Charge_kW would be ignored by the gateway"),
+    ('points.available = { address = 5, type = "text", length = 1 }', "points.available is text"),
+    ('points.x = { add = ["p_kw"], offset = 1 }', "points.x.offset is for a register"),
+    (f'points.x = {{ {AT_5}, zero_if = ["p_kw"] }}', "points.x.address is for a register"),
+    (KVAR + 'carries = "magnitude", ' + SIGN.format(12, 1), "controls.q_kvar writes a magnitude with no"),
+    (KVAR + 'carries = "magnitude", ' + SIGN.format(11, 2), "controls.q_kvar writes two parts"),
+    (BEAT + ", wraps_at = 65537 }", "heartbeat.wraps_at is more than a u16 counts to"),
+    (BEAT.replace("= 5", "= 10") + " }", "heartbeat.address overlaps controls.p_kw"),
+    (f"[reversion]\ntimeout_s = 60\n{BEAT} }}", "reversion.heartbeat belongs to the whole profile"),
+    (f"points.{BEAT} }}", "points.heartbeat belongs to the whole profile"),
+    (REVISION + "enable = []", "revisions[0].enable belongs to the whole profile"),
+    *(
+        (f"{TIMER}scale = {scale} }}]", "reversion.arm[0] cannot hold the timeout of 60 s")
+        for scale in (-1, 0.0001, 1000)
+    ),
+    (TIMER + 'percent_of = "rating" }]', "reversion.arm[0].percent_of does not apply to a time"),
 ]
 
 
 @pytest.mark.parametrize(("added", "complaint"), MISTAKES)
 def test_a_mistake_is_named(tmp_path, added, complaint):
     assert_refused(write_files(tmp_path, profile=VALID + added), tmp_path / "inverter.toml", complaint, "")
+
+
+def test_a_direction_beside_an_unsigned_setpoint_suggests_its_magnitude(tmp_path):
+    unsigned = VALID.replace('"i16", scale = 0.01 }', '"u16", scale = 0.01, ' + SIGN.format(12, 2))
+    with pytest.raises(BadFile, match=r'min_kw has a sign .* add carries = "magnitude"'):
+        load_site(write_files(tmp_path, profile=unsigned))
+
+
+def test_a_point_may_be_called_heartbeat_or_enable(tmp_path):
+    text = f"{VALID}points.heartbeat = {{ {AT_5} }}\npoints.enable = {{ {AT_5} }}"
+    site = load_site(write_files(tmp_path, profile=text))
+    assert site.devices["battery"].profile.readings == ["p_kw", "soc_pct", "heartbeat", "enable"]
 
 
 @pytest.mark.parametrize(("name", "keys"), [("_x", 'type = "u16"'), ("x", 'type = "text", length = 1')])

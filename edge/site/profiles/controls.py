@@ -1,6 +1,7 @@
 """What is written to a Modbus device."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -82,6 +83,9 @@ class Write(Target):
         raw = self.part_of(value) / self.scale
         return raw >= 0 or low < 0 if self.percent_of or self.scale_factor else low - 0.5 < raw < high + 0.5
 
+    def overlaps(self, other: Target) -> bool:
+        return not set(self.places).isdisjoint(other.places)
+
     def _fill_source(self) -> None:
         raise Contradiction("value", "is missing; add it, by_sign or carries, to say what is written")
 
@@ -95,6 +99,9 @@ class Write(Target):
         if self.carries in (None, "counter"):
             for key in sorted(self.model_fields_set & {"scale", "scale_factor", "percent_of"}):
                 raise Contradiction(key, "does not apply, as a raw value is written; remove it")
+        if self.carries == "timeout_s":
+            for key in sorted(self.model_fields_set & {"scale_factor", "percent_of"}):
+                raise Contradiction(key, "does not apply to a time; remove it")
         if self.value is not None:
             self.check_raw("value", self.value)
         for sign, raw in self.by_sign or ():
@@ -134,12 +141,16 @@ class Control(Write):
     def _sets_something(self) -> Self:
         if not self.follows_setpoint:
             raise Contradiction("", "does not write the setpoint; move this write to before or after")
-        has_size, has_sign = (
-            any(write.carries == "magnitude" for write in self.sequence),
-            any(write.by_sign for write in self.sequence),
-        )
-        if has_size and not has_sign:
-            raise Contradiction("", "writes a magnitude with no direction; add a write with by_sign")
+        has_size = any(write.carries == "magnitude" for write in self.sequence)
+        signs = [write.by_sign for write in self.sequence if write.by_sign]
+        if has_size and not any(sign.positive != sign.negative for sign in signs):
+            mend = "add a write with by_sign, whose positive and negative differ"
+            raise Contradiction("", f"writes a magnitude with no direction; {mend}")
+        for first, second in combinations([write for write in self.sequence if write.follows_setpoint], 2):
+            if first.overlaps(second):
+                raise Contradiction(
+                    "", "writes two parts of the setpoint to one register; correct an address"
+                )
         if self.flash and "refresh_s" in self.model_fields_set:
             raise Contradiction("refresh_s", "would wear out the flash; remove it")
         return self
@@ -169,7 +180,7 @@ class Controls(Section):
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
-        if self.p_kw and self.q_kvar and set(self.p_kw.places) & set(self.q_kvar.places):
+        if self.p_kw and self.q_kvar and self.p_kw.overlaps(self.q_kvar):
             raise Contradiction("q_kvar.address", "overlaps the registers of p_kw; give each its own")
         return self
 
@@ -185,6 +196,12 @@ class Controls(Section):
 class Heartbeat(Write):
     every_s: Annotated[float, Field(ge=0.1, le=3600)]
     wraps_at: Annotated[int, Field(ge=2)] | None = None
+
+    @model_validator(mode="after")
+    def _count_fits(self) -> Self:
+        if self.wraps_at and self.wraps_at - 1 > self.raw_range[1]:  # it would stand still at the top
+            raise Contradiction("wraps_at", f"is more than a {self.type} counts to; lower it")
+        return self
 
 
 class Reversion(Section):

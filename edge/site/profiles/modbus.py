@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -40,6 +40,9 @@ _UNKNOWN_STEP_OF_RATING = 0.01
 # The checker takes these to be as fresh as the device's last reply.
 _LIVE_POINTS = {"p_kw", "q_kvar", "soc_pct", "available", "voltage_v", "current_a", "frequency_hz"}
 _LIVE_POINTS |= {"position", "local"}
+MEANINGFUL_POINTS = _LIVE_POINTS | {"max_charge_kw", "max_discharge_kw", "available_kw"}
+MEANINGFUL_POINTS |= {"ambient_c", "top_oil_c", FIRMWARE}
+_KEYS_OF_WRITES = ("enable", "release", "heartbeat")
 _RESTORABLE = ("reversion.arm", "enable", "controls")
 _MAY_CARRY = {
     "controls": (*OF_SETPOINT, "by_sign", "timeout_s", "safe_kw"),
@@ -128,8 +131,12 @@ class ModbusProfile(Profile):
         for controls in (self.controls, *(revision.controls for revision in self.revisions)):
             control: Control | None = getattr(controls, quantity)
             for write in control.carriers if control else ():
-                if not write.holds(value):
-                    raise does_not_fit(quantity, key, write.type)
+                if write.holds(value):
+                    continue
+                if write.carries == "setpoint" and write.holds(-value) and _has_direction(control):
+                    mend = f'if it takes only the size, add carries = "magnitude" to [controls.{quantity}]'
+                    raise Contradiction(key, f"has a sign that the profile's {write.type} lacks; {mend}")
+                raise does_not_fit(quantity, key, write.type)
 
     def written_places(self, quantities: Collection[Quantity]) -> Iterator[str]:
         for key, target in self._targets():
@@ -147,10 +154,19 @@ class ModbusProfile(Profile):
             yield from numbered("reversion.arm", self.reversion.arm)
             yield from numbered("reversion.disarm", self.reversion.disarm)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_strayed(cls, table: Any) -> Any:
+        """TOML gives a key to the last heading above it, which people forget."""
+        for key in _stray_keys(table) if isinstance(table, dict) else ():
+            raise Contradiction(key, "belongs to the whole profile; move it above the first [heading]")
+        return table
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._place("", self.points, self._targets())
         self._check_references()
+        self._check_firmware()
         after: tuple[int, ...] = ()
         for index, revision in enumerate(self.revisions):
             key = f"revisions[{index}]"
@@ -160,6 +176,20 @@ class ModbusProfile(Profile):
             after = version_key(revision.from_firmware)
             self._check_revision(key, revision)
         return self
+
+    def _check_firmware(self) -> None:
+        """A number is compared as the register has it: scaled, 2.10 would be 2.1, and come before 2.9."""
+        point = self.points.get(FIRMWARE)
+        if point is None or not self.revisions or getattr(point, "type", None) == "text":
+            return
+        if isinstance(point, Formula) or point.is_float or point.model_fields_set & {"scale", "scale_factor"}:
+            mend = "read it as text, or as a whole number with no scale"
+            raise Contradiction(f"points.{FIRMWARE}", f"cannot choose a revision; {mend}")
+        for index, revision in enumerate(self.revisions):
+            if not re.fullmatch("[0-9]+", revision.from_firmware):
+                complaint = f"is not a whole number, as points.{FIRMWARE} is"
+                mend = 'give the register\'s value in decimal, such as "210"'
+                raise Contradiction(f"revisions[{index}].from_firmware", f"{complaint}; {mend}")
 
     def _check_revision(self, key: str, revision: Revision) -> None:
         for name, point in revision.points.items():
@@ -200,6 +230,15 @@ class ModbusProfile(Profile):
     def _check_references(self) -> None:
         numbers = [name for name, point in self.points.items() if getattr(point, "type", None) != "text"]
         for name, point in self.points.items():
+            # Either would leave a limit or a fault bit unheeded, with nothing to show it.
+            if name != name.lower() and name.lower() in MEANINGFUL_POINTS:
+                raise Contradiction(
+                    f"points.{name}", f"would be ignored by the gateway; write {name.lower()}"
+                )
+            if name in MEANINGFUL_POINTS and name != FIRMWARE and name not in numbers:
+                raise Contradiction(
+                    f"points.{name}", "is text, but the gateway needs a number; correct its type"
+                )
             for used in point.inputs:
                 check_known(f"points.{name}", used, numbers, "a point that holds a number")
         try:
@@ -218,6 +257,8 @@ class ModbusProfile(Profile):
         for key, target in self._targets():
             if isinstance(target, Write):
                 self._check_write(key, target, numbers)
+                if self.heartbeat and target.carries in OF_SETPOINT and self.heartbeat.overlaps(target):
+                    raise Contradiction("heartbeat.address", f"overlaps {key}; give each its own register")
 
     def _used_by(self, names: Collection[str]) -> set[str]:
         used = set(names)
@@ -249,11 +290,36 @@ class ModbusProfile(Profile):
         source = "by_sign" if write.by_sign else write.carries
         if source and source not in _MAY_CARRY.get(table, ()):
             raise Contradiction(key, f"cannot carry {source} there; give it a value")
-        if source == "timeout_s" and self.reversion is None:
-            raise Contradiction(key, "carries timeout_s, which nothing gives; add it under [reversion]")
+        if source == "timeout_s":
+            self._check_timer(key, write)
         if write.restore and not (key.startswith(_RESTORABLE) and write.read_back):
             complaint = "is only for a register of arm, enable or a control that can be read back"
             raise Contradiction(f"{key}.restore", f"{complaint}; remove it, and write a value in release")
+
+    def _check_timer(self, key: str, write: Write) -> None:
+        """Clipped to its register, the time could become 0, which turns most timers off."""
+        if self.reversion is None:
+            raise Contradiction(key, "carries timeout_s, which nothing gives; add it under [reversion]")
+        if not 1 <= (timeout_s := self.reversion.timeout_s) / write.scale <= write.raw_range[1]:
+            mend = "correct timeout_s, or make scale the seconds in one raw unit"
+            raise Contradiction(key, f"cannot hold the timeout of {timeout_s:g} s; {mend}")
+
+
+def _stray_keys(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Among points, the same names are free for what is read."""
+    for key, value in table.items():
+        is_write = not isinstance(value, dict) or value.keys() & {"value", "carries"}
+        if prefix and key in _KEYS_OF_WRITES and (is_write or not prefix.endswith("points.")):
+            yield prefix + key
+        elif isinstance(value, dict):
+            yield from _stray_keys(value, f"{prefix}{key}.")
+        elif key == "revisions" and isinstance(value, list):
+            for index, revision in enumerate(value):
+                yield from _stray_keys({f"{key}[{index}]": revision}, prefix)
+
+
+def _has_direction(control: Control | None) -> bool:
+    return control is not None and any(write.by_sign for write in control.sequence)
 
 
 def _step_kw(register: Register, rating_kw: float) -> float:

@@ -173,8 +173,13 @@ class Formula(Section):
 def _point_or_formula(table: Any) -> Point | Formula:
     if isinstance(table, Point | Formula):
         return table
-    is_formula = isinstance(table, dict) and "address" not in table and table.keys() & _FORMULA_KEYS
-    return (Formula if is_formula else Point).model_validate(table)
+    keys = table.keys() if isinstance(table, dict) else set()
+    if not (formula_keys := sorted(keys & _FORMULA_KEYS)):
+        return Point.model_validate(table)
+    for key in sorted(keys & (Point.model_fields.keys() - Formula.model_fields.keys())):
+        mend = "read the register as a point of its own, and name that"
+        raise Contradiction(key, f"is for a register, and does not go with {formula_keys[0]}; {mend}")
+    return Formula.model_validate(table)
 
 
 AnyPoint = Annotated[Point | Formula, PlainValidator(_point_or_formula)]
