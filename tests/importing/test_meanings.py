@@ -68,6 +68,11 @@ def test_a_row_means_something_to_the_gateway_only_under_its_exact_name(tmp_path
     assert read == {"listed_p_kw": 1, "listed_available": 2, "soc_pct": 3, "q_kvar": 0.004}
 
 
+def test_the_user_is_told_of_a_row_that_its_name_alone_makes_the_gateways(tmp_path):
+    path = write_list(tmp_path, "Name,Address,Type,Unit\ncurrent_a,0,u16,A\ncurrent_b,1,u16,A")
+    assert "row 2 ('current_a') is taken for the gateway's" in edge("profiles", "import", path).stderr
+
+
 def test_only_the_controls_that_are_asked_for_are_writable(path):
     assert "controls" not in imported(path, "--point", "p_kw=Target")
     assert imported(path, "--control", "p_kw=-Target", "--control", "q_kvar=Trigger")["controls"] == {

@@ -43,7 +43,8 @@ def import_list(path: Path, choices: Choices) -> Imported:
         raise BadRows([f"{row} {why}." for row, why in bad])
 
     points = meanings.picked("--point", choices.points, entries)
-    points |= {name: terms for name, terms in meanings.self_named(entries).items() if name not in points}
+    by_name = {name: terms for name, terms in meanings.self_named(entries).items() if name not in points}
+    points |= by_name
     controls = meanings.picked("--control", choices.controls, entries)
     readable = [entry for entry in entries if entry.access != "write"]
     if not readable:
@@ -58,7 +59,12 @@ def import_list(path: Path, choices: Choices) -> Imported:
         head["write_function"] = 16  # as VOLTTRON writes
     lines = [*head_lines(assumed, head), *point_lines(points, readable)]
     text = "\n".join([*lines, *control_lines(controls), *left_out_lines(left_out), ""])
-    return Imported(text, _loaded(text, path), [*assumed, *sheet.remarks, *_overlaps(readable)], left_out)
+    taken = [
+        f"{term.entry.row} is taken for the gateway's {name}; if it is something else, rename it."
+        for name, (term,) in by_name.items()
+    ]
+    remarks = [*assumed, *sheet.remarks, *taken, *_overlaps(readable)]
+    return Imported(text, _loaded(text, path), remarks, left_out)
 
 
 def _sheet(path: Path, map_path: Path | None) -> tuple[Sheet, list[LeftOut]]:

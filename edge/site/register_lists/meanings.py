@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from edge.site.profiles.modbus import MEANINGFUL_POINTS
 from edge.site.profiles.profile import unit_of
 from edge.site.reading import BadFile, listed, one_of, shown, suggestion
 from edge.site.register_lists.cells import tidy, words_of
@@ -14,7 +15,6 @@ CONTROLS = ("p_kw", "q_kvar")
 _POWERS = (*CONTROLS, "max_charge_kw", "max_discharge_kw", "available_kw")
 POINTS = (*_POWERS, "soc_pct", "voltage_v", "current_a", "frequency_hz", "ambient_c", "top_oil_c")
 
-_MEANINGFUL = {*POINTS, "available", "position", "local", "firmware"}
 _MAX_NAME_CHARS = 64
 
 
@@ -29,10 +29,10 @@ def slug(text: str) -> str:
 
 def name_entries(entries: Iterable[Entry]) -> None:
     """A row that happens to be called "Available" must not come to steer the checker."""
-    taken = set(_MEANINGFUL)
+    taken = set(MEANINGFUL_POINTS)
     for entry in entries:
         stem = slug(entry.row["name"]) or f"{entry.table}_{entry.address}"
-        entry.name = stem = f"listed_{stem}" if stem in _MEANINGFUL else stem
+        entry.name = stem = f"listed_{stem}" if stem in MEANINGFUL_POINTS else stem
         count = 1
         while entry.name in taken:
             entry.name = f"{stem}_{(count := count + 1)}"
