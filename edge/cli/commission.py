@@ -97,6 +97,9 @@ def commission(
         echo_json({"ok": passes, **_as_fields(site, report), "grid_at_rest_kw": grid_kw})
     else:
         _echo_report(site, report, grid_kw)
+        reached = [name for name in site.controlled if name not in trial.unconfirmed]
+        if kept := [name for name in reached if not site.hands_back(name)]:
+            click.echo(f"Left at the safe value until `edge run`: {listed(kept)}.")
     if trial.unconfirmed:
         raise click.ClickException(
             f"{listed(trial.unconfirmed)} may not be at the safe value; check on site."
@@ -164,8 +167,6 @@ def _echo_report(site: Site, report: Report, grid_kw: float | None) -> None:
         click.echo("All that was tested is as the site file says.")
     elif report.mends or report.alternatives:
         click.echo("Check each change against the device's manual, make it, and test again.")
-    if kept := [name for name in site.controlled if not site.hands_back(name)]:
-        click.echo(f"Left at the safe value until `edge run`: {listed(kept)}.")
 
 
 def _row(name: str, finding: Finding, is_meter: bool) -> tuple[str, ...]:

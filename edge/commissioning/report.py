@@ -78,14 +78,14 @@ def _notes(site: Site, response: Response) -> Iterator[str]:
         if echo.gain:
             yield f"{name} showed {round(echo.gain, 2) or echo.gain:.5g} kW for each kW asked"
         elif echo is response.own:
-            why = "it may be at a limit of its own, or slower than --wait-s"
+            why = "it may be slower than --wait-s, or have less sun or room than --move-pct needs"
             yield f"{name} stood still" if echo.gain == 0 else f"{name} was not in step with the moves: {why}"
         elif echo.gain == 0:
-            yield f"{name} did not see the move"
-        else:
+            yield f"{name} did not see the move: check its CTs, and that the device is behind it"
+        elif response.own.gain is not None:  # or the device is to blame
             yield f"{name} was not in step with the moves: try a quieter time, or a larger --move-pct"
     if site.grid is None:
-        yield "there is no grid meter to check that against"
+        yield "with no grid meter, a fault of its reading cannot be told from one of its control"
 
 
 def _condition(explanation: Explanation, every: list[Explanation], grid_at_rest_kw: float) -> str:

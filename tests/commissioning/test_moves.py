@@ -177,6 +177,29 @@ def test_no_key_of_the_terminal_halts_it_and_closing_the_terminal_ends_it_in_goo
         assert " exit " in edge("journal", "show", rig.site_path, "--last", 3).stdout
 
 
+@side_by_side
+def test_pv_short_of_sun_is_not_put_down_to_the_meter(tmp_path):
+    plant = plant_of("pv")
+    plant.units["pv"].sun_kw = 4
+    with installed(tmp_path, plant) as rig:
+        found = commission(rig, *BRIEF)
+    assert (set(judgements(found).values()), lines_of(found["mends"])) == ({(None, None)}, set())
+    assert ("less sun" in (note := found["devices"]["pv"]["note"]), "meter" in note) == (True, False)
+
+
+@side_by_side
+def test_a_device_that_is_lost_during_a_move_is_not_called_safe(tmp_path):
+    plant = plant_of("battery")
+    plant.meters["meter"].forced["p_kw"] = -30.5  # so the first move is held for the whole wait
+    with installed(tmp_path, plant) as rig, commissioning(rig, "--wait-s", 120) as process:
+        wait_for(lambda: plant.units["battery"].setpoint_kw, "the first move")
+        plant.units["battery"].online = False
+        process.terminate()
+        output, errors = process.communicate()
+    assert (process.returncode, "battery may not be at the safe value" in errors) == (1, True)
+    assert "Left at the safe value" not in output
+
+
 class _Busy(Plant):
     _dice = random.Random(4)
 
