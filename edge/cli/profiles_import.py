@@ -104,6 +104,8 @@ def _next_steps(imported: Imported, output: Path | None) -> list[str]:
         lines.append("p_kw must be positive into the grid; if it is not, use --point p_kw=-ROW.")
     else:
         lines.append("To say which row is the power, add --point p_kw=ROW.")
+    if profile.controls.p_kw and profile.controls.p_kw.percent_of:
+        lines.append("p_kw is set in per cent of the site file's rating, so that must be the device's own.")
     if controls:
         lines.append("A list does not say if a setpoint needs enabling or wears out flash; see the manual.")
     return lines

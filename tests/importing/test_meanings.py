@@ -73,6 +73,15 @@ def test_the_user_is_told_of_a_row_that_its_name_alone_makes_the_gateways(tmp_pa
     assert "row 2 ('current_a') is taken for the gateway's" in edge("profiles", "import", path).stderr
 
 
+@pytest.mark.parametrize(("unit", "scale"), [("0.01 %", 0.01), ("‰", 0.1)])
+def test_a_setpoint_in_per_cent_is_a_share_of_the_rating(tmp_path, unit, scale):
+    path = write_list(tmp_path, f"Name,Address,Type,Unit\nLimit,0,u16,{unit}")
+    assert imported(path, "--control", "p_kw=Limit")["controls"] == {
+        "p_kw": {"table": "holding", "address": 0, "type": "u16", "scale": scale, "percent_of": "rating"}
+    }
+    assert "choose another row" in refusal(path, "--point", "p_kw=Limit")
+
+
 def test_only_the_controls_that_are_asked_for_are_writable(path):
     assert "controls" not in imported(path, "--point", "p_kw=Target")
     assert imported(path, "--control", "p_kw=-Target", "--control", "q_kvar=Trigger")["controls"] == {

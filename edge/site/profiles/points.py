@@ -173,8 +173,8 @@ class Formula(Section):
 def _point_or_formula(table: Any) -> Point | Formula:
     if isinstance(table, Point | Formula):
         return table
-    keys = table.keys() if isinstance(table, dict) else set()
-    if not (formula_keys := sorted(keys & _FORMULA_KEYS)):
+    keys = set(table) if isinstance(table, dict) else set()
+    if not (formula_keys := sorted(keys.intersection(_FORMULA_KEYS))):
         return Point.model_validate(table)
     for key in sorted(keys & (Point.model_fields.keys() - Formula.model_fields.keys())):
         mend = "read the register as a point of its own, and name that"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from edge.site.profiles.controls import RATING
 from edge.site.profiles.modbus import MEANINGFUL_POINTS
 from edge.site.profiles.profile import unit_of
 from edge.site.reading import BadFile, listed, one_of, shown, suggestion
@@ -15,6 +16,7 @@ CONTROLS = ("p_kw", "q_kvar")
 _POWERS = (*CONTROLS, "max_charge_kw", "max_discharge_kw", "available_kw")
 POINTS = (*_POWERS, "soc_pct", "voltage_v", "current_a", "frequency_hz", "ambient_c", "top_oil_c")
 
+_SHARES = ("%", "‰")
 _MAX_NAME_CHARS = 64
 
 
@@ -105,12 +107,14 @@ def control_for(name: str, term: Term) -> Keys:
     if entry.transform.needs_formula or entry.offset or entry.bit is not None:
         mend = "write this control in the profile"
         raise BadFile(f"{entry.row} is more than a number and a scale, so it cannot set {name}; {mend}.")
-    keys = entry.points(name, term.sign * _conversion(name, entry).factor)[name]
+    is_share = name == "p_kw" and entry.unit in _SHARES
+    keys = entry.points(name, term.sign * _conversion(name, entry, "%" if is_share else "").factor)[name]
+    keys |= {"percent_of": RATING} if is_share else {}
     return keys | ({"read_back": False} if entry.access == "write" else {})
 
 
-def _conversion(name: str, entry: Entry) -> Conversion:
-    wanted, row = unit_of(name), entry.row
+def _conversion(name: str, entry: Entry, unit: str = "") -> Conversion:
+    wanted, row = unit or unit_of(name), entry.row
     if entry.layout.type in ("text", "bit"):
         raise BadFile(f"{row} holds no number, so it cannot be {name}; choose another row.")
     if entry.unit == RAW:
@@ -120,5 +124,6 @@ def _conversion(name: str, entry: Entry) -> Conversion:
     if conversion is None or conversion.unit != wanted:
         units = [unit for unit, own in CONVERSIONS.items() if own.unit == wanted]
         has = f"the unit {shown(entry.unit)}" if entry.unit else "no unit"
-        raise BadFile(f"{row} has {has}, and {name} is in {wanted}; make its unit {one_of(units)}.")
+        mend = "choose another row" if conversion else f"make its unit {one_of(units)}"
+        raise BadFile(f"{row} has {has}, and {name} is in {wanted}; {mend}.")
     return conversion
