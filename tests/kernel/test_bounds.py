@@ -24,6 +24,10 @@ def asking(p_kw, q_kvar=None):
     return {"demand__p_kw": p_kw, "demand__q_kvar": q_kvar or 0, "demand__commands_q": q_kvar is not None}
 
 
+def limited(low_kw, high_kw):
+    return {"has_condition": True, "condition__low_kw": low_kw, "condition__high_kw": high_kw}
+
+
 RANGES = {
     "half full": ({}, (-100, 100)),
     "nearly empty": ({"soc__value": 12}, (-100, 40)),
@@ -32,6 +36,10 @@ RANGES = {
     "above full": ({"soc__value": 95}, (0, 100)),
     "never read": ({"soc__at_s": -math.inf}, (0, 0)),
     "PV has no charge": ({"spec__kind": Kind.PV, "spec__min_kw": 0, "soc__value": 0}, (0, 100)),
+    "live limits": (limited(-30, 60), (-30, 60)),
+    "live limits past the rating": (limited(-500, math.inf), (-100, 100)),
+    "or past what is left to give": (limited(-30, 60) | {"soc__value": 12}, (-30, 40)),
+    "or to take": (limited(-30, 60) | {"soc__value": 89}, (-20, 60)),
 }
 
 
@@ -50,12 +58,15 @@ VERDICTS = {
     "under the permit": (asking(-41), ("PERMIT_KW", -40, -41)),
     "the permit's kvar": (asking(0, 31), ("PERMIT_KVAR", 30, 31)),
     "the rating comes first": (asking(101) | {"soc__value": 11}, ("RATING_KW", 100, 101)),
+    "also before a live limit": (asking(101) | limited(-30, 45), ("RATING_KW", 100, 101)),
+    "then the live limit": (asking(60) | limited(-30, 45) | {"soc__value": 11}, ("LIVE_LIMIT", 45, 60)),
     "then the charge": (asking(60) | {"soc__value": 11}, ("STATE_OF_CHARGE", 20, 60)),
     "the kvar rating": (asking(0, -71), ("RATING_KVAR", -70, -71)),
     "the circle": (asking(66, 88), ("RATING_KVA", 100, 110)),
     "kvar that no plan gives": (asking(0, 95) | {"demand__commands_q": False}, None),
     "kW that no plan gives": (asking(60, 0) | {"demand__commands_p": False}, None),
     "tracking has yet to ask": (asking(500) | {"demand__pooled": True}, None),
+    "for more than a live limit too": (asking(500) | limited(-30, 45) | {"demand__pooled": True}, None),
 }
 
 

@@ -73,6 +73,7 @@ CURTAILED = {
     "and says more than its rating": (Kind.PV, 50, 50, 500, 50),
     "a load that is off": (Kind.LOAD, -50, 0, math.nan, 50),
     "a load that says what it would draw": (Kind.LOAD, -50, -50, -70, 20),
+    "or more than its rating": (Kind.LOAD, -50, -50, -500, 50),
 }
 
 
@@ -82,6 +83,12 @@ def test_a_cap_spends_what_it_keeps_from_the_device(kind, cap_kw, p_kw, could_kw
     fields |= {"power__value": p_kw, "reading__available_kw": could_kw}
     assert booked(device(**fields))[3] == approx(lost_kw)
     assert booked(device(**fields, demand__commands_p=False))[3] == 0
+
+
+@pytest.mark.parametrize("could_kw", [math.nan, 90])
+def test_what_a_live_limit_keeps_from_pv_is_not_spent(could_kw):
+    pv = {"spec__kind": Kind.PV, "demand__p_kw": 50, "power__value": 50, "reading__available_kw": could_kw}
+    assert booked(device(**pv, demand__hard_high_kw=70))[3] == approx(70 - 50)
 
 
 def test_small_pv_in_the_shade_loses_nothing_either():

@@ -122,6 +122,15 @@ def test_hold_begins_at_expiry_and_needs_no_meter_where_the_grid_has_no_limit():
     assert (unit.output.mode, unit.demand.p_kw) == (Mode.HOLD, 7)
 
 
+@pytest.mark.parametrize(
+    ("nominal_hz", "is_frozen", "cause"),
+    [(50, True, Cause.METER_FROZEN), (0, True, Cause.NONE), (50, False, Cause.NONE)],
+)
+def test_a_frozen_meters_frequency_is_not_trusted_either(nominal_hz, is_frozen, cause):
+    cycle = NO_METER | {"needs_meter": False, "nominal_hz": nominal_hz, "stillness__is_to_blame": is_frozen}
+    assert chosen(offer(7), cycle=cycle).output.cause == cause
+
+
 def test_the_highest_plan_that_was_passed_over_gives_the_reason():
     dropped = offer(5, dropped_until_ms=501, dropped_for__rule=Rule.PERMIT_KW)
     output = chosen(offer(), dropped, offer(6, cap_kwh=0), offer(7, dropped_until_ms=500)).output

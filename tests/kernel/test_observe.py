@@ -5,7 +5,7 @@ from pytest import approx
 
 from edge.control.image import Cycle, Device, Kind, Node, Signal
 from edge.control.kernel import NONE
-from edge.control.observe import observe
+from edge.control.observe import _expected_kw, observe
 from edge.control.signals import watch
 from tests.kernel.rows import put, row, staged, table, unit
 
@@ -153,3 +153,28 @@ def test_a_dead_device_gives_nothing_and_takes_no_room():
     power = site.read(11, 0, 30).devices[0].power
     assert (power.value, power.fresh, power.usable) == (0, False, False)
     assert site.room_kw() == [(-40, 40), (-60, 60), (-80, 80)]
+
+
+# It gives 20 kW and may be at 15 to 25. It can reach 40 kW, and gives 3 kW more than it is told.
+BELIEF = {"belief__low_kw": 15, "belief__high_kw": 25, "belief__reach_kw": 40, "belief__bias_kw": 3}
+UNLIMITED = {"condition__low_kw": -INF, "condition__high_kw": INF}
+EXPECTED = {
+    "told to rise past its reach": (60, {}, (15, 43)),
+    "told to fall": (-10, {}, (-7, 25)),
+    "lost": (60, {"power__fresh": False}, (20, 20)),
+    "inside its live limit": (30, {"has_condition": True, "condition__high_kw": 30}, (15, 33)),
+    "outside it": (10, {"has_condition": True, "condition__high_kw": 10}, (20, 20)),
+}
+
+
+@pytest.mark.parametrize(("setpoint_kw", "fields", "range_kw"), EXPECTED.values(), ids=EXPECTED)
+def test_which_next_readings_its_setpoints_would_explain(setpoint_kw, fields, range_kw):
+    battery = unit(power__value=20, output__p_kw=setpoint_kw, **BELIEF | UNLIMITED | fields)
+    assert _expected_kw(row(Device, **battery)) == range_kw
+
+
+def test_the_meters_test_is_told_what_no_setpoint_explains():
+    site = Site(unit(), unit()).read(10, 7, 0, 0)
+    put(site.cycle.stillness, late_for_s=2)
+    put(site.devices[0], output__p_kw=30)
+    assert site.read(11, 7, 42, -5).cycle.stillness.late_kw == (42 - 30) - 5

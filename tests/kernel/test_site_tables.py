@@ -71,6 +71,7 @@ def test_a_device_starts_unread_and_may_be_doing_anything():
     assert math.isnan(device.aim_kw)
     times_s = device.power.at_s, device.soc.usable_from_s, device.changed_s, device.staging.released_s
     assert times_s == (-INF,) * 4
+    assert device.condition[["low_kw", "high_kw", "available_from_s"]].item() == (-INF, INF, -INF)
     assert (list(device.levels_kw[:3]), list(device.curve_times_s[:2])) == ([-80, -30, -10], [0, 4])
 
 
@@ -125,6 +126,11 @@ def test_what_the_meter_may_show(limits, is_needed, range_kw):
     assert (cycle.needs_meter, cycle.meter_range_kw) == (is_needed, range_kw)
     assert (cycle.device_sums.span_s, cycle.meter_stale_after_s) == (4, 5)
     assert (cycle.meter.at_s, cycle.frequency.usable_from_s) == (-INF, -INF)
+
+
+def test_the_frequency_rule_takes_the_sites_figures():
+    site = paper_site({"it": BATTERY}, frequency={"nominal_hz": 60, "deadband_hz": 0.1})
+    assert SiteTables(site).cycles[["nominal_hz", "deadband_hz"]].tolist() == [(60, 0.1)]
 
 
 def test_the_longest_settling_time_may_be_under_a_second():
