@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from edge.cli.common import site_argument
+from edge.daemon.exit_request import ignore_halting_signals
 from edge.daemon.logs import log_to_stderr
 from edge.site.site import load_site
 from edge.uplink.tls import check_tls_files
@@ -18,4 +19,5 @@ def run(site_path: Path, observe: bool) -> None:
     site = load_site(site_path)
     check_tls_files(site.mqtt)
     log_to_stderr()
+    ignore_halting_signals()
     run_daemon(site_path.absolute(), site, observe)

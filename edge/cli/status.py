@@ -16,6 +16,9 @@ from edge.cli.latch import format_restriction
 from edge.daemon import admin
 from edge.site.site import state_dir_of
 
+_MAIN_POINTS = ("p_kw", "q_kvar", "soc_pct")
+_POINTS_IN_A_ROW = 4
+
 
 @click.command()
 @site_argument
@@ -28,7 +31,7 @@ def status(site_path: Path, as_json: bool) -> None:
         return
     link, step_us = reply["link"], reply["step_us"]
     click.echo(f"Site {reply['site']}: {reply['mode']}")
-    if reply["observing"]:
+    if reply.get("observing"):
         click.echo("Observing: no setpoint below is written")
     click.echo("Link: up" if link["connected"] else f"Link: down ({inert(link['error'] or 'connecting')})")
     _echo_restrictions(reply)
@@ -114,6 +117,12 @@ def _switch_row(name: str, switch: dict[str, Any], is_tagged: bool) -> tuple[str
     return name, kind, switch["position"], str(switch["operations_today"]), "; ".join(filter(None, notes))
 
 
+def _main_points(reading: dict[str, float | None]) -> dict[str, float | None]:
+    """`edge read` has them all."""
+    names = sorted(reading, key=lambda name: name not in _MAIN_POINTS)[:_POINTS_IN_A_ROW]
+    return {name: value for name, value in reading.items() if name in names}
+
+
 def _row(name: str, device: dict[str, Any]) -> tuple[str, ...]:
     notes = [device.get("cause", "").replace("_", " "), device["read_error"], device["write_error"]]
     notes += [
@@ -127,6 +136,6 @@ def _row(name: str, device: dict[str, Any]) -> tuple[str, ...]:
         name,
         device.get("mode", ""),
         setpoint,
-        format_reading(device["reading"]),
+        format_reading(_main_points(device["reading"])),
         "; ".join(filter(None, notes)),
     )

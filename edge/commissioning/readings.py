@@ -21,7 +21,14 @@ class Readings(NamedTuple):
 
     @property
     def faults(self) -> dict[str, str]:
-        return {name: device["read_error"] for name, device in self.devices.items() if device["read_error"]}
+        return {name: fault for name, device in self.devices.items() if (fault := _fault(device))}
+
+
+def _fault(device: dict[str, Any]) -> str | None:
+    error: str | None = device["read_error"]
+    if not error and not 0 <= (soc_pct := device["reading"].get("soc_pct") or 0) <= 100:
+        return f"soc_pct is {soc_pct:g}, which the checker takes as no value; check the profile's scale"
+    return error
 
 
 def read_once(site: Site) -> Readings:

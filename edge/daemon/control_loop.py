@@ -71,6 +71,7 @@ class ControlLoop:
         step_ns = read_ns() - started_ns
         self.step_us.add(step_ns / 1000)
         self.outcomes, self.unmet_limits = checker.outcomes(), checker.unmet_limits()
+        safe_kw = self._safe_kw()
         self.field.write(
             {
                 name: Command(
@@ -79,6 +80,7 @@ class ControlLoop:
                     partial(self.on_written, name, outcome),
                     outcome.mode in _FALLBACK_MODES,
                     outcome.verdict is not None and outcome.verdict.rule not in _PACING_RULES,
+                    outcome.mode in _FALLBACK_MODES and outcome.p_kw == safe_kw[name],
                 )
                 for name, outcome in self.outcomes.items()
             }
@@ -101,11 +103,13 @@ class ControlLoop:
             log.warning("No confirmation of the safe value came from %s.", ", ".join(unconfirmed))
         return unconfirmed
 
-    def _safe_setpoints(self) -> Setpoints:
+    def _safe_kw(self) -> dict[str, float]:
         """The checker's, which a restriction may have lowered."""
         tables = self._checker.tables
-        safe_kw = tables.devices["spec"]["safe_kw"].tolist()
-        return {name: (p_kw, 0.0) for name, p_kw in zip(tables.device_names, safe_kw, strict=True)}
+        return dict(zip(tables.device_names, tables.devices["spec"]["safe_kw"].tolist(), strict=True))
+
+    def _safe_setpoints(self) -> Setpoints:
+        return {name: (p_kw, 0.0) for name, p_kw in self._safe_kw().items()}
 
     async def part(self, may_hand_back: bool) -> None:
         """After `wind_down`. A device that is not handed back is to keep its safe value."""

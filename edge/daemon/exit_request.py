@@ -3,6 +3,13 @@
 import signal
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_HALTING_SIGNALS = (signal.SIGTSTP, signal.SIGQUIT, signal.SIGTTOU)
+
+
+def ignore_halting_signals() -> None:
+    """Ctrl-Z, Ctrl-\\ and output from the background would each halt the process with no safe curve."""
+    for number in _HALTING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 class ExitRequest:

@@ -21,6 +21,7 @@ class Command(NamedTuple):
     on_written: Callable[[], None]  # called once the device has confirmed a changed value
     is_fallback: bool = False  # it is on the safe curve
     is_corrected: bool = False  # a limit shaped it
+    ends_curve: bool = False  # it is the safe value, which a restriction may have lowered
 
 
 @dataclass
@@ -95,7 +96,7 @@ class Driver:
         self.is_asleep = device.kind == "pv" and power_kw is None and error is None
         if power_kw and device.takes_setpoint and abs(power_kw) > _PLAUSIBLE_RATINGS * device.rating_kw:
             taken["p_kw"] = None
-            mend = "check the profile's type, word_order and scale"
+            mend = "check the rating, and the profile's type, word_order and scale"
             error = f"p_kw is implausible, far past the rating of {device.rating_kw:g} kW; {mend}"
         self.values, self.read_at_s, self.read_error = taken, at_s, error
 

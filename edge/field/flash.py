@@ -21,12 +21,13 @@ class FlashBudget:
         self._one_pct_kw = device.rating_kw / 100
         self._landmarks = (rest, device.safe_kw, device.free_kw)
         self._is_load = device.kind == "load"
+        self._aim: float | None = None
 
     @property
     def held(self) -> float | None:
-        """What the device last confirmed, in this run or an earlier one."""
+        """What is being written, or else what the device last confirmed, in this run or an earlier one."""
         state = self._memory.get(self._key, [])
-        return state[2] if len(state) > 2 else None
+        return state[2] if len(state) > 2 else self._aim
 
     def allowed(self, wanted: float, command: Command) -> float | None:
         """The value to write now, if any."""
@@ -36,7 +37,8 @@ class FlashBudget:
         eases = min(held, self._rest) <= wanted <= max(held, self._rest)
         relieves = command.is_corrected and (eases or self._is_load)
         least_pct = max(self._flash.deadband_pct, _CURVE_STEP_PCT if command.is_fallback else 0)
-        if abs(wanted - held) < least_pct * self._one_pct_kw and not (relieves or wanted in self._landmarks):
+        is_landmark = wanted in self._landmarks or (command.ends_curve and eases)
+        if abs(wanted - held) < least_pct * self._one_pct_kw and not (relieves or is_landmark):
             return None
         if eases or relieves or command.is_fallback or self.has_room:
             return wanted
@@ -48,15 +50,21 @@ class FlashBudget:
     def has_room(self) -> bool:
         return self._writes_today() < self._flash.writes_per_day
 
+    def aim_at(self, value: float) -> None:
+        self._aim = value
+        self.count_write()
+
     def count_write(self) -> None:
-        """Before it goes out: one that is never answered may have landed, so what is held is unknown."""
+        """Before it goes out: it may land unanswered, so a later run cannot know what is held."""
         self._memory[self._key] = [time.time() // _DAY_S, self._writes_today() + 1]
 
     def forget_held(self) -> None:
+        self._aim = None
         self._memory[self._key] = self._memory.get(self._key, [0, 0])[:2]
 
-    def confirm(self, value: float) -> None:
-        self._memory[self._key] = [time.time() // _DAY_S, self._writes_today(), value]
+    def confirm(self) -> None:
+        assert self._aim is not None
+        self._memory[self._key] = [time.time() // _DAY_S, self._writes_today(), self._aim]
 
     def _writes_today(self) -> float:
         day, count, *_ = self._memory.get(self._key, [0, 0])

@@ -11,6 +11,13 @@ from edge.field.wire import CannotOpen, SerialWire, TcpWire
 from edge.site.bus import BusAddress, SerialAddress, unit_fault
 
 # What a TCP-to-serial gateway says, after a timeout of its own, for a device that is not there.
+_MEANINGS = {
+    1: "no such function",
+    2: "no such address",
+    3: "a value or count that it does not take",
+    4: "the device failed",
+    6: "the device is busy",
+}
 _GATEWAY_FAILURES = (10, 11)
 _IDENTITY_OBJECTS = ("maker", "model", "firmware")
 
@@ -126,7 +133,8 @@ class ModbusLink:
         if reply[0] & pdu.EXCEPTION_FLAG:
             if (code := reply[1]) in _GATEWAY_FAILURES:
                 raise NoAnswer(f"{what} did not reach the unit: Modbus exception {code}")
-            raise Refused(f"{what} was refused with Modbus exception {code}", code)
+            meaning = f" ({_MEANINGS[code]})" if code in _MEANINGS else ""
+            raise Refused(f"{what} was refused with Modbus exception {code}{meaning}", code)
         return reply
 
     def _note_silence(self, unit: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from edge.field.modbus import DeviceError
+from edge.field.modbus import DeviceError, Refused
 from edge.field.readback import ReadBack
 from edge.field.registers import Values, encode, power_of_ten
 from edge.field.station import Station
@@ -29,6 +29,13 @@ class Pen:
         for write, words in requests:
             await station.write(write, words)
             self.read_back.note(write, words)
+
+    async def look_at(self, station: Station, write: Write) -> list[int] | None:
+        """What its register holds, if the device tells. Raises DeviceError."""
+        try:
+            return await station.read_back(write) if write.read_back else None
+        except Refused:
+            return None
 
     def _words(self, write: Write, value: float) -> list[int]:
         if write.value is not None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from edge.field.endpoint import Endpoint
 from edge.field.iec104.endpoint import Iec104Endpoint
@@ -20,16 +21,26 @@ async def poll_all(endpoints: Sequence[Endpoint | Iec104Endpoint], patience_s: f
             began_s = time.monotonic()
             _, rounds = await asyncio.wait(rounds, timeout=head_start_s)
             patience_s -= min(time.monotonic() - began_s, head_start_s)
-    if rounds := rounds | _start([grid] if grid else []):
+    rounds |= _start([grid] if grid else [])
+    if rounds and patience_s is not None:
         await asyncio.wait(rounds, timeout=patience_s)
+    elif rounds:  # a task that has failed never ends its round
+        ends: list[asyncio.Future[Any]] = [asyncio.gather(*rounds), *(each.task for each in endpoints)]
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        for endpoint in endpoints:
+            _check_alive(endpoint)
+
+
+def _check_alive(endpoint: Endpoint | Iec104Endpoint) -> None:
+    if endpoint.task.done():
+        raise RuntimeError("A field task has ended.") from endpoint.task.exception()
 
 
 def _start(endpoints: Sequence[Endpoint | Iec104Endpoint]) -> set[asyncio.Future[None]]:
     """Returns the rounds that are worth waiting for."""
     rounds = set()
     for endpoint in endpoints:
-        if endpoint.task.done():
-            raise RuntimeError("A field task has ended.") from endpoint.task.exception()
+        _check_alive(endpoint)
         round_ = endpoint.poll()
         if not endpoint.is_silent:
             rounds.add(round_)

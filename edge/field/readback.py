@@ -41,7 +41,7 @@ class ReadBack:
         self._watched.clear()
 
     def note(self, write: Write, words: list[int]) -> None:
-        if not write.read_back or (place := write.places[0]) in self._unreadable:
+        if not write.read_back or (place := write.place_of(write.address)) in self._unreadable:
             return
         if place not in self._watched:
             self._watched[place] = Watched(write)

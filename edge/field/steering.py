@@ -12,8 +12,7 @@ from collections.abc import Callable
 from edge.field.driver import Command
 from edge.field.flash import FlashBudget
 from edge.field.memory import Memory, key_of
-from edge.field.modbus import Refused
-from edge.field.outputs import Output
+from edge.field.outputs import FlashOutput, Output
 from edge.field.pen import Pen
 from edge.field.registers import Values
 from edge.field.station import Station
@@ -47,13 +46,16 @@ class Steering:
         self._beats = 0
 
     def _output(self, control: Control, rest: float) -> Output:
+        if control.flash is None:
+            return Output(control, self._pen)
         key = key_of("flash", self._device, control)
-        budget = FlashBudget(control.flash, self._device, rest, self._memory, key) if control.flash else None
-        return Output(control, self._pen, budget)
+        return FlashOutput(
+            control, self._pen, FlashBudget(control.flash, self._device, rest, self._memory, key)
+        )
 
     @property
     def complaint(self) -> str | None:
-        if any(output.budget and output.budget.is_spent for output in self._outputs):
+        if any(output.is_spent for output in self._outputs):
             return "today's writes to its flash are spent, so only safety writes go out"
         return self._pen.read_back.complaint
 
@@ -63,7 +65,7 @@ class Steering:
         due_s, heartbeat = math.inf, self._profile.heartbeat
         if heartbeat:
             due_s = self._beat_s + min(heartbeat.every_s, self._longest_pause_s)
-        if self._profile.reversion and not self._active.budget:
+        if self._profile.reversion and not self._active.control.flash:
             due_s = min(due_s, self._active.written_at_s + self._refresh_s(self._active))
         return due_s
 
@@ -74,7 +76,7 @@ class Steering:
         """The device may have restarted, or reverted."""
         self._is_engaged, self._beat_s = False, -math.inf
         for output in self._outputs:
-            if not output.budget:
+            if not output.control.flash:
                 output.doubt()
 
     async def serve(self, station: Station, command: Command) -> bool:
@@ -100,19 +102,13 @@ class Steering:
             if not self._memory.get(key := self._found_key(write)):
                 self._memory[key] = list(await station.read_back(write))
         for write, words in self._pen.prepare(self._taking_over):
-            if await self._look_at(station, write) == words:  # such settings are often kept in flash
+            if await self._pen.look_at(station, write) == words:  # such settings are often kept in flash
                 self._pen.read_back.note(write, words)
             else:
                 self._has_written = True
                 await self._pen.send(station, [(write, words)])
         self._is_engaged = self._has_written = True
         self._served_s = time.monotonic()
-
-    async def _look_at(self, station: Station, write: Write) -> list[int] | None:
-        try:
-            return await station.read_back(write) if write.read_back else None
-        except Refused:
-            return None
 
     def _found_key(self, write: Write) -> str:
         return key_of("found", self._device, write)
@@ -164,6 +160,6 @@ class Steering:
         for write in reversed(self._restored):
             key = self._found_key(write)
             if found := [int(word) for word in self._memory.get(key, [])]:
-                if await self._look_at(station, write) != found:
+                if await self._pen.look_at(station, write) != found:
                     await station.write(write, found)
                 self._memory[key] = []

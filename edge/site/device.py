@@ -216,6 +216,8 @@ class Device(SwitchKeys):
         has_timer = isinstance(self.profile, ModbusProfile) and self.profile.carries("timeout_s")
         if self.revert_after_s and not (has_timer or self.profile.protocol == "sunspec"):
             raise Contradiction("revert_after_s", "has no timer in the profile to set; remove it")
+        if isinstance(self.profile, ModbusProfile):
+            self.profile.check_fallback(self.safe_kw, self.revert_after_s)
 
     def _suit_control(self) -> None:
         control = self.profile.controls.p_kw

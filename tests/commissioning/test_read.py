@@ -8,6 +8,8 @@ import subprocess
 import pytest
 
 from edge.control.compiled import compiled_step
+from edge.field.field import open_field
+from edge.site.site import load_site
 from hil.processes import Daemon
 from tests.commissioning.support import EDGE, installed, plant_of
 from tests.field.server import open_server
@@ -103,3 +105,22 @@ def test_on_a_terminal_the_table_is_live_and_gives_way_to_a_daemon(tmp_path):
 def test_an_unknown_device_is_bad_input(tmp_path):
     result = edge("read", write_files(tmp_path), "metre")
     assert (result.exit_code, "write meter" in result.stderr) == (2, True)
+
+
+@in_event_loop
+async def test_a_state_of_charge_past_100_is_shown_and_named_as_a_fault(tmp_path):
+    async with open_server() as server:
+        server.words[1, 0] = 555
+        profile = 'name = "Meter"\npoints.soc_pct = { address = 0, type = "u16" }'
+        site_path = write_files(tmp_path, {"grid": REMOVED, "devices": {"pack": meter(server)}}, profile)
+        result = await asyncio.to_thread(edge, "read", site_path)
+    assert (result.exit_code, "022B" in result.stdout) == (1, True)
+    assert "pack: soc_pct is 555" in result.stderr
+
+
+@in_event_loop
+async def test_a_fault_of_the_gateways_own_ends_a_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("edge.field.gauges.Gauges.read", lambda *_: 1 / 0)
+    async with open_server() as server, open_field(load_site(two_meters(tmp_path, server))) as field:
+        with pytest.raises(RuntimeError, match="A field task has ended"):
+            await asyncio.wait_for(field.poll(patience_s=None), 10)

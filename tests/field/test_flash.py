@@ -2,8 +2,14 @@
 
 import random
 
-from tests.field.support import in_event_loop
+from edge.daemon.control_loop import make_safe
+from edge.field.driver import Command
+from edge.site.restrictions import Restriction
+from edge.site.site import load_site
+from tests.field.server import open_server
+from tests.field.support import in_event_loop, meter
 from tests.field.wired import BATTERY, DAY_S, LOAD, PV, READINGS, wired
+from tests.site.support import write_files
 
 FLASH = READINGS + 'controls.p_kw = { address = 10, type = "i16", scale = 0.01, flash.writes_per_day = 3 }'
 
@@ -86,3 +92,69 @@ async def test_a_cap_that_was_handed_back_is_written_again_by_the_next_run(tmp_p
         assert await device.part(hands_back=True) == [(10, 700)]
         device.restart()
         assert await written_kw(device, 3) == [3]
+
+
+@in_event_loop
+async def test_case_14_retries_in_an_outage_do_not_spend_the_budget(tmp_path):
+    async with wired(tmp_path, FLASH.replace("= 3", "= 4"), **PV) as device:
+        await written_kw(device, 5)
+        device.driver.command(Command(0, 0, lambda: None, is_fallback=True))
+        await device.outage(cycles=10)
+        assert await written_kw(device, 0, 5) == [0, 5]
+
+
+@in_event_loop
+async def test_case_14_a_refused_write_after_it_does_not_wear_it(tmp_path):
+    profile = FLASH.replace(" flash.", ' after = [{ address = 11, type = "u16", value = 1 }], flash.')
+    async with wired(tmp_path, profile, **PV) as device:
+        device.server.holes.add((1, 11))
+        assert [write for write in await device.run(5, for_s=10) if write[0] == 10] == [(10, 500)]
+
+
+@in_event_loop
+async def test_case_14_it_is_finished_once_the_write_after_it_is_taken(tmp_path):
+    profile = FLASH.replace(" flash.", ' after = [{ address = 11, type = "u16", value = 1 }], flash.')
+    async with wired(tmp_path, profile, **PV) as device:
+        device.server.holes.add((1, 11))
+        await device.run(5, for_s=2)
+        device.server.holes.clear()
+        assert set(await device.run(5, for_s=2)) == {(11, 1)}
+        assert (device.word(10), device.word(11), device.driver.write_error) == (500, 1, None)
+
+
+@in_event_loop
+async def test_case_14_refusals_do_not_spend_the_budget(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        device.server.holes.add((1, 10))
+        await device.run(1, for_s=10)
+        device.server.holes.clear()
+        assert await written_kw(device, 1, 2, 3, 4) == [1, 2, 3]
+
+
+@in_event_loop
+async def test_case_14_a_write_that_landed_unanswered_is_not_repeated(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 5)
+        device.driver.command(Command(7, 0, lambda: None))
+        await device.outage()
+        device.put(10, 700)
+        assert (await written_kw(device, 7, 7), device.driver.write_error) == ([], None)
+
+
+@in_event_loop
+async def test_case_14_a_curve_ends_on_a_safe_value_that_a_restriction_has_lowered(tmp_path):
+    async with wired(tmp_path, FLASH, **PV, safe_kw=6) as device:
+        await written_kw(device, 3)
+        assert await written_kw(device, 2, is_fallback=True) == []
+        assert await written_kw(device, 1, is_fallback=True, ends_curve=True) == [1]
+        assert await written_kw(device, 1.5, is_fallback=True, ends_curve=True) == []
+
+
+@in_event_loop
+async def test_case_14_the_last_safe_curve_leaves_the_cap_at_the_restriction(tmp_path):
+    async with open_server() as server:
+        pv = meter(server, **PV, unit=2, safe_kw=6, ramp_kw_per_s=10, min_interval_s=0)
+        tables = {"grid.meter": "meter", "devices": {"meter": meter(server), "pv": pv}}
+        site = load_site(write_files(tmp_path, tables, f'name = "Flash"\n{FLASH}'))
+        await make_safe(site, {"pv": (3, 0)}, Restriction(max_export_kw=1))
+        assert (server.writes()[0], server.writes()[-1]) == ((10, 300), (10, 100))

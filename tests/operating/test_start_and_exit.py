@@ -99,6 +99,14 @@ def test_under_nohup_a_hangup_is_ignored(idle_rig):
     assert idle_rig.daemon.status()["exiting"] is False
 
 
+@pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGQUIT])
+def test_a_key_that_would_halt_it_with_no_safe_curve_is_ignored(rig, number):
+    rig.daemon.process.send_signal(number)
+    forget_writes(rig.plant)
+    wait_for_writes(rig.plant)
+    assert rig.daemon.status()["exiting"] is False
+
+
 def test_a_second_daemon_is_refused_and_disturbs_nothing(rig):
     result = run_to_its_end(rig.site_path)
     assert result.returncode == 1

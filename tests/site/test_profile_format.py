@@ -95,6 +95,15 @@ def test_a_direction_beside_an_unsigned_setpoint_suggests_its_magnitude(tmp_path
         load_site(write_files(tmp_path, profile=unsigned))
 
 
+@pytest.mark.parametrize(
+    ("carries", "key", "value"), [("safe_kw", "safe_kw", -2), ("timeout_s", "revert_after_s", 70_000)]
+)
+def test_a_fallback_that_its_register_would_clip_is_refused(tmp_path, carries, key, value):
+    text = VALID + TIMER.replace('"timeout_s"', f'"{carries}"') + "scale = 1 }]"
+    with pytest.raises(BadFile, match=rf"{key} does not fit .* reversion.arm"):
+        load_site(write_files(tmp_path, {f"devices.battery.{key}": value}, text))
+
+
 def test_a_point_may_be_called_heartbeat_or_enable(tmp_path):
     text = f"{VALID}points.heartbeat = {{ {AT_5} }}\npoints.enable = {{ {AT_5} }}"
     site = load_site(write_files(tmp_path, profile=text))

@@ -29,9 +29,11 @@ class Target(Register):
 
     @property
     def places(self) -> list[str]:
+        return [self.place_of(address) for address in self.addresses]
+
+    def place_of(self, address: int) -> str:
         what = "coil" if self.table == "coil" else "register"
-        where = f" on unit {self.unit_id}" if self.unit_id else ""
-        return [f"{what} {address}{where}" for address in self.addresses]
+        return f"{what} {address} on unit {self.unit_id}" if self.unit_id else f"{what} {address}"
 
     @model_validator(mode="after")
     def _function_fits(self) -> Self:
@@ -82,6 +84,10 @@ class Write(Target):
         low, high = self.raw_range
         raw = self.part_of(value) / self.scale
         return raw >= 0 or low < 0 if self.percent_of or self.scale_factor else low - 0.5 < raw < high + 0.5
+
+    def holds_time(self, time_s: float) -> bool:
+        """Clipped to its register, a time could become 0, which turns most timers off."""
+        return 1 <= time_s / self.scale <= self.raw_range[1]
 
     def overlaps(self, other: Target) -> bool:
         return not set(self.places).isdisjoint(other.places)

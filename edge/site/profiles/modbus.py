@@ -138,6 +138,20 @@ class ModbusProfile(Profile):
                     raise Contradiction(key, f"has a sign that the profile's {write.type} lacks; {mend}")
                 raise does_not_fit(quantity, key, write.type)
 
+    def check_fallback(self, safe_kw: float, revert_after_s: float | None) -> None:
+        """Raises Contradiction if a register would clip either, so that the device fell back otherwise."""
+        for key, write in self._targets():
+            if not isinstance(write, Write):
+                continue
+            if write.carries == "safe_kw" and not write.holds(safe_kw):
+                misfit = "safe_kw"
+            elif write.carries == "timeout_s" and revert_after_s and not write.holds_time(revert_after_s):
+                misfit = "revert_after_s"
+            else:
+                continue
+            mend = "correct it, or that register's type or scale"
+            raise Contradiction(misfit, f"does not fit the {write.type} of the profile's {key}; {mend}")
+
     def written_places(self, quantities: Collection[Quantity]) -> Iterator[str]:
         for key, target in self._targets():
             table, _, rest = key.partition(".")
@@ -297,10 +311,9 @@ class ModbusProfile(Profile):
             raise Contradiction(f"{key}.restore", f"{complaint}; remove it, and write a value in release")
 
     def _check_timer(self, key: str, write: Write) -> None:
-        """Clipped to its register, the time could become 0, which turns most timers off."""
         if self.reversion is None:
             raise Contradiction(key, "carries timeout_s, which nothing gives; add it under [reversion]")
-        if not 1 <= (timeout_s := self.reversion.timeout_s) / write.scale <= write.raw_range[1]:
+        if not write.holds_time(timeout_s := self.reversion.timeout_s):
             mend = "correct timeout_s, or make scale the seconds in one raw unit"
             raise Contradiction(key, f"cannot hold the timeout of {timeout_s:g} s; {mend}")
 

@@ -25,6 +25,7 @@ _STRUCT_CODES = {
     "f64": "d",
     "bit": "H",
 }
+_WORD_COUNTS = {name: struct.calcsize(code) // 2 for name, code in _STRUCT_CODES.items()}
 _LARGEST_F32 = 3.4e38
 _FORMULA_KEYS = ("add", "subtract", "largest", "multiply", "at_most", "negative_if", "zero_if")
 _NUMBER_KEYS = {"scale", "scale_factor", "offset", "no_value", "mask", "map", "otherwise", "enum", "counter"}
@@ -59,7 +60,7 @@ class Register(Section):
 
     @property
     def word_count(self) -> int:
-        return struct.calcsize(self.struct_format) // 2
+        return _WORD_COUNTS[self.type]
 
     @property
     def addresses(self) -> range:
