@@ -153,6 +153,7 @@ async def test_case_14_a_curve_ends_on_a_safe_value_that_a_restriction_has_lower
 @in_event_loop
 async def test_case_14_the_last_safe_curve_leaves_the_cap_at_the_restriction(tmp_path):
     async with open_server() as server:
+        server.words[2, 0] = 3000
         pv = meter(server, **PV, unit=2, safe_kw=6, ramp_kw_per_s=10, min_interval_s=0)
         tables = {"grid.meter": "meter", "devices": {"meter": meter(server), "pv": pv}}
         site = load_site(write_files(tmp_path, tables, f'name = "Flash"\n{FLASH}'))
