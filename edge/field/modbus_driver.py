@@ -51,6 +51,7 @@ class ModbusDriver(Driver):
         self._shortfall: str | None = None
         self._silences = 0
         self._reads_first = False
+        self._is_switchgear = device.is_switchgear
         if isinstance(device.profile, ModbusProfile):
             self._adopt(device.profile)
             self._is_confirmed = not device.profile.identity
@@ -89,7 +90,7 @@ class ModbusDriver(Driver):
     async def visit(self, link: ModbusLink, with_read: bool) -> None:
         """Writes what is owed, and reads. It ends at the first silence, so it costs one timeout at most."""
         station = Station(link, self.device.unit, self.device.timeout_s)
-        write = self._operate if self.device.is_switchgear else self._write
+        write = self._operate if self._is_switchgear else self._write
         steps: list[Callable[[Station, _Known], Awaitable[None]]] = (
             [write, self._read] if with_read else [write]
         )

@@ -14,13 +14,13 @@ from edge.site.profiles.controls import Control
 
 class Output:
     def __init__(self, control: Control, pen: Pen) -> None:
-        self.control = control
+        self.control, self.refresh_s = control, control.refresh_s
         self.value: float | None = None  # as last confirmed
         self.written_at_s = -math.inf
-        self._pen, self._sequence = pen, control.sequence
+        self._pen, self._wordings = pen, [(write, pen.wording(write)) for write in control.sequence]
         self._written: Requests | None = None
         self._is_in_doubt = False
-        following = [write for write in self._sequence if write.follows_setpoint]
+        following = [write for write in control.sequence if write.follows_setpoint]
         self._has_direction = len(following) > 1 and any(write.carries != "setpoint" for write in following)
 
     @property
@@ -38,7 +38,7 @@ class Output:
     async def serve(self, station: Station, value: float, command: Command, refresh_s: float) -> bool:
         """Returns whether the device has confirmed `value` as a change. Raises DeviceError."""
         is_due = self._is_in_doubt or time.monotonic() >= self.written_at_s + refresh_s
-        requests = self._pen.prepare(self._sequence, value)
+        requests = self._prepare(value)
         is_change = requests != self._written
         if is_change or is_due:
             for step in self._set_out(value, requests):
@@ -46,11 +46,14 @@ class Output:
             self._arrive(value, requests)
         return is_change
 
+    def _prepare(self, value: float) -> Requests:
+        return [(write, wording(value)) for write, wording in self._wordings]
+
     def _set_out(self, value: float, requests: Requests) -> list[Requests]:
         before, self.value, self._is_in_doubt = self.value, None, True
         # Turning round takes two writes. Between them, the old value of one must not meet the other's new.
         if self._has_direction and value and (before is None or before * value < 0):
-            return [self._pen.prepare(self._sequence, 0.0), requests]
+            return [self._prepare(0.0), requests]
         return [requests]
 
     def _arrive(self, value: float, requests: Requests) -> None:
@@ -79,7 +82,7 @@ class FlashOutput(Output):
 
     async def serve(self, station: Station, value: float, command: Command, refresh_s: float) -> bool:
         if self._written is None and self.value is not None:  # an earlier run wrote it
-            self._written = self._pen.prepare(self._sequence, self.value)
+            self._written = self._prepare(self.value)
             for write, words in self._written:
                 self._pen.read_back.note(write, words)
         self._choose(value, command)
@@ -107,7 +110,7 @@ class FlashOutput(Output):
         if value is None and not renews:
             return
         value = wanted if value is None else value
-        requests = self._pen.prepare(self._sequence, value)
+        requests = self._prepare(value)
         latest = self._unsent[-1] if self._unsent else self._written
         if requests != latest or budget.held is None or renews:
             self._unsent = deque(self._set_out(value, requests))

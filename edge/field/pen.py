@@ -1,16 +1,22 @@
 """Turning a profile's writes into words on the wire."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from edge.field.modbus import DeviceError, Refused
 from edge.field.readback import ReadBack
-from edge.field.registers import Values, encode, power_of_ten
+from edge.field.registers import Encoder, Values, power_of_ten
 from edge.field.station import Station
 from edge.site.device import Device
 from edge.site.profiles.controls import RATING, Write
 from edge.site.profiles.sunspec import RateWindow
 
 Requests = list[tuple[Write, list[int]]]
+Wording = Callable[[float], list[int]]  # raises DeviceError
+
+
+def _always(words: list[int], _value: float) -> list[int]:
+    return words
 
 
 class Pen:
@@ -23,7 +29,7 @@ class Pen:
 
     def prepare(self, writes: Iterable[Write], value: float = 0.0) -> Requests:
         """`value` is a setpoint, or a heartbeat's count. Raises DeviceError."""
-        return [(write, self._words(write, value)) for write in writes]
+        return [(write, self.wording(write)(value)) for write in writes]
 
     async def send(self, station: Station, requests: Requests) -> None:
         for write, words in requests:
@@ -37,21 +43,30 @@ class Pen:
         except Refused:
             return None
 
-    def _words(self, write: Write, value: float) -> list[int]:
+    def wording(self, write: Write) -> Wording:
+        """What can be settled ahead is, so keep the result for a write that is made often."""
+        words = Encoder(write).words
         if write.value is not None:
-            return encode(write, write.value)
-        if sign := write.by_sign:
-            return encode(write, sign.positive if value > 0 else sign.negative if value < 0 else sign.zero)
+            return partial(_always, words(write.value))
         if write.carries == "timeout_s":
-            return encode(write, self._timeout_s, away_from_zero=True)
+            return partial(_always, words(self._timeout_s, away_from_zero=True))
+        if sign := write.by_sign:
+            return lambda value: words(
+                sign.positive if value > 0 else sign.negative if value < 0 else sign.zero
+            )
+        if isinstance(write, RateWindow):
+            return lambda value: words(scaled := self._scaled(write, value)) + words(-scaled)
+        if write.carries == "setpoint" and not (write.percent_of or write.scale_factor):
+            return partial(words, away_from_zero=self._rounds_up)
+        return lambda value: words(self._scaled(write, value), self._rounds_up)
+
+    def _scaled(self, write: Write, value: float) -> float:
         value = self._device.safe_kw if write.carries == "safe_kw" else write.part_of(value)
         if value and write.percent_of:
             value = 100 * max(-1.0, min(value / self._whole_kw(write.percent_of), 1.0))
         if value and write.scale_factor:
             value /= self._factor(write.scale_factor)
-        if isinstance(write, RateWindow):
-            return encode(write, value) + encode(write, -value)
-        return encode(write, value, self._rounds_up)
+        return value
 
     def _whole_kw(self, name: str) -> float:
         whole_kw = self._device.rating_kw if name == RATING else self._values()[name]

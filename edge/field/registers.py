@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from edge.site.profiles.points import Formula, Point, Register
 
@@ -11,6 +12,8 @@ Values = Mapping[str, float | None]
 _SIGNIFICANT_DIGITS = 12  # 1500 * 0.001 is 1.5, not 1.5000000000000002
 _RAW_ROUNDING = 1e-3
 _LARGEST_EXPONENT = 10  # as SunSpec has it
+
+_struct = cache(struct.Struct)
 
 
 def _words_format(register: Register) -> str:
@@ -63,13 +66,33 @@ def tidy(value: float) -> float | None:
     return float(f"{value:.{_SIGNIFICANT_DIGITS}g}") + 0.0 if math.isfinite(value) else None
 
 
+class Encoder:
+    """A register's format, looked up once: a model's attributes are slow to reach for every setpoint."""
+
+    __slots__ = ("_high", "_is_float", "_low", "_pack", "_scale", "_unpack", "_word_step")
+
+    def __init__(self, register: Register) -> None:
+        self._scale, self._is_float = register.scale, register.is_float
+        self._low, self._high = register.raw_range
+        self._pack, self._unpack = (
+            _struct(register.struct_format).pack,
+            _struct(_words_format(register)).unpack,
+        )
+        self._word_step = 1 if register.word_order == "big" else -1
+
+    def words(self, value: float, away_from_zero: bool = False) -> list[int]:
+        """A value between two raw steps takes the one nearer zero, so that rounding never adds power."""
+        raw = value / self._scale
+        if not self._is_float:
+            size = (
+                math.ceil(abs(raw) - _RAW_ROUNDING)
+                if away_from_zero
+                else math.floor(abs(raw) + _RAW_ROUNDING)
+            )
+            raw = size if raw > 0 else -size
+        data = self._pack(min(max(raw, self._low), self._high) + 0)  # + 0: no negative zero
+        return list(self._unpack(data)[:: self._word_step])
+
+
 def encode(register: Register, value: float, away_from_zero: bool = False) -> list[int]:
-    """A value between two raw steps takes the one nearer zero, so that rounding never adds power."""
-    raw = value / register.scale
-    if not register.is_float:
-        size = math.ceil(abs(raw) - _RAW_ROUNDING) if away_from_zero else math.floor(abs(raw) + _RAW_ROUNDING)
-        raw = size if raw > 0 else -size
-    low, high = register.raw_range
-    data = struct.pack(register.struct_format, min(max(raw, low), high) + 0)  # + 0: no negative zero
-    words = list(struct.unpack(_words_format(register), data))
-    return words if register.word_order == "big" else words[::-1]
+    return Encoder(register).words(value, away_from_zero)

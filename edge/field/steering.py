@@ -17,7 +17,7 @@ from edge.field.pen import Pen
 from edge.field.registers import Values
 from edge.field.station import Station
 from edge.site.device import REFRESHES_PER_TIMEOUT, Device
-from edge.site.profiles.controls import Control, Write
+from edge.site.profiles.controls import Control, Heartbeat, Write
 from edge.site.profiles.modbus import ModbusProfile
 
 _QUICKEST_REFRESH_S = 0.25
@@ -29,7 +29,7 @@ class Steering:
         self, device: Device, profile: ModbusProfile, values: Callable[[], Values], memory: Memory
     ) -> None:
         self._device, self._profile, self._memory = device, profile, memory
-        reversion, controls = profile.reversion, profile.controls
+        reversion, controls, self._heartbeat = profile.reversion, profile.controls, profile.heartbeat
         self._timeout_s = (device.revert_after_s or reversion.timeout_s) if reversion else math.inf
         self._longest_pause_s = self._timeout_s / REFRESHES_PER_TIMEOUT
         self._pen = Pen(device, self._timeout_s, values)
@@ -62,7 +62,7 @@ class Steering:
     @property
     def keep_alive_due_s(self) -> float:
         """Infinite for a device with no watchdog."""
-        due_s, heartbeat = math.inf, self._profile.heartbeat
+        due_s, heartbeat = math.inf, self._heartbeat
         if heartbeat:
             due_s = self._beat_s + min(heartbeat.every_s, self._longest_pause_s)
         if self._profile.reversion and not self._active.control.flash:
@@ -70,7 +70,7 @@ class Steering:
         return due_s
 
     def _refresh_s(self, output: Output) -> float:
-        return min(output.control.refresh_s, self._longest_pause_s)
+        return min(output.refresh_s, self._longest_pause_s)
 
     def lose_hold(self) -> None:
         """The device may have restarted, or reverted."""
@@ -85,7 +85,8 @@ class Steering:
             self.lose_hold()
         if not self._is_engaged:
             await self._engage(station)
-        await self._beat(station)
+        if self._heartbeat:
+            await self._beat(station, self._heartbeat)
         setpoints = [(self._active, command.p_kw)]
         if reactive := self._reactive:
             # Whichever shrinks goes first, so that the pair never passes the kVA rating on the way.
@@ -113,9 +114,8 @@ class Steering:
     def _found_key(self, write: Write) -> str:
         return key_of("found", self._device, write)
 
-    async def _beat(self, station: Station) -> None:
-        heartbeat = self._profile.heartbeat
-        if heartbeat and time.monotonic() >= self._beat_s + min(heartbeat.every_s, self._longest_pause_s):
+    async def _beat(self, station: Station, heartbeat: Heartbeat) -> None:
+        if time.monotonic() >= self._beat_s + min(heartbeat.every_s, self._longest_pause_s):
             self._beats = (self._beats + 1) % (
                 heartbeat.wraps_at or min(int(heartbeat.raw_range[1]) + 1, _LONGEST_COUNT)
             )
