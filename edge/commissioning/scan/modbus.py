@@ -23,7 +23,7 @@ _KNOCKS = (("holding", range(40_000, 40_002)), ("input", range(2)), ("holding", 
 _NEEDED_VALUE = {"battery": "soc_pct", "meter": "p_kw"}  # PV has none at night
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Remembering(Station):
     """It asks nothing twice: profiles share registers, and each silence takes a timeout."""
 
