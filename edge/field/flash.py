@@ -51,8 +51,8 @@ class FlashBudget:
         return self._writes_today() < self._flash.writes_per_day
 
     def aim_at(self, value: float) -> None:
+        """After `count_write`."""
         self._aim = value
-        self.count_write()
 
     def count_write(self) -> None:
         """Before it goes out: it may land unanswered, so a later run cannot know what is held."""

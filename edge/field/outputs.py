@@ -2,11 +2,8 @@
 
 import math
 import time
-from collections import deque
 
 from edge.field.driver import Command
-from edge.field.flash import FlashBudget
-from edge.field.modbus import DeviceError, Refused
 from edge.field.pen import Pen, Requests
 from edge.field.station import Station
 from edge.site.profiles.controls import Control
@@ -59,76 +56,3 @@ class Output:
     def _arrive(self, value: float, requests: Requests) -> None:
         self.value, self._written, self.written_at_s = value, requests, time.monotonic()
         self._is_in_doubt = False
-
-
-class FlashOutput(Output):
-    """A change that failed on the way is taken up again without writing the flash a second time."""
-
-    def __init__(self, control: Control, pen: Pen, budget: FlashBudget) -> None:
-        super().__init__(control, pen)
-        self.value, self._budget = budget.held, budget
-        self._unsent: deque[Requests] = deque()
-        self._stored: list[int] | None = None  # what the register has taken in this change
-        self._may_have_landed = False
-
-    @property
-    def is_spent(self) -> bool:
-        return self._budget.is_spent
-
-    def give_up(self) -> None:
-        super().give_up()
-        self._unsent.clear()
-        self._budget.forget_held()
-
-    async def serve(self, station: Station, value: float, command: Command, refresh_s: float) -> bool:
-        if self._written is None and self.value is not None:  # an earlier run wrote it
-            self._written = self._prepare(self.value)
-            for write, words in self._written:
-                self._pen.read_back.note(write, words)
-        self._choose(value, command)
-        if not self._unsent:
-            return False
-        requests, aim = self._unsent[-1], self._budget.held
-        assert aim is not None
-        while self._unsent:
-            for write, words in self._unsent[0]:
-                if write is self.control:
-                    await self._store(station, words)
-                else:
-                    await self._pen.send(station, [(write, words)])
-            self._unsent.popleft()
-        is_change = requests != self._written
-        self._arrive(aim, requests)
-        self._budget.confirm()
-        return is_change and aim == value
-
-    def _choose(self, wanted: float, command: Command) -> None:
-        """Begins a change, if one is needed and the budget allows it."""
-        budget = self._budget
-        renews = self._is_in_doubt and budget.has_room and not self._unsent
-        value = budget.allowed(wanted, command)
-        if value is None and not renews:
-            return
-        value = wanted if value is None else value
-        requests = self._prepare(value)
-        latest = self._unsent[-1] if self._unsent else self._written
-        if requests != latest or budget.held is None or renews:
-            self._unsent = deque(self._set_out(value, requests))
-            self._stored, self._may_have_landed = None, False
-            budget.aim_at(value)
-
-    async def _store(self, station: Station, words: list[int]) -> None:
-        if self._may_have_landed:
-            self._stored = await self._pen.look_at(station, self.control)
-            if self._stored != words:
-                self._budget.count_write()
-            self._may_have_landed = False
-        if self._stored == words:
-            self._pen.read_back.note(self.control, words)
-            return
-        try:
-            await self._pen.send(station, [(self.control, words)])
-        except DeviceError as error:
-            self._may_have_landed = not isinstance(error, Refused)
-            raise
-        self._stored = words

@@ -11,8 +11,9 @@ from collections.abc import Callable
 
 from edge.field.driver import Command
 from edge.field.flash import FlashBudget
+from edge.field.flash_output import FlashOutput
 from edge.field.memory import Memory, key_of
-from edge.field.outputs import FlashOutput, Output
+from edge.field.outputs import Output
 from edge.field.pen import Pen
 from edge.field.registers import Values
 from edge.field.station import Station
@@ -87,14 +88,15 @@ class Steering:
             await self._engage(station)
         if self._heartbeat:
             await self._beat(station, self._heartbeat)
-        setpoints = [(self._active, command.p_kw)]
+        setpoints = [(self._active, command.p_kw, command)]
         if reactive := self._reactive:
             # Whichever shrinks goes first, so that the pair never passes the kVA rating on the way.
             shrinks = abs(command.q_kvar) < abs(reactive.value or 0.0)
-            setpoints.insert(0 if shrinks else 1, (reactive, command.q_kvar))
+            of_kvar = command._replace(ends_curve=False)  # that tells of the kW alone
+            setpoints.insert(0 if shrinks else 1, (reactive, command.q_kvar, of_kvar))
         is_change = False
-        for output, value in setpoints:
-            is_change |= await output.serve(station, value, command, self._refresh_s(output))
+        for output, value, grounds in setpoints:
+            is_change |= await output.serve(station, value, grounds, self._refresh_s(output))
         self._served_s = time.monotonic()
         return is_change
 

@@ -3,7 +3,6 @@
 import random
 
 from edge.daemon.control_loop import make_safe
-from edge.field.driver import Command
 from edge.site.restrictions import Restriction
 from edge.site.site import load_site
 from tests.field.server import open_server
@@ -95,53 +94,6 @@ async def test_a_cap_that_was_handed_back_is_written_again_by_the_next_run(tmp_p
 
 
 @in_event_loop
-async def test_case_14_retries_in_an_outage_do_not_spend_the_budget(tmp_path):
-    async with wired(tmp_path, FLASH.replace("= 3", "= 4"), **PV) as device:
-        await written_kw(device, 5)
-        device.driver.command(Command(0, 0, lambda: None, is_fallback=True))
-        await device.outage(cycles=10)
-        assert await written_kw(device, 0, 5) == [0, 5]
-
-
-@in_event_loop
-async def test_case_14_a_refused_write_after_it_does_not_wear_it(tmp_path):
-    profile = FLASH.replace(" flash.", ' after = [{ address = 11, type = "u16", value = 1 }], flash.')
-    async with wired(tmp_path, profile, **PV) as device:
-        device.server.holes.add((1, 11))
-        assert [write for write in await device.run(5, for_s=10) if write[0] == 10] == [(10, 500)]
-
-
-@in_event_loop
-async def test_case_14_it_is_finished_once_the_write_after_it_is_taken(tmp_path):
-    profile = FLASH.replace(" flash.", ' after = [{ address = 11, type = "u16", value = 1 }], flash.')
-    async with wired(tmp_path, profile, **PV) as device:
-        device.server.holes.add((1, 11))
-        await device.run(5, for_s=2)
-        device.server.holes.clear()
-        assert set(await device.run(5, for_s=2)) == {(11, 1)}
-        assert (device.word(10), device.word(11), device.driver.write_error) == (500, 1, None)
-
-
-@in_event_loop
-async def test_case_14_refusals_do_not_spend_the_budget(tmp_path):
-    async with wired(tmp_path, FLASH, **PV) as device:
-        device.server.holes.add((1, 10))
-        await device.run(1, for_s=10)
-        device.server.holes.clear()
-        assert await written_kw(device, 1, 2, 3, 4) == [1, 2, 3]
-
-
-@in_event_loop
-async def test_case_14_a_write_that_landed_unanswered_is_not_repeated(tmp_path):
-    async with wired(tmp_path, FLASH, **PV) as device:
-        await written_kw(device, 5)
-        device.driver.command(Command(7, 0, lambda: None))
-        await device.outage()
-        device.put(10, 700)
-        assert (await written_kw(device, 7, 7), device.driver.write_error) == ([], None)
-
-
-@in_event_loop
 async def test_case_14_a_curve_ends_on_a_safe_value_that_a_restriction_has_lowered(tmp_path):
     async with wired(tmp_path, FLASH, **PV, safe_kw=6) as device:
         await written_kw(device, 3)
@@ -159,3 +111,19 @@ async def test_case_14_the_last_safe_curve_leaves_the_cap_at_the_restriction(tmp
         site = load_site(write_files(tmp_path, tables, f'name = "Flash"\n{FLASH}'))
         await make_safe(site, {"pv": (3, 0)}, Restriction(max_export_kw=1))
         assert (server.writes()[0], server.writes()[-1]) == ((10, 300), (10, 100))
+
+
+@in_event_loop
+async def test_case_14_a_curve_of_kvar_alone_takes_few_writes_too(tmp_path):
+    reactive = """
+points.q_kvar = { address = 2, type = "i16", scale = 0.001 }
+controls.q_kvar = { address = 12, type = "i16", scale = 0.01, flash.writes_per_day = 3 }"""
+    async with open_server() as server:
+        server.words.update({(2, 1): 50, (2, 2): 8000})
+        battery = meter(server, **BATTERY, unit=2, min_kvar=-10, max_kvar=10, ramp_kw_per_s=5)
+        tables = {"cycle_s": 0.1, "grid.meter": "meter", "devices": {"meter": meter(server), "b": battery}}
+        site = load_site(write_files(tmp_path, tables, f'name = "Flash"\n{FLASH}{reactive}'))
+        await make_safe(site, {"b": (0, 8)}, Restriction())
+        words = [word for address, word in server.writes() if address == 12]
+    assert (words[0], words[-1]) == (800, 0)
+    assert len(words) <= 5

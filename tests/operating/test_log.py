@@ -5,6 +5,8 @@ import subprocess
 import sys
 import termios
 
+import pytest
+
 FLOOD = """
 import logging
 from edge.daemon.logs import log_to_stderr
@@ -37,9 +39,10 @@ def test_a_full_pipe_holds_nothing_up_and_the_lost_lines_are_counted():
     assert last.endswith("INFO the last")
 
 
-def test_a_terminal_stopped_by_ctrl_s_holds_nothing_up():
+@pytest.mark.parametrize("flow", [termios.TCOOFF, termios.TCOON], ids=["Ctrl-S", "unread"])
+def test_a_stopped_terminal_holds_nothing_up(flow):
     outer, inner = pty.openpty()
-    termios.tcflow(inner, termios.TCOOFF)
+    termios.tcflow(inner, flow)
     with flood(inner) as process:
         assert has_got_through(process)
         process.communicate(b"\n")

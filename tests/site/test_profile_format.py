@@ -104,6 +104,14 @@ def test_a_fallback_that_its_register_would_clip_is_refused(tmp_path, carries, k
         load_site(write_files(tmp_path, {f"devices.battery.{key}": value}, text))
 
 
+def test_a_timer_that_only_a_revision_would_clip_is_refused(tmp_path):
+    timer = '{ address = 30, type = "u16", scale = 0.001, carries = "timeout_s" }'
+    control = f'controls.p_kw = {{ address = 10, type = "i16", scale = 0.01, before = [{timer}] }}'
+    text = f"{VALID}points.firmware = {{ {AT_5} }}\n{TIMER}scale = 1 }}]\n{REVISION}{control}"
+    with pytest.raises(BadFile, match=r"revert_after_s does not fit .* controls.p_kw.before"):
+        load_site(write_files(tmp_path, {"devices.battery.revert_after_s": 600}, text))
+
+
 def test_a_point_may_be_called_heartbeat_or_enable(tmp_path):
     text = f"{VALID}points.heartbeat = {{ {AT_5} }}\npoints.enable = {{ {AT_5} }}"
     site = load_site(write_files(tmp_path, profile=text))

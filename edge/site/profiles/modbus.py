@@ -140,6 +140,8 @@ class ModbusProfile(Profile):
 
     def check_fallback(self, safe_kw: float, revert_after_s: float | None) -> None:
         """Raises Contradiction if a register would clip either, so that the device fell back otherwise."""
+        for revision in self.revisions:
+            self.for_firmware(revision.from_firmware).check_fallback(safe_kw, revert_after_s)
         for key, write in self._targets():
             if not isinstance(write, Write):
                 continue
