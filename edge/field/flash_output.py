@@ -1,55 +1,72 @@
 """A setpoint that the device keeps in flash, and how a change that failed on the way is taken up again."""
 
 import math
-import time
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from edge.field.driver import Command
-from edge.field.flash import FlashBudget
+from edge.field.flash import FlashBudget, Pace
 from edge.field.modbus import DeviceError, Refused
 from edge.field.outputs import Output
 from edge.field.pen import Pen, Requests
 from edge.field.station import Station
 from edge.site.profiles.controls import Control, Write
 
-_FIRST_PAUSE_S = 1.0
-_LONGEST_PAUSE_S = 60.0
+_LONGEST_SAFETY_PAUSE_S = 60.0
+_LONGEST_PAUSE_S = 900.0
+_LONGEST_RENEWAL_PAUSE_S = 3600.0  # a device that rounds its setpoint never seems to keep it
 
 
-class _Pace:
-    """Retries are not counted, or an outage would spend the budget. They come ever more slowly instead."""
+@dataclass
+class _Change:
+    """It lasts until the device confirms a value, and counts once, or an outage would spend the budget."""
 
-    def __init__(self) -> None:
-        self._pause_s, self._due_s = _FIRST_PAUSE_S, -math.inf
+    before: float | None
+    had_room: bool
+    aim: float = math.nan
+    unsent: deque[Requests] = field(default_factory=deque)
+    acknowledged: set[int] = field(default_factory=set)  # places in `unsent[0]`
+    ignores_reads: bool = False
+    is_urgent: bool = False  # the aim cannot wait for the pause
+    has_worn: bool = False  # in this try
+    # By whether the device answers its polls, so that tries in an outage do not delay the one after it.
+    paces: dict[bool, Pace] = field(default_factory=lambda: defaultdict(Pace))
+    # How far from rest the values were that it may have stored.
+    nearest: float = math.inf
+    farthest: float = -math.inf
 
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due_s
-
-    def slow_down(self) -> None:
-        self._due_s = time.monotonic() + self._pause_s
-        self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+    def end_try(self, rest: float, pace: Pace | None) -> None:
+        """The first has no pace: one lost reply is no fault."""
+        if self.has_worn:
+            self.has_worn = self.is_urgent = False
+            distance = abs(self.aim - rest)
+            self.nearest, self.farthest = min(self.nearest, distance), max(self.farthest, distance)
+            if pace:
+                pace.slow_down()
 
 
 class FlashOutput(Output):
-    def __init__(self, control: Control, pen: Pen, budget: FlashBudget) -> None:
+    def __init__(
+        self, control: Control, pen: Pen, budget: FlashBudget, answers_polls: Callable[[], bool]
+    ) -> None:
         super().__init__(control, pen)
-        self.value, self._budget = budget.held, budget
-        self._last_stored = [write for write in control.sequence if write.follows_setpoint][-1]
-        self._pace = _Pace()
-        self._ignores_reads = False
-        # Of the change that is under way:
-        self._unsent: deque[Requests] = deque()
-        self._has_worn = False  # a write of it was not refused
-        self._is_stored = False  # only the writes that come after the value are left
+        self.value, self._budget, self._answers_polls = budget.held, budget, answers_polls
+        self._change: _Change | None = None
+        self._renewals = Pace()
 
     @property
     def is_spent(self) -> bool:
         return self._budget.is_spent
 
+    def lose_hold(self) -> None:
+        """Flash outlasts a restart, but a value that still waits for the writes after it may not."""
+        if self._change:
+            self._change.acknowledged.clear()
+
     def give_up(self) -> None:
         super().give_up()
-        self._unsent.clear()
+        self._change = None
         self._budget.forget_held()
 
     async def serve(self, station: Station, value: float, command: Command, refresh_s: float) -> bool:
@@ -57,74 +74,103 @@ class FlashOutput(Output):
             self._written = self._prepare(self.value)
             for write, words in self._written:
                 self._pen.read_back.note(write, words)
-        is_retry = not self._begin_change(value, command)
-        if not self._unsent:
+        if change := self._change:
+            self._follow(change, value, command)
+            pace = change.paces[self._answers_polls()]
+            is_due = change.is_urgent or pace.is_due(self._longest_pause_s(change, command))
+        elif (aim := self._new_aim(value, command)) is not None:
+            change, pace, is_due = self._begin(aim), None, True
+        else:
             return False
-        if is_retry and not self._is_stored and self._prepare(value) != self._unsent[-1]:
-            self._aim_at(value)  # the device may be anywhere, and may never take the older value
-        requests, aim = self._unsent[-1], self._budget.held
-        assert aim is not None
-        await self._send_unsent(station, is_retry)
-        is_change = requests != self._written
-        self._arrive(aim, requests)
-        self._budget.confirm()
-        return is_change and aim == value
+        requests = change.unsent[-1]
+        try:
+            await self._send_unsent(station, change, pace is not None, is_due)
+        finally:
+            change.end_try(self._budget.rest, pace)
+        is_change, self._change = requests != self._written, None
+        self._arrive(change.aim, requests)
+        self._budget.confirm(change.aim)
+        return is_change and change.aim == value
 
-    def _begin_change(self, wanted: float, command: Command) -> bool:
-        """Returns whether one was needed, and the budget allowed it."""
-        budget, is_under_way = self._budget, bool(self._unsent)
-        renews = self._is_in_doubt and budget.has_room and not is_under_way
-        value = budget.allowed(wanted, command)
-        if value is None and not renews:
-            return False
-        value = wanted if value is None else value
-        latest = self._unsent[-1] if is_under_way else self._written
-        if self._prepare(value) == latest and budget.held is not None and not renews:
-            return False
-        if self._has_worn or not is_under_way:
-            budget.count_write()
-        self._has_worn, self._pace = False, _Pace()
-        self._aim_at(value)
-        return True
+    def _new_aim(self, wanted: float, command: Command) -> float | None:
+        budget, held = self._budget, self._budget.held
+        value = budget.allowed(wanted, held, command)
+        if value is not None and (held is None or self._prepare(value) != self._written):
+            return value
+        if not self._is_in_doubt:
+            return None
+        if budget.has_room:
+            return wanted
+        if (command.is_fallback or command.is_corrected) and self._renewals.is_due(_LONGEST_RENEWAL_PAUSE_S):
+            self._renewals.slow_down()
+            return held
+        return None
 
-    def _aim_at(self, value: float) -> None:
-        self._unsent, self._is_stored = deque(self._set_out(value, self._prepare(value))), False
-        self._budget.aim_at(value)
+    def _begin(self, aim: float) -> _Change:
+        change = _Change(self._budget.held, self._budget.has_room)
+        self._aim_at(change, aim)
+        self._budget.count_write()
+        self._change = change
+        return change
 
-    async def _send_unsent(self, station: Station, is_retry: bool) -> None:
-        may_store = not is_retry
-        while self._unsent:
-            for write, words in self._unsent[0]:
-                if not write.follows_setpoint:
-                    await self._pen.send(station, [(write, words)])
-                elif is_retry and await self._is_seen(station, write, words):
+    def _follow(self, change: _Change, wanted: float, command: Command) -> None:
+        """The device may never take the older aim."""
+        budget, older = self._budget, change.aim
+        if self._prepare(wanted) == change.unsent[-1]:
+            return
+        aim = wanted if change.had_room else budget.allowed(wanted, change.before, command)
+        aim = change.before if aim is None else aim
+        if aim is None or self._prepare(aim) == change.unsent[-1]:
+            return
+        self._aim_at(change, aim)
+        is_untried = not change.nearest <= abs(aim - budget.rest) <= change.farthest
+        is_needed = budget.is_for_safety(aim, older, command) and budget.is_worth_a_write(aim, older, command)
+        change.is_urgent = is_untried and (is_needed or change.is_urgent)
+
+    def _aim_at(self, change: _Change, aim: float) -> None:
+        change.unsent = deque(self._set_out(aim, self._prepare(aim)))
+        change.aim, change.acknowledged = aim, set()
+
+    def _longest_pause_s(self, change: _Change, command: Command) -> float:
+        if change.before is None or self._budget.is_for_safety(change.aim, change.before, command):
+            return _LONGEST_SAFETY_PAUSE_S
+        return _LONGEST_PAUSE_S
+
+    async def _send_unsent(self, station: Station, change: _Change, is_retry: bool, is_due: bool) -> None:
+        while change.unsent:
+            for place, (write, words) in enumerate(change.unsent[0]):
+                if place in change.acknowledged:
+                    continue
+                if (
+                    is_retry
+                    and write.follows_setpoint
+                    and await self._look(station, change, write, is_due) == words
+                ):
                     self._pen.read_back.note(write, words)
-                elif may_store := may_store or self._pace.is_due:
-                    await self._store(station, write, words, is_retry)
-                else:
+                    continue
+                if not is_due:
                     raise DeviceError("a write failed, and is retried slowly to spare its flash")
-                self._is_stored |= write is self._last_stored and len(self._unsent) == 1
-            self._unsent.popleft()
+                await self._send(station, change, write, words)
+                if write.follows_setpoint:
+                    change.acknowledged.add(place)
+            change.unsent.popleft()
+            change.acknowledged.clear()
 
-    async def _is_seen(self, station: Station, write: Write, words: list[int]) -> bool:
-        if self._ignores_reads and self._pace.is_due:  # it may still take its safe value
-            return False
-        was_silent, self._ignores_reads = self._ignores_reads, True
-        held = await self._pen.look_at(station, write)
-        self._ignores_reads = False
-        if was_silent:  # the outage is over
-            self._pace = _Pace()
-        return held == words
+    async def _look(self, station: Station, change: _Change, write: Write, is_due: bool) -> list[int] | None:
+        if change.ignores_reads and is_due:  # it may still take its safe value
+            return None
+        change.ignores_reads = True
+        words = await self._pen.look_at(station, write)
+        change.ignores_reads = False
+        return words
 
-    async def _store(self, station: Station, write: Write, words: list[int], is_retry: bool) -> None:
-        wears = True
+    async def _send(self, station: Station, change: _Change, write: Write, words: list[int]) -> None:
+        wears = True  # unanswered, even a constant may have been an order to save
         try:
             await self._pen.send(station, [(write, words)])
-            self._ignores_reads = False  # worth another look
+            wears, change.ignores_reads = write.follows_setpoint, False
         except Refused:
             wears = False
             raise
         finally:
-            self._has_worn |= wears
-            if wears and is_retry:
-                self._pace.slow_down()
+            change.has_worn |= wears

@@ -36,6 +36,10 @@ class _Known:
         self.numbers = profile.readings
         self.counters = [name for name in self.numbers if profile.points[name].counter]
 
+    def note_poll(self, is_answered: bool) -> None:
+        if self.steering:
+            self.steering.answers_polls = is_answered
+
 
 class ModbusDriver(Driver):
     def __init__(self, device: Device, memory: Memory) -> None:
@@ -143,7 +147,9 @@ class ModbusDriver(Driver):
         except NoAnswer as error:
             self.failed_requests += 1
             self._lose_reading(str(error))
+            known.note_poll(is_answered=False)
             raise
+        known.note_poll(is_answered=True)
         self.failed_requests += len(gauges.errors)
         if known.discovered_by and self._has_changed(known):
             self._doubt_identity()

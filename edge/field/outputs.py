@@ -28,6 +28,10 @@ class Output:
         """The device may not have what was last written."""
         self._is_in_doubt = True
 
+    def lose_hold(self) -> None:
+        """The device may have restarted, or reverted."""
+        self.doubt()
+
     def give_up(self) -> None:
         """The register is the device's own again, to hold whatever it likes."""
         self.value = self._written = None

@@ -29,6 +29,7 @@ class Steering:
     def __init__(
         self, device: Device, profile: ModbusProfile, values: Callable[[], Values], memory: Memory
     ) -> None:
+        self.answers_polls = True
         self._device, self._profile, self._memory = device, profile, memory
         reversion, controls, self._heartbeat = profile.reversion, profile.controls, profile.heartbeat
         self._timeout_s = (device.revert_after_s or reversion.timeout_s) if reversion else math.inf
@@ -50,9 +51,8 @@ class Steering:
         if control.flash is None:
             return Output(control, self._pen)
         key = key_of("flash", self._device, control)
-        return FlashOutput(
-            control, self._pen, FlashBudget(control.flash, self._device, rest, self._memory, key)
-        )
+        budget = FlashBudget(control.flash, self._device, rest, self._memory, key)
+        return FlashOutput(control, self._pen, budget, lambda: self.answers_polls)
 
     @property
     def complaint(self) -> str | None:
@@ -77,8 +77,7 @@ class Steering:
         """The device may have restarted, or reverted."""
         self._is_engaged, self._beat_s = False, -math.inf
         for output in self._outputs:
-            if not output.control.flash:
-                output.doubt()
+            output.lose_hold()
 
     async def serve(self, station: Station, command: Command) -> bool:
         """Returns whether the device has confirmed a changed setpoint. Raises DeviceError."""

@@ -3,13 +3,31 @@
 import pytest
 
 from edge.field.driver import Command
-from tests.field.server import SILENCE
+from tests.field.server import HANG_UP, SILENCE
 from tests.field.support import in_event_loop
 from tests.field.test_flash import FLASH, written_kw
 from tests.field.wired import BATTERY, PV, wired
 
 COMMITTED = FLASH.replace(" flash.", ' after = [{ address = 11, type = "u16", value = 1 }], flash.')
 HASTY_PV = PV | {"timeout_s": 0.1}
+SAFE = {"is_fallback": True, "ends_curve": True}
+EITHER_READ_BACK = pytest.mark.parametrize(
+    "keys", ["", " read_back = false,"], ids=["readable", "unreadable"]
+)
+
+
+def with_keys(profile, keys):
+    return profile.replace(" flash.", f"{keys} flash.")
+
+
+async def each_second(device, setpoints_kw, address=10, **flags):
+    """How many writes reached that address."""
+    writes = [write for p_kw in setpoints_kw for write in await device.cycle(p_kw, after_s=1, **flags)]
+    return sum(write[0] == address for write in writes)
+
+
+def hang_up_on_writes(request):
+    return HANG_UP if request.written else None
 
 
 @in_event_loop
@@ -90,7 +108,7 @@ async def test_case_14_a_safe_value_that_was_lost_before_its_commit_is_stored_ag
         assert await device.run(0, for_s=2) == [(10, 0), (11, 1)]
 
 
-@pytest.mark.parametrize("keys", ["", " read_back = false,"], ids=["rounding", "unreadable"])
+@EITHER_READ_BACK
 @in_event_loop
 async def test_case_14_one_that_stores_without_answering_is_retried_ever_more_slowly(tmp_path, keys):
     def store_silently(request):
@@ -98,7 +116,7 @@ async def test_case_14_one_that_stores_without_answering_is_retried_ever_more_sl
             device.put(10, request.written[0] // 10 * 10)
         return SILENCE if request.written else None
 
-    async with wired(tmp_path, FLASH.replace(" flash.", f"{keys} flash."), **HASTY_PV) as device:
+    async with wired(tmp_path, with_keys(FLASH, keys), **HASTY_PV) as device:
         device.server.misbehave = store_silently
         # The first try, one at once, and then after 1, 2, 4, 8 and 16 s.
         assert len(await device.run(7.55, for_s=50)) == 7
@@ -107,6 +125,138 @@ async def test_case_14_one_that_stores_without_answering_is_retried_ever_more_sl
 @in_event_loop
 async def test_case_14_each_register_of_a_pair_is_spared(tmp_path):
     pair = 'carries = "positive_part", before = [{ address = 9, type = "i16", carries = "negative_part" }],'
-    async with wired(tmp_path, COMMITTED.replace(" flash.", f" {pair} flash."), **BATTERY) as device:
+    async with wired(tmp_path, with_keys(COMMITTED, f" {pair}"), **BATTERY) as device:
         device.server.holes.add((1, 11))
         assert [write for write in await device.run(-5, for_s=10) if write[0] != 11] == [(9, 0), (10, 0)]
+
+
+@EITHER_READ_BACK
+@in_event_loop
+async def test_case_14_the_safe_value_goes_as_soon_as_an_outage_ends(tmp_path, keys):
+    async with wired(tmp_path, with_keys(FLASH, keys), **PV) as device:
+        await written_kw(device, 9)
+        device.server.misbehave = lambda request: HANG_UP
+        await each_second(device, [0] * 70, **SAFE)
+        device.server.misbehave = lambda request: None
+        await each_second(device, [0], **SAFE)
+        assert device.word(10) == 0
+
+
+@in_event_loop
+async def test_case_14_one_that_falls_silent_after_each_store_is_still_spared(tmp_path):
+    stored_at_s = [-10]
+
+    def store_rounded(request):
+        if device.now_s < stored_at_s[-1] + 1.5:
+            return HANG_UP
+        if request.written:
+            device.put(10, request.written[0] // 10 * 10)
+            stored_at_s.append(device.now_s)
+        return hang_up_on_writes(request)
+
+    async with wired(tmp_path, FLASH, **PV) as device:
+        device.server.misbehave = store_rounded
+        await each_second(device, [7.55] * 120)
+        late_stores = len(stored_at_s)
+        await each_second(device, [7.55] * 120)
+        assert 2 <= len(stored_at_s) - late_stores <= 4
+
+
+@in_event_loop
+async def test_case_14_a_lost_safe_value_is_written_again_with_no_budget_left(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 7, 8, 9)
+        await written_kw(device, 0, **SAFE)
+        device.put(10, 900)
+        assert await written_kw(device, 0, 0, 0, **SAFE) == [0]
+
+
+@in_event_loop
+async def test_case_14_one_that_never_keeps_a_limit_gets_it_once_an_hour(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        device.server.misbehave = lambda request: (
+            request.echo(10, *request.written) if request.written else None
+        )
+        await written_kw(device, *[5] * 120, is_corrected=True)
+        assert await written_kw(device, *[5] * 120, is_corrected=True) == [5, 5]
+
+
+@EITHER_READ_BACK
+@in_event_loop
+async def test_case_14_an_acknowledged_value_waits_for_its_commit_unworn(tmp_path, keys):
+    def store_rounded(request):
+        if request.written and request.address == 10:
+            device.put(10, 50)
+            return request.echo(10, *request.written)
+        return request.exception(6) if request.written else None
+
+    async with wired(tmp_path, with_keys(COMMITTED, keys), **PV) as device:
+        device.server.misbehave = store_rounded
+        assert await each_second(device, [0.55] * 70) == 1
+        device.server.misbehave = lambda request: None
+        assert await device.cycle(0.55) == [(11, 1)]
+
+
+@in_event_loop
+async def test_case_14_a_moving_limit_does_not_hasten_the_retries(tmp_path):
+    async with wired(tmp_path, with_keys(FLASH, " read_back = false,"), **PV) as device:
+        await written_kw(device, 1, 2, 6)
+        device.server.misbehave = hang_up_on_writes
+        await each_second(device, [5, 6] * 40, is_corrected=True)
+        assert await each_second(device, [5, 6] * 60, is_corrected=True) == 2
+
+
+@in_event_loop
+async def test_case_14_a_safer_value_does_not_wait_for_the_pause(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 9)
+        device.server.misbehave = hang_up_on_writes
+        await each_second(device, [5] * 70)
+        assert await device.cycle(6) == []
+        device.server.misbehave = lambda request: HANG_UP if request.address == 10 else None
+        device.driver.command(Command(2, 0, lambda: None, is_fallback=True))
+        assert await device.cycle() == []  # the look before it was lost
+        device.server.misbehave = lambda request: None
+        device.driver.command(Command(1.9, 0, lambda: None, is_fallback=True))
+        assert await device.cycle() == [(10, 190)]
+
+
+@in_event_loop
+async def test_case_14_a_rise_that_keeps_failing_is_tried_four_times_an_hour(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 2)
+        device.server.misbehave = hang_up_on_writes
+        await written_kw(device, *[5] * 60)
+        assert await written_kw(device, *[5] * 60) == [5] * 4
+
+
+@in_event_loop
+async def test_case_14_a_failed_write_gives_no_rise_that_the_budget_denies(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 1, 2, 6)
+        device.server.misbehave = hang_up_on_writes
+        await written_kw(device, 4)
+        device.server.misbehave = lambda request: None
+        device.put(10, 450)
+        device.driver.command(Command(9, 0, lambda: None))
+        assert await written_kw(device, 9, 9) == [6]
+
+
+@in_event_loop
+async def test_case_14_a_limit_is_not_stuck_behind_a_value_whose_commit_is_refused(tmp_path):
+    def refuse_half_a_kw(request):
+        return request.exception(3) if request.address == 11 and device.word(10) == 50 else None
+
+    async with wired(tmp_path, COMMITTED, **PV) as device:
+        device.server.misbehave = refuse_half_a_kw
+        await written_kw(device, 9, 10, 0.5)
+        assert (await device.cycle(3, is_corrected=True))[-2:] == [(10, 300), (11, 1)]
+
+
+@in_event_loop
+async def test_case_14_an_unanswered_commit_is_retried_ever_more_slowly(tmp_path):
+    async with wired(tmp_path, COMMITTED, **PV) as device:
+        device.server.misbehave = lambda request: (
+            HANG_UP if request.written and request.address == 11 else None
+        )
+        assert await each_second(device, [5] * 50, address=11) == 7

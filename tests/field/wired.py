@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from edge.field import driver, flash, flash_output, gauges, modbus_driver, outputs, readback, steering
+from edge.field import driver, flash, gauges, modbus_driver, outputs, readback, steering
 from edge.field.driver import Command
 from edge.field.modbus_driver import ModbusDriver
 from edge.site.site import load_site
@@ -85,6 +85,6 @@ async def wired(folder, profile, **keys):
         with link_to(server.url) as link, pytest.MonkeyPatch.context() as patch:
             bench = Wired(server, link, device)
             clock = SimpleNamespace(monotonic=lambda: bench.now_s, time=lambda: _MIDNIGHT_S + bench.now_s)
-            for module in (driver, flash, flash_output, gauges, modbus_driver, outputs, readback, steering):
+            for module in (driver, flash, gauges, modbus_driver, outputs, readback, steering):
                 patch.setattr(module, "time", clock)
             yield bench
