@@ -18,7 +18,7 @@ class FlashBudget:
 
     def __init__(self, flash: Flash, device: Device, rest: float, memory: Memory, key: str) -> None:
         """`rest` is the value at which the device does least on the gateway's word."""
-        self.rest, self.is_spent = rest, False
+        self._rest, self.is_spent = rest, False
         self._flash, self._memory, self._key = flash, memory, key
         self._one_pct_kw = device.rating_kw / 100
         self._landmarks = (rest, device.safe_kw, device.free_kw)
@@ -34,28 +34,23 @@ class FlashBudget:
     def has_room(self) -> bool:
         return self._writes_today() < self._flash.writes_per_day
 
-    def allowed(self, wanted: float, held: float | None, command: Command) -> float | None:
+    def allowed(self, wanted: float, held: float | None, command: Command, has_room: bool) -> float | None:
         """The value to write over `held`, if any."""
         self.is_spent = False
         if held is None:
             return wanted
-        if not self.is_worth_a_write(wanted, held, command):
+        if not self._is_worth_a_write(wanted, held, command):
             return None
-        if self.is_for_safety(wanted, held, command) or self.has_room:
+        if self.is_for_safety(wanted, held, command) or has_room:
             return wanted
         self.is_spent = True
-        turns_round = (wanted - self.rest) * (held - self.rest) < 0
-        return self.rest if turns_round else None
-
-    def is_worth_a_write(self, wanted: float, held: float, command: Command) -> bool:
-        eases = self._eases(wanted, held)
-        relieves = command.is_corrected and (eases or self._is_load)
-        is_landmark = wanted in self._landmarks or (command.ends_curve and eases)
-        least_pct = max(self._flash.deadband_pct, _CURVE_STEP_PCT if command.is_fallback else 0)
-        return relieves or is_landmark or abs(wanted - held) >= least_pct * self._one_pct_kw
+        return self._rest if self._turns_round(wanted, held) else None
 
     def is_for_safety(self, wanted: float, held: float, command: Command) -> bool:
         return self._eases(wanted, held) or command.is_fallback or (command.is_corrected and self._is_load)
+
+    def cannot_wait(self, wanted: float, held: float, command: Command) -> bool:
+        return self.is_for_safety(wanted, held, command) or self._turns_round(wanted, held)
 
     def count_write(self) -> None:
         """Before it goes out: it may land unanswered, so a later run cannot know what is held."""
@@ -67,8 +62,18 @@ class FlashBudget:
     def confirm(self, value: float) -> None:
         self._memory[self._key] = [time.time() // _DAY_S, self._writes_today(), value]
 
+    def _is_worth_a_write(self, wanted: float, held: float, command: Command) -> bool:
+        eases = self._eases(wanted, held)
+        relieves = command.is_corrected and (eases or self._is_load)
+        is_landmark = wanted in self._landmarks or (command.ends_curve and eases)
+        least_pct = max(self._flash.deadband_pct, _CURVE_STEP_PCT if command.is_fallback else 0)
+        return relieves or is_landmark or abs(wanted - held) >= least_pct * self._one_pct_kw
+
     def _eases(self, wanted: float, held: float) -> bool:
-        return min(held, self.rest) <= wanted <= max(held, self.rest)
+        return min(held, self._rest) <= wanted <= max(held, self._rest)
+
+    def _turns_round(self, wanted: float, held: float) -> bool:
+        return (wanted - self._rest) * (held - self._rest) < 0
 
     def _writes_today(self) -> float:
         day, count, *_ = self._memory.get(self._key, [0, 0])

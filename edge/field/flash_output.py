@@ -28,20 +28,23 @@ class _Change:
     unsent: deque[Requests] = field(default_factory=deque)
     acknowledged: set[int] = field(default_factory=set)  # places in `unsent[0]`
     ignores_reads: bool = False
+    was_refused: bool = False
     is_urgent: bool = False  # the aim cannot wait for the pause
     has_worn: bool = False  # in this try
     # By whether the device answers its polls, so that tries in an outage do not delay the one after it.
     paces: dict[bool, Pace] = field(default_factory=lambda: defaultdict(Pace))
-    # How far from rest the values were that it may have stored.
-    nearest: float = math.inf
-    farthest: float = -math.inf
+    extremes: tuple[float, ...] = ()  # the least and the greatest value that a try may have stored
 
-    def end_try(self, rest: float, pace: Pace | None) -> None:
+    @property
+    def is_aim_untried(self) -> bool:
+        return not self.extremes or not min(self.extremes) <= self.aim <= max(self.extremes)
+
+    def end_try(self, pace: Pace | None) -> None:
         """The first has no pace: one lost reply is no fault."""
         if self.has_worn:
             self.has_worn = self.is_urgent = False
-            distance = abs(self.aim - rest)
-            self.nearest, self.farthest = min(self.nearest, distance), max(self.farthest, distance)
+            tried = (*self.extremes, self.aim)
+            self.extremes = min(tried), max(tried)
             if pace:
                 pace.slow_down()
 
@@ -86,7 +89,7 @@ class FlashOutput(Output):
         try:
             await self._send_unsent(station, change, pace is not None, is_due)
         finally:
-            change.end_try(self._budget.rest, pace)
+            change.end_try(pace)
         is_change, self._change = requests != self._written, None
         self._arrive(change.aim, requests)
         self._budget.confirm(change.aim)
@@ -94,7 +97,7 @@ class FlashOutput(Output):
 
     def _new_aim(self, wanted: float, command: Command) -> float | None:
         budget, held = self._budget, self._budget.held
-        value = budget.allowed(wanted, held, command)
+        value = budget.allowed(wanted, held, command, budget.has_room)
         if value is not None and (held is None or self._prepare(value) != self._written):
             return value
         if not self._is_in_doubt:
@@ -107,38 +110,40 @@ class FlashOutput(Output):
         return None
 
     def _begin(self, aim: float) -> _Change:
-        change = _Change(self._budget.held, self._budget.has_room)
+        held = self._budget.held
+        change = _Change(held, had_room=held is None or self._budget.has_room)
         self._aim_at(change, aim)
         self._budget.count_write()
         self._change = change
         return change
 
     def _follow(self, change: _Change, wanted: float, command: Command) -> None:
-        """The device may never take the older aim."""
-        budget, older = self._budget, change.aim
-        if self._prepare(wanted) == change.unsent[-1]:
-            return
-        aim = wanted if change.had_room else budget.allowed(wanted, change.before, command)
-        aim = change.before if aim is None else aim
+        """The aim moves as the setpoint would have if every write had been confirmed."""
+        older, has_room = change.aim, change.had_room
+        if change.was_refused and change.before is not None:  # it may never take the older aim
+            has_room |= self._budget.is_for_safety(wanted, change.before, command)
+        aim = self._budget.allowed(wanted, older, command, has_room)
         if aim is None or self._prepare(aim) == change.unsent[-1]:
             return
         self._aim_at(change, aim)
-        is_untried = not change.nearest <= abs(aim - budget.rest) <= change.farthest
-        is_needed = budget.is_for_safety(aim, older, command) and budget.is_worth_a_write(aim, older, command)
-        change.is_urgent = is_untried and (is_needed or change.is_urgent)
+        is_needed = change.is_urgent or self._budget.cannot_wait(aim, older, command)
+        change.is_urgent = is_needed and change.is_aim_untried
 
     def _aim_at(self, change: _Change, aim: float) -> None:
         change.unsent = deque(self._set_out(aim, self._prepare(aim)))
         change.aim, change.acknowledged = aim, set()
 
     def _longest_pause_s(self, change: _Change, command: Command) -> float:
-        if change.before is None or self._budget.is_for_safety(change.aim, change.before, command):
+        may_hold = [change.before, *(value for value in change.extremes if value != change.aim)]
+        if any(held is None or self._budget.cannot_wait(change.aim, held, command) for held in may_hold):
             return _LONGEST_SAFETY_PAUSE_S
         return _LONGEST_PAUSE_S
 
     async def _send_unsent(self, station: Station, change: _Change, is_retry: bool, is_due: bool) -> None:
         while change.unsent:
+            may_store = False  # a constant after the setpoint may be an order to save it
             for place, (write, words) in enumerate(change.unsent[0]):
+                may_store |= write.follows_setpoint
                 if place in change.acknowledged:
                     continue
                 if (
@@ -150,7 +155,7 @@ class FlashOutput(Output):
                     continue
                 if not is_due:
                     raise DeviceError("a write failed, and is retried slowly to spare its flash")
-                await self._send(station, change, write, words)
+                await self._send(station, change, write, words, may_store)
                 if write.follows_setpoint:
                     change.acknowledged.add(place)
             change.unsent.popleft()
@@ -164,13 +169,15 @@ class FlashOutput(Output):
         change.ignores_reads = False
         return words
 
-    async def _send(self, station: Station, change: _Change, write: Write, words: list[int]) -> None:
+    async def _send(
+        self, station: Station, change: _Change, write: Write, words: list[int], may_store: bool
+    ) -> None:
         wears = True  # unanswered, even a constant may have been an order to save
         try:
             await self._pen.send(station, [(write, words)])
-            wears, change.ignores_reads = write.follows_setpoint, False
+            wears, change.ignores_reads = may_store, False
         except Refused:
-            wears = False
+            wears, change.was_refused = False, True
             raise
         finally:
             change.has_worn |= wears

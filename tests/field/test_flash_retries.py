@@ -26,8 +26,23 @@ async def each_second(device, setpoints_kw, address=10, **flags):
     return sum(write[0] == address for write in writes)
 
 
+async def at_once(device, p_kw, **flags):
+    """One visit, a second on, with no last try of the command before."""
+    device.driver.command(Command(p_kw, 0, lambda: None, **flags))
+    return await device.cycle(after_s=1)
+
+
 def hang_up_on_writes(request):
     return HANG_UP if request.written else None
+
+
+def lose_write_replies(device):
+    def store_and_hang_up(request):
+        if request.written:
+            device.put(request.address, *request.written)
+        return hang_up_on_writes(request)
+
+    device.server.misbehave = store_and_hang_up
 
 
 @in_event_loop
@@ -75,10 +90,11 @@ async def test_case_14_a_write_that_landed_unanswered_is_not_repeated(tmp_path):
         assert (await written_kw(device, 7, 7), device.driver.write_error) == ([], None)
 
 
+@pytest.mark.parametrize("earlier_kw", [[9, 10], [8, 9, 10]], ids=["with room", "spent"])
 @in_event_loop
-async def test_case_14_a_limit_is_not_stuck_behind_a_value_that_is_refused(tmp_path):
+async def test_case_14_a_limit_is_not_stuck_behind_a_value_that_is_refused(tmp_path, earlier_kw):
     async with wired(tmp_path, FLASH, **PV) as device:
-        await written_kw(device, 9, 10)
+        await written_kw(device, *earlier_kw)
         device.server.misbehave = lambda request: request.exception(3) if request.written == (50,) else None
         await written_kw(device, 0.5)
         await written_kw(device, 3, is_corrected=True)
@@ -214,11 +230,9 @@ async def test_case_14_a_safer_value_does_not_wait_for_the_pause(tmp_path):
         await each_second(device, [5] * 70)
         assert await device.cycle(6) == []
         device.server.misbehave = lambda request: HANG_UP if request.address == 10 else None
-        device.driver.command(Command(2, 0, lambda: None, is_fallback=True))
-        assert await device.cycle() == []  # the look before it was lost
+        assert await at_once(device, 2, is_corrected=True) == []  # the look before it was lost
         device.server.misbehave = lambda request: None
-        device.driver.command(Command(1.9, 0, lambda: None, is_fallback=True))
-        assert await device.cycle() == [(10, 190)]
+        assert await at_once(device, 3, is_corrected=True) == [(10, 300)]
 
 
 @in_event_loop
@@ -239,7 +253,7 @@ async def test_case_14_a_failed_write_gives_no_rise_that_the_budget_denies(tmp_p
         device.server.misbehave = lambda request: None
         device.put(10, 450)
         device.driver.command(Command(9, 0, lambda: None))
-        assert await written_kw(device, 9, 9) == [6]
+        assert await written_kw(device, 9, 9) == [4]
 
 
 @in_event_loop
@@ -259,4 +273,64 @@ async def test_case_14_an_unanswered_commit_is_retried_ever_more_slowly(tmp_path
         device.server.misbehave = lambda request: (
             HANG_UP if request.written and request.address == 11 else None
         )
+        assert await each_second(device, [5] * 50, address=11) == 7
+
+
+@in_event_loop
+async def test_case_14_the_safe_curve_does_not_undo_a_limit_that_landed_unanswered(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 1, 2, 3)
+        lose_write_replies(device)
+        assert await at_once(device, 1, is_corrected=True) == [(10, 100)]
+        assert await at_once(device, 0.98, is_fallback=True) == []
+
+
+@in_event_loop
+async def test_case_14_lost_replies_let_no_rise_through_a_spent_budget(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 1, 2, 6)
+        lose_write_replies(device)
+        writes = [await at_once(device, p_kw, is_corrected=True) for p_kw in [2, 6, 6, 6] * 10]
+        assert writes == [[(10, 200)]] + [[]] * 39
+
+
+@in_event_loop
+async def test_case_14_a_limit_below_a_rise_that_may_have_landed_waits_a_minute_at_most(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 2)
+        device.server.misbehave = hang_up_on_writes
+        await written_kw(device, *[5] * 30)
+        lose_write_replies(device)
+        while device.word(10) != 800:
+            await at_once(device, 8)
+        for _ in range(60):
+            await at_once(device, 5, is_corrected=True)
+        assert device.word(10) == 500
+
+
+@in_event_loop
+async def test_case_14_a_turn_round_does_not_wait_for_the_pause(tmp_path):
+    async with wired(tmp_path, FLASH, **BATTERY) as device:
+        await written_kw(device, 5)
+        device.server.misbehave = hang_up_on_writes
+        await each_second(device, [8] * 70)
+        assert await at_once(device, -4, is_corrected=True) == [(10, 65_136)]
+
+
+@in_event_loop
+async def test_case_14_the_safe_curve_keeps_its_steps_during_a_pause(tmp_path):
+    async with wired(tmp_path, FLASH, **PV) as device:
+        await written_kw(device, 9)
+        device.server.misbehave = hang_up_on_writes
+        await each_second(device, [10] * 70)
+        device.server.misbehave = lambda request: None
+        writes = [await at_once(device, p_kw, is_fallback=True) for p_kw in (9, 8, 7, 6, 5, 4)]
+        assert writes == [[], [], [(10, 700)], [], [], [(10, 400)]]
+
+
+@in_event_loop
+async def test_case_14_a_commit_is_spared_when_the_write_after_it_is_refused(tmp_path):
+    then_locked = COMMITTED.replace("value = 1 }]", 'value = 1 }, { address = 12, type = "u16", value = 0 }]')
+    async with wired(tmp_path, then_locked, **PV) as device:
+        device.server.holes.add((1, 12))
         assert await each_second(device, [5] * 50, address=11) == 7
