@@ -8,6 +8,13 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+pytest.register_assert_rewrite(
+    "tests.iec104.script",
+    "tests.switching.live",
+    "tests.wire.depot",
+    "tests.wire.messages",
+    "tests.wire.sender",
+)
 
 
 def pytest_addoption(parser):

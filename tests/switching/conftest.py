@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.switching.live", "tests.wire.messages", "tests.wire.sender")
-
-from tests.switching.live import open_yard  # noqa: E402
+from tests.switching.live import open_yard
 
 
 @pytest.fixture(scope="package")

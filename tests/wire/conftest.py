@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.wire.depot", "tests.wire.messages", "tests.wire.sender")
-
-from tests.wire.depot import PaperGateway, open_depot, paper_site  # noqa: E402
+from tests.wire.depot import PaperGateway, open_depot, paper_site
 
 
 @pytest.fixture(scope="session")
