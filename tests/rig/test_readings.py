@@ -8,7 +8,6 @@ import sys
 from pymodbus.client import ModbusTcpClient
 from pytest import approx
 
-from edge.control.measurement import Measurement
 from edge.site.site import load_site
 from hil.processes import wait_for
 from hil.rig import open_rig
@@ -44,17 +43,13 @@ def truth(plant):
     }
 
 
-def finite_points(measurement):
-    points = measurement._asdict().items()
-    return {point: value for point, value in points if math.isfinite(value) and point != "at_s"}
-
-
 def test_in_virtual_time():
-    unread = finite_points(Measurement())
     virtual = VirtualSite(yard.site(), prepared_plant())
     virtual.measure()
     for name, expected in truth(virtual.plant).items():
-        assert finite_points(virtual.measurements[name]) == approx(unread | expected, abs=0.02)
+        read = virtual.measurements[name]._asdict()
+        values = {point: value for point, value in read.items() if math.isfinite(value) and point != "at_s"}
+        assert values == approx({"available": 1, "asleep": 0} | expected, abs=0.02)
 
 
 def test_over_modbus(tmp_path):
