@@ -201,15 +201,16 @@ def test_a_device_that_is_lost_during_a_move_is_not_called_safe(tmp_path):
 
 
 class _Busy(Plant):
-    _dice = random.Random(4)
+    """Its load changes with each move. Drawn by time, it would now and then keep step by chance."""
 
     def advance(self, step_s):
-        self.base_load_kw = 30 + self._dice.uniform(-12, 12)
+        dice = random.Random(f"{self.units['battery'].setpoint_kw + 0.0:.3f}")
+        self.base_load_kw = 30 + dice.uniform(-12, 12)
         super().advance(step_s)
 
 
 @side_by_side
-def test_a_noisy_site_and_a_load_with_no_room_get_no_guess(tmp_path):
+def test_a_busy_site_and_a_load_with_no_room_get_no_guess(tmp_path):
     plant = _Busy(plant_of("battery", "load").units)
     plant.units["load"].demand_kw = 10  # its minimum service
     with installed(tmp_path, plant, meter={"reversed": True}) as rig:
