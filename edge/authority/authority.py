@@ -1,10 +1,10 @@
 """Which plans have authority: one state machine, with time passed in.
 
 Invariants:
-- Every held plan passed every check against this site's keys, and is not revoked.
+- Every held plan passed every check against the present keys, and is neither revoked nor suspended.
 - A proposal is held under the highest permit seen for it, or not at all.
 - `judge` changes nothing. Authority is given only by `apply`, which the caller delays until the ruling
-  is on disk. It is taken away at once, by `revoke` and by `apply` of a late ruling.
+  is on disk. It is taken away at once: by `revoke`, `trust` and `void_permits`, and by a late ruling.
 """
 
 import math
@@ -22,6 +22,8 @@ from edge.site.site import Site
 
 MAX_HELD_PLANS = 64
 
+Endings = list[tuple[Plan, Refusal]]
+
 
 class HighestPermit(NamedTuple):
     origin: Origin
@@ -34,6 +36,7 @@ class HighestPermit(NamedTuple):
 
 
 class StoredOrder(NamedTuple):
+    proposal_digest: bytes
     permit_digest: bytes
     renewal: bytes
     proposal_bytes: bytes
@@ -55,36 +58,39 @@ class Ruling:
 
     plan: Plan
     late: bool
+    footing: object = None  # the keys and the clock that it was judged by
 
 
 class Authority:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, keyring: Keyring | None = None) -> None:
         self._site = site
-        self.keyring = Keyring(site.id, site.trust.keys)
+        self.keyring = keyring or Keyring(site.id, site.trust.keys)
+        self.revocations = Revocations()
+        self._void_until_ms = -1
         self._held: dict[bytes, Plan] = {}
         self._highest: dict[bytes, HighestPermit] = {}
         self._envelope_digests: dict[str, bytes] = {}
-        self._revocations = Revocations()
 
     @property
     def plans(self) -> list[Plan]:
         """The held plans, the one that would govern first."""
         return sorted(self._held.values(), key=lambda plan: plan.precedence, reverse=True)
 
-    def restore(self, memory: Memory) -> dict[bytes, Refusal]:
-        """Verifies each order again, as the site file may have changed. Returns refusals by permit digest."""
+    def restore(self, memory: Memory) -> dict[StoredOrder, Refusal]:
+        """Verifies each order again, as the site file may have changed. Returns those that now fail."""
         self._highest = {highest.origin.digest: highest for highest in memory.highest}
         self._envelope_digests = dict(memory.envelope_digests)
         for ban in memory.bans:
-            self._revocations.add(ban)
+            self.revocations.add(ban)
         dropped = {}
         for order in memory.orders:
             try:
                 plan = self._complete(self.keyring.verify_order(order.renewal, order.proposal_bytes))
                 self._check(plan)
+                self._check_not_outranked(plan)
                 self._held[plan.digest] = plan
             except Refusal as refusal:
-                dropped[order.permit_digest] = refusal
+                dropped[order] = refusal
         return dropped
 
     def judge(self, payload: bytes, now_ms: int | None) -> Ruling | None:
@@ -101,35 +107,41 @@ class Authority:
             if may_end_another and (seen is None or rank > seen.rank):
                 return Ruling(plan, late=True)
             raise expired()
-        if seen is not None and rank < seen.rank:
-            raise Refusal(Reason.SUPERSEDED, "A higher permit for this proposal has been seen.")
+        self._check_not_outranked(plan)
         if seen is not None and rank == seen.rank and (plan.digest in self._held or plan.is_over(now_ms)):
             return None
         if plan.digest not in self._held and len(self._held) >= MAX_HELD_PLANS:
             raise Refusal(Reason.BUSY, f"The gateway already holds {MAX_HELD_PLANS} plans.")
-        return Ruling(plan, late=False)
+        return Ruling(plan, late=False, footing=self._footing)
 
-    def apply(self, ruling: Ruling) -> bool:
-        """Returns whether the plan is now held: a revocation may have overtaken it on its way to disk."""
+    def apply(self, ruling: Ruling) -> Refusal | None:
+        """Returns why the plan is not held: an ending may have overtaken it on its way to disk."""
         plan = ruling.plan
-        highest = self._highest[plan.digest] = HighestPermit.of(plan)
-        if plan.envelope and not ruling.late:
-            self._envelope_digests[plan.envelope.id] = plan.grant.digest
-        if ruling.late or self._revocations.ends(highest.origin):
+        self._highest[plan.digest] = HighestPermit.of(plan)
+        if ruling.late:
             self._held.pop(plan.digest, None)
-            return False
+            return expired()
+        if plan.envelope:
+            self._envelope_digests[plan.envelope.id] = plan.grant.digest
         self._held[plan.digest] = plan
-        return True
+        return self._check_again(plan) if ruling.footing != self._footing else self._drop_if_banned(plan)
 
-    def has_revoked(self, ban: Ban) -> bool:
-        return ban in self._revocations
+    def revoke(self, ban: Ban) -> Endings:
+        self.revocations.add(ban)
+        return [(plan, refusal) for plan in self.plans if (refusal := self._drop_if_banned(plan))]
 
-    def revoke(self, ban: Ban) -> list[Plan]:
-        """Returns the plans that this ends."""
-        self._revocations.add(ban)
-        return self._drop(
-            plan for plan in self.plans if self._revocations.ends(HighestPermit.of(plan).origin)
-        )
+    def trust(self, keyring: Keyring) -> Endings:
+        """Takes up another set of keys. A plan stays only if its remaining signers suffice."""
+        self.keyring = keyring
+        return [(plan, refusal) for plan in self.plans if (refusal := self._check_again(plan))]
+
+    def void_permits(self, issued_until_ms: int) -> list[Plan]:
+        """For a reset of the clock. In the wrong future it forgot how older permits rank."""
+        self._void_until_ms = issued_until_ms
+        return self.drop_all()
+
+    def drop_all(self) -> list[Plan]:
+        return self._drop(self.plans)
 
     def drop_finished(self, now_ms: int) -> list[Plan]:
         """Lets go of the plans that can never govern again, and returns them."""
@@ -163,7 +175,7 @@ class Authority:
         if schedule is not None and grant is not None:
             return Plan(schedule, grant, order.permit)
         if seen := self._highest.get(permit.proposal_digest):
-            self._check_not_revoked(seen.origin)
+            _raise_any(self.revocations.refusal(seen.origin))
         raise Refusal(Reason.UNKNOWN_PROPOSAL, "The gateway lacks the proposal or its grant; send both.")
 
     def _check(self, plan: Plan) -> None:
@@ -175,17 +187,44 @@ class Authority:
         checks.check_references(plan, self._site)
         check_scope(plan, self._site)
         checks.check_enforceable(plan, self._site)
-        self._check_not_revoked(HighestPermit.of(plan).origin)
+        _raise_any(self._ban_on(plan))
         checks.check_terms(plan, self._site)
 
-    def _check_not_revoked(self, origin: Origin) -> None:
-        if self._revocations.ends(origin):
-            raise revoked()
+    def _check_not_outranked(self, plan: Plan) -> None:
+        if (seen := self._highest.get(plan.digest)) and HighestPermit.of(plan).rank < seen.rank:
+            raise Refusal(Reason.SUPERSEDED, "A higher permit for this proposal has been seen.")
+        if plan.permit.body.issued_at_ms <= self._void_until_ms:
+            raise Refusal(Reason.SUPERSEDED, "The clock has been reset since this permit was issued.")
+
+    def _check_again(self, plan: Plan) -> Refusal | None:
+        """Of a held plan, which is dropped if it fails."""
+        try:
+            plan = self._complete(self.keyring.verify_order(plan.as_renewal()))
+            checks.check_approvers(plan, self._site)
+            self._check_not_outranked(plan)
+        except Refusal as refusal:
+            del self._held[plan.digest]
+            return refusal
+        self._held[plan.digest] = plan
+        return self._drop_if_banned(plan)
+
+    def _drop_if_banned(self, plan: Plan) -> Refusal | None:
+        if refusal := self._ban_on(plan):
+            del self._held[plan.digest]
+        return refusal
+
+    def _ban_on(self, plan: Plan) -> Refusal | None:
+        return self.revocations.refusal(HighestPermit.of(plan).origin, plan.grant.body.issued_at_ms)
+
+    @property
+    def _footing(self) -> tuple[Keyring, int]:
+        return self.keyring, self._void_until_ms
+
+
+def _raise_any(refusal: Refusal | None) -> None:
+    if refusal:
+        raise refusal
 
 
 def expired() -> Refusal:
     return Refusal(Reason.EXPIRED, "The permit had expired when it arrived.")
-
-
-def revoked() -> Refusal:
-    return Refusal(Reason.REVOKED, "The proposal has been revoked.")

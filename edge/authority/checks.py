@@ -86,7 +86,7 @@ def check_terms(plan: Plan, site: Site) -> None:
 
 
 def check_not_dated_ahead(plan: Plan, now_ms: int) -> None:
-    latest_ms = max(plan.proposal.created_at_ms, plan.grant.body.issued_at_ms, plan.permit.body.issued_at_ms)
+    latest_ms = max(plan.made_at_ms, plan.permit.body.issued_at_ms)
     if latest_ms > now_ms + CLOCK_SKEW_MS:
         ahead_s = (latest_ms - now_ms) / 1000
         raise Refusal(Reason.NOT_YET_VALID, f"A part is dated {ahead_s:.0f} s ahead of the gateway's clock.")

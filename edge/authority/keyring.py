@@ -8,10 +8,13 @@ from edge.protocol.codec import decode, digest, site_named_by
 from edge.protocol.messages import Approval, Body, Envelope, Grant, Order, Permit, Revocation, Signed
 from edge.protocol.refusals import Reason, Refusal
 from edge.protocol.signing import verified_keys, wire_type
-from edge.site.connection import Role, TrustedKey
+from edge.protocol.upkeep import Ack, ListedKey, Role, Time
+from edge.site.connection import TrustedKey
 
 B_co = TypeVar("B_co", bound=Body, covariant=True)
 B = TypeVar("B", bound=Body)
+
+_UPKEEP_ROLES: dict[type[Body], tuple[Role, ...]] = {Ack: ("permit",), Time: ("permit", "root")}
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,13 @@ class VerifiedOrder:
 
 
 class Keyring:
-    def __init__(self, site_id: str, keys: Iterable[TrustedKey]) -> None:
+    def __init__(self, site_id: str, keys: Iterable[TrustedKey | ListedKey]) -> None:
         self._site_id = site_id
         self._keys = {key.public_key: key for key in keys}
+
+    def listing(self) -> list[dict[str, object]]:
+        """Each as the fields of a ListedKey."""
+        return [{"id": key.id, "role": key.role, "public_key": key.public_key} for key in self._keys.values()]
 
     def verify_order(self, payload: bytes, stored_proposal: bytes | None = None) -> VerifiedOrder:
         order = decode(Order, payload)
@@ -57,6 +64,10 @@ class Keyring:
 
     def verify_revocation(self, payload: bytes) -> Verified[Revocation]:
         return self._verify(decode(Signed, payload), (Revocation,), ("permit", "approver"))
+
+    def verify_upkeep(self, shape: type[B], payload: bytes) -> Verified[B]:
+        """By one key. A root update needs its threshold too."""
+        return self._verify(decode(Signed, payload), (shape,), _UPKEEP_ROLES.get(shape, ("root",)))
 
     def _verify(self, signed: Signed, shapes: tuple[type[B], ...], roles: tuple[Role, ...]) -> Verified[B]:
         shape = next((shape for shape in shapes if wire_type(shape.NAME) == signed.type), None)

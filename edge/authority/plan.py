@@ -16,6 +16,7 @@ from edge.protocol.messages import (
     Order,
     Permit,
     Proposal,
+    Quantity,
     Step,
 )
 
@@ -35,6 +36,22 @@ class Schedule:
         for column, series in enumerate(payload.series):
             values[: len(series.values), column] = series.values
         return values
+
+    @cached_property
+    def columns(self) -> dict[tuple[str, Quantity], int]:
+        return {
+            (each.target, each.quantity): index for index, each in enumerate(self.proposal.payload.series)
+        }
+
+    def value_at(self, target: str, quantity: Quantity, now_ms: int) -> float:
+        """NaN for none."""
+        payload, column = self.proposal.payload, self.columns.get((target, quantity))
+        step = (now_ms - payload.start_ms) // payload.step_ms
+        return (
+            float(self.values[step, column])
+            if column is not None and 0 <= step < len(self.values)
+            else np.nan
+        )
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,11 @@ class Plan:
     @property
     def steps(self) -> list[Step]:
         return self.proposal.payload.steps or []
+
+    @property
+    def made_at_ms(self) -> int:
+        """The later of the proposal's date and the grant's."""
+        return max(self.proposal.created_at_ms, self.grant.body.issued_at_ms)
 
     @property
     def precedence(self) -> tuple[int, int, bytes]:

@@ -1,16 +1,26 @@
 """What has been ended for good."""
 
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from edge.authority.checks import CLOCK_SKEW_MS
 from edge.protocol.messages import Revocation
+from edge.protocol.refusals import Reason, Refusal
+
+_CUTOFFS = ("created_until_ms", "made_until_ms")
 
 
 class Ban(NamedTuple):
-    """What one revocation ends. It outlives the message, and the key that signed it."""
+    """What has been ended. It outlives any message that asked for it, and the key that signed that."""
 
-    kind: Literal["proposal", "envelope", "created_until_ms"]
+    kind: Literal[
+        "proposal",
+        "envelope",
+        "suspended_proposal",
+        "suspended_envelope",
+        "created_until_ms",  # every proposal up to then
+        "made_until_ms",  # every grant too: the store was lost, and with it what they had been used for
+        "lifted_ms",  # not a ban: root keys have put an earlier cutoff in the place of this one
+    ]
     subject: bytes | str | int
 
     @classmethod
@@ -34,22 +44,61 @@ class Origin(NamedTuple):
     envelope_ref: str | None
 
 
-@dataclass
 class Revocations:
-    _bans: set[Ban] = field(default_factory=set)
-    _created_until_ms: int = -1
+    """A set, so the sequence in which bans arrive makes no difference."""
+
+    def __init__(self) -> None:
+        self._bans: set[Ban] = set()
+        self._cutoffs: set[Ban] = set()  # those that stand
+        self._until_ms = dict.fromkeys(_CUTOFFS, -1)
 
     def add(self, ban: Ban) -> None:
         self._bans.add(ban)
-        if ban.kind == "created_until_ms":
-            self._created_until_ms = max(self._created_until_ms, int(ban.subject))
+        if ban.kind in _CUTOFFS and not self._is_lifted(ban):
+            self._cutoffs.add(ban)
+            self._until_ms[ban.kind] = max(self._until_ms[ban.kind], int(ban.subject))
+        elif ban.kind == "lifted_ms":
+            self._cutoffs = {each for each in self._cutoffs if each.subject != ban.subject}
+            for kind in _CUTOFFS:
+                times_ms = (int(each.subject) for each in self._cutoffs if each.kind == kind)
+                self._until_ms[kind] = max(times_ms, default=-1)
 
     def __contains__(self, ban: Ban) -> bool:
         return ban in self._bans
 
-    def ends(self, origin: Origin) -> bool:
-        return (
-            Ban("proposal", origin.digest) in self._bans
-            or (origin.envelope_ref is not None and Ban("envelope", origin.envelope_ref) in self._bans)
-            or origin.created_at_ms <= self._created_until_ms
-        )
+    def ban_for(self, revocation: Revocation, now_ms: int) -> Ban:
+        """A lifted cutoff is void only while it lies ahead, or a thief could use up the honest dates."""
+        ban = Ban.of(revocation)
+        while self._is_lifted(ban) and revocation.issued_at_ms <= now_ms + CLOCK_SKEW_MS:
+            ban = ban._replace(subject=int(ban.subject) + 1)
+        return ban
+
+    def lowering(self, to_ms: int) -> list[Ban]:
+        """What to add so that no cutoff lies after this time."""
+        later = sorted(ban for ban in self._cutoffs if int(ban.subject) > to_ms)
+        while Ban("lifted_ms", to_ms) in self._bans:
+            to_ms += 1
+        earlier = [Ban(kind, to_ms) for kind in dict.fromkeys(ban.kind for ban in later)]
+        return [*earlier, *(Ban("lifted_ms", ban.subject) for ban in later if ban.subject != to_ms)]
+
+    def refusal(self, origin: Origin, granted_at_ms: int | None = None) -> Refusal | None:
+        bans, envelope_id = self._bans, origin.envelope_ref
+        if (
+            Ban("proposal", origin.digest) in bans
+            or (envelope_id is not None and Ban("envelope", envelope_id) in bans)
+            or origin.created_at_ms <= self._until_ms["created_until_ms"]
+        ):
+            return Refusal(Reason.REVOKED, "The proposal has been revoked.")
+        made_ms = origin.created_at_ms if granted_at_ms is None else min(origin.created_at_ms, granted_at_ms)
+        if made_ms <= self._until_ms["made_until_ms"]:
+            return Refusal(
+                Reason.REVOKED, "The proposal or its grant predates the loss of the gateway's store."
+            )
+        if envelope_id is not None and Ban("suspended_envelope", envelope_id) in bans:
+            return Refusal(Reason.SUSPENDED, "The envelope is suspended, as its plans kept deviating.")
+        if Ban("suspended_proposal", origin.digest) in bans:
+            return Refusal(Reason.SUSPENDED, "The site deviated from this plan, which now needs a review.")
+        return None
+
+    def _is_lifted(self, ban: Ban) -> bool:
+        return ban.kind in _CUTOFFS and Ban("lifted_ms", ban.subject) in self._bans

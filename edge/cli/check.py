@@ -3,12 +3,16 @@ from typing import Any
 
 import click
 
+from edge.authority.roots import Roots
 from edge.cli.assignments import number_between
 from edge.cli.common import BadInput, echo_json, json_option, site_argument
+from edge.protocol.upkeep import Curves, Keys
 from edge.site.gaps import gaps
 from edge.site.reading import BadFile, listed
 from edge.site.section import LARGEST_KW
 from edge.site.site import Site, load_site
+from edge.store import latches, trust
+from edge.store.database import StoreError
 from edge.uplink.tls import check_tls_files
 
 
@@ -60,7 +64,7 @@ def check(site_path: Path, plan: Path | None, as_json: bool, **assumed: Any) -> 
     try:
         site = load_site(site_path)
         check_tls_files(site.mqtt)
-        warnings = [*gaps(site), *_check_network(site_path, site)]
+        warnings = [*gaps(site), *_check_network(site_path, site), *_overruled(site)]
         if plan:
             from edge.cli import dry_run
 
@@ -80,6 +84,25 @@ def check(site_path: Path, plan: Path | None, as_json: bool, **assumed: Any) -> 
             dry_run.echo_report(plan, report)
     if report and not report.passes:
         raise SystemExit(1)
+
+
+def _overruled(site: Site) -> list[str]:
+    """What this machine's gateway has from the root keys in place of the site file's own."""
+    try:
+        roots = Roots(site, trust.load_root_updates(site.state_dir) if latches.exist(site.state_dir) else {})
+    except (StoreError, OSError) as error:
+        return [f"What root keys have sent to this gateway is unknown. {error}"]
+    warnings = []
+    if keys := roots.in_force(Keys):
+        mend = f"To go back to those of [trust], give it a version above {keys.version}"
+        warnings.append(
+            f"The keys in force are those that the root keys sent as version {keys.version}. {mend}."
+        )
+    if (curves := roots.in_force(Curves)) and (
+        names := [name for name in site.controlled if name in curves.curves]
+    ):
+        warnings.append(f"The root keys have replaced the safe_curve of {listed(names)}.")
+    return warnings
 
 
 def _check_network(site_path: Path, site: Site) -> list[str]:

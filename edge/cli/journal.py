@@ -24,7 +24,7 @@ def journal() -> None:
 def verify(site_path: Path, as_json: bool) -> None:
     """Check the hash chain for a changed, removed or moved record."""
     with reading_store(state_dir_of(site_path)) as database:
-        result = chain.verify(database)
+        result = chain.verify(database)  # type: ignore[attr-defined]
     if as_json:
         echo_json({"ok": result.fault is None, **result._asdict()})
     if result.fault:

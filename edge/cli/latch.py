@@ -1,5 +1,6 @@
 """What `stop`, `release`, `tag` and `untag` share: they work with or without a running daemon."""
 
+import sqlite3
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -11,12 +12,12 @@ import click
 from edge.cli.common import fail_on_error, format_utc, inert
 from edge.daemon import admin
 from edge.daemon.clock import wall_ms
-from edge.daemon.state_dir import InUse, take_lock
+from edge.daemon.state_dir import InUse, gateway_key, take_lock
+from edge.site.reading import BadFile
 from edge.site.restrictions import UNRESTRICTED
 from edge.store import latches, tables
 from edge.store.database import StoreError
-from edge.store.journal import Entry
-from edge.store.writer import Writer
+from edge.store.journal import Entry, Scribe
 
 _PATIENCE_S = 60.0
 _RETRY_S = 0.1
@@ -80,7 +81,16 @@ def set_latch(
             return True, admin.ask(state_dir, command, arguments=arguments)
         with suppress(InUse), take_lock(state_dir, _RETRY_S):
             reply = save()
-            with suppress(StoreError), closing(Writer(tables.open_store(state_dir))) as writer:
-                writer.record(Entry(wall_ms(), command, {**arguments, "saved": True}))
+            _record(state_dir, Entry(wall_ms(), command, {**arguments, "saved": True}))
             return False, reply
     raise click.ClickException(f"The daemon on {state_dir} does not answer; end it with SIGTERM.")
+
+
+def _record(state_dir: Path, entry: Entry) -> None:
+    """The latch holds whether or not the journal can be written."""
+    with (
+        suppress(StoreError, BadFile, OSError, sqlite3.Error),
+        closing(tables.open_store(state_dir)) as database,
+        database,
+    ):
+        Scribe(gateway_key(state_dir)).append(database, [entry])

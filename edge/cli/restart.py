@@ -28,7 +28,7 @@ def restart(site_path: Path, as_json: bool) -> None:
     deadline_s = time.monotonic() + before["within_s"] + _HANDOVER_PATIENCE_S
     while time.monotonic() < deadline_s:
         with suppress(admin.NotRunning, TimeoutError):
-            if (after := admin.ask(site.state_dir, "status"))["run"] > before["run"]:
+            if (after := admin.ask(site.state_dir, "status")).get("started_s") != before.get("started_s"):
                 break
         time.sleep(0.1)
     else:

@@ -36,9 +36,10 @@ def status(site_path: Path, as_json: bool) -> None:
     click.echo("Link: up" if link["connected"] else f"Link: down ({inert(link['error'] or 'connecting')})")
     _echo_restrictions(reply)
     if not reply["clock_trusted"]:
-        click.echo("Clock: untrusted, until NTP sets it")
+        click.echo("Clock: untrusted, until NTP or the plane gives a time that is not below the floor")
     if reply["store_error"]:
         click.echo(f"Store: cannot be written ({reply['store_error']})")
+    _echo_record_keeping(reply)
     for finding in reply["unmet_limits"]:
         click.echo(f"Cannot be met: {finding['detail']}")
     for plan in reply["plans"]:
@@ -72,6 +73,23 @@ def _echo_restrictions(reply: dict[str, Any]) -> None:
         click.echo("Stopped locally, until `edge release`")
     for source, restriction in reply.get("restrictions", {}).items():
         click.echo(f"Restriction by {format_restriction(source, restriction)}")
+
+
+def _echo_record_keeping(reply: dict[str, Any]) -> None:
+    if loss := reply.get("store_lost"):
+        since = "until now" if loss["at_ms"] is None else f"before {format_utc(loss['at_ms'])}"
+        click.echo(inert(f"Store: {loss['detail']}. Proposals and grants made {since} are refused"))
+    if queues := reply.get("queue"):
+        figures = (
+            f"{name} {queue['waiting']}"
+            + "".join(f" ({queue[fate]} {fate})" for fate in ("thinned", "dropped") if queue[fate])
+            for name, queue in queues.items()
+        )
+        click.echo(f"Waiting for the plane: {', '.join(figures)}")
+    if versions := [f"{name} {number}" for name, number in reply.get("versions", {}).items() if number]:
+        click.echo(f"Versions from the root keys: {', '.join(versions).replace('_', ' ')}")
+    if room := reply.get("room"):
+        click.echo(f"Room to move: {room['up_kw']:g} kW up, {room['down_kw']:g} kW down")
 
 
 def _echo_network(network: dict[str, Any]) -> None:

@@ -4,13 +4,14 @@ from collections.abc import Collection
 from contextlib import closing
 
 from edge.authority.authority import Authority
+from edge.authority.roots import Roots
 from edge.commissioning.readings import read_once
 from edge.daemon.clock import Clock
-from edge.daemon.holdings import MAX_QUOTED_CHARS
+from edge.daemon.recorder import MAX_QUOTED_CHARS
 from edge.daemon.state_dir import is_in_use
 from edge.site.restrictions import DISPATCH
 from edge.site.site import Site
-from edge.store import latches, tables
+from edge.store import latches, tables, trust
 
 
 class NotReady(Exception):
@@ -20,15 +21,21 @@ class NotReady(Exception):
 def check_gateway(site: Site) -> None:
     if is_in_use(site.state_dir):
         raise NotReady("A daemon is running, and the test needs the devices to itself; end it first.")
-    if (now_ms := Clock(site.clock.has_rtc).now_ms()) is None:
-        raise NotReady("No order can run until NTP has set the clock, since [clock] has_rtc is false.")
+    clock = Clock(site.clock.has_rtc)
+    if site.state_dir.is_dir():
+        clock.resume(trust.load_time(site.state_dir))
+    if (now_ms := clock.now_ms()) is None:
+        why = "it is behind the last run's" if site.clock.has_rtc else "[clock] has_rtc is false"
+        raise NotReady(f"No order can run until NTP has set the clock, since {why}.")
     if not site.state_dir.is_dir():
         return
     if latches.is_stopped(site.state_dir):
         raise NotReady("The site is stopped. If it may move, run `edge release` first.")
     if (dispatch := latches.load_restrictions(site.state_dir).get(DISPATCH)) and dispatch.restriction.stop:
         raise NotReady("The dispatch centre has stopped the site, and must lift that first.")
-    authority = Authority(site)
+    authority = Authority(site, Roots(site, trust.load_root_updates(site.state_dir)).keyring)
+    for ban in trust.load_bans(site.state_dir):
+        authority.revoke(ban)
     with closing(tables.open_store(site.state_dir)), tables.reading_store(site.state_dir) as database:
         authority.restore(tables.load_memory(database))
     for plan in authority.plans:

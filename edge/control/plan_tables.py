@@ -74,7 +74,7 @@ class PlanTables:
 
     def _fill_plan(self, rank: int, plan: Plan, first_value: int) -> None:
         payload, permit, envelope = plan.proposal.payload, plan.permit.body, plan.envelope
-        columns = {(series.target, series.quantity): index for index, series in enumerate(payload.series)}
+        columns = plan.schedule.columns
         row = self.plans[rank]
         fill(
             row,

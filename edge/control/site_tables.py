@@ -58,6 +58,16 @@ class SiteTables:
         _fill_cycle(self.cycles[0], site)
         _fill_stillness(self.cycles[0], site)
 
+    def take_curves(self, site: Site) -> None:
+        """After the site's safe curves have been replaced."""
+        for name, row in zip(self.device_names, self.devices, strict=True):
+            _fill_curve(row, site.devices[name])
+
+    def end_days_by(self, latest_ms: int) -> None:
+        """After a reset of the clock: a day that ends in the wrong future would never give a new count."""
+        for restraint in self.counted_restraints.values():
+            restraint.day_until_ms = min(restraint.day_until_ms, latest_ms)
+
     def _add_node(self, site: Site, name: str, limits: PowerLimits, members: list[str]) -> int:
         first = len(self.device_names)
         inner = [
@@ -149,6 +159,12 @@ def _fill_restraint(row: image.Restraint, device: Device, site: Site) -> None:
     )
 
 
+def _fill_curve(row: image.Device, device: Device) -> None:
+    row.spec.curve_length = len(device.safe_curve)
+    for point, (time_s, share) in enumerate(device.safe_curve):
+        row.curve_times_s[point], row.curve_shares[point] = time_s, share
+
+
 def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -> None:
     slack_share, probe_share = _BATTERY_MARGINS if device.kind == "battery" else _CAP_MARGINS
     largest_kvar = max(-device.min_kvar, device.max_kvar)
@@ -177,13 +193,11 @@ def _fill_device(row: image.Device, device: Device, node: int, cycle_s: float) -
         kws_per_pct=kws_per_pct,
         kw_per_pct=kws_per_pct / look_ahead_s,
         level_count=len(device.levels_kw),
-        curve_length=len(device.safe_curve),
         has_default=device.default_kw is not None,
         sheddable=device.shed_for_site_limits,
     )
     row.levels_kw[: len(device.levels_kw)] = device.levels_kw
-    for point, (time_s, share) in enumerate(device.safe_curve):
-        row.curve_times_s[point], row.curve_shares[point] = time_s, share
+    _fill_curve(row, device)
     for signal in (row.power, row.soc, row.condition.signal):
         signal.at_s = signal.usable_from_s = -math.inf
     fill(row.condition, low_kw=-math.inf, high_kw=math.inf, available_from_s=-math.inf)

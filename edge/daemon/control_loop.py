@@ -21,7 +21,7 @@ Setpoints = Mapping[str, Sequence[float]]
 _POLL_SHARE_OF_CYCLE = 0.5
 _LAST_WRITE_PATIENCE_S = 3.0
 _FALLBACK_MODES = (Mode.SAFE, Mode.STOP)
-_PACING_RULES = {Rule.MIN_INTERVAL, Rule.MIN_ON_TIME, Rule.MIN_OFF_TIME, Rule.OPERATIONS, Rule.MOVING}
+PACING_RULES = {Rule.MIN_INTERVAL, Rule.MIN_ON_TIME, Rule.MIN_OFF_TIME, Rule.OPERATIONS, Rule.MOVING}
 _AT_S, _ASLEEP = map(Measurement._fields.index, ("at_s", "asleep"))
 _PLACES = {point: place for place, point in enumerate(Measurement._fields)}
 _UNMEASURED = Measurement()
@@ -79,7 +79,7 @@ class ControlLoop:
                     outcome.q_kvar,
                     partial(self.on_written, name, outcome),
                     outcome.mode in _FALLBACK_MODES,
-                    outcome.verdict is not None and outcome.verdict.rule not in _PACING_RULES,
+                    outcome.verdict is not None and outcome.verdict.rule not in PACING_RULES,
                     outcome.mode in _FALLBACK_MODES and outcome.p_kw == safe_kw[name],
                 )
                 for name, outcome in self.outcomes.items()

@@ -3,21 +3,37 @@
 import asyncio
 from collections.abc import Awaitable
 
+from edge.authority.authority import Authority
+from edge.daemon.forwarder import Forwarder
 from edge.daemon.holdings import Holdings
 from edge.daemon.recorder import Recorder
 from edge.daemon.reporter import Reporter
+from edge.daemon.root_book import RootBook
+from edge.daemon.timekeeper import Timekeeper
 from edge.protocol.codec import digest
 from edge.protocol.refusals import Reason, Refusal
+from edge.protocol.upkeep import ROOT_UPDATES, Ack, Time
 from edge.uplink.allowance import Recent
 
 _REMEMBERED_REFUSALS = 1024
 # What old orders are told. A broker can hoard more of them than the uplink can know as repeats.
-_STALE = {Reason.EXPIRED, Reason.SUPERSEDED, Reason.REVOKED, Reason.UNKNOWN_PROPOSAL}
+_STALE = {Reason.EXPIRED, Reason.SUPERSEDED, Reason.REVOKED, Reason.SUSPENDED, Reason.UNKNOWN_PROPOSAL}
 
 
 class Desk:
-    def __init__(self, holdings: Holdings, recorder: Recorder, reporter: Reporter) -> None:
-        self._holdings, self._recorder, self._reporter = holdings, recorder, reporter
+    def __init__(
+        self,
+        authority: Authority,
+        holdings: Holdings,
+        roots: RootBook,
+        timekeeper: Timekeeper,
+        forwarder: Forwarder,
+        recorder: Recorder,
+        reporter: Reporter,
+    ) -> None:
+        self._authority, self._holdings, self._roots = authority, holdings, roots
+        self._timekeeper, self._forwarder = timekeeper, forwarder
+        self._recorder, self._reporter = recorder, reporter
         self._refused: Recent[bytes, Reason] = Recent(_REMEMBERED_REFUSALS)
         self._confirmations: set[asyncio.Task[None]] = set()
 
@@ -25,6 +41,7 @@ class Desk:
         try:
             await self._holdings.admit(payload)
         except Refusal as refusal:
+            self._timekeeper.hurry()
             self._refuse(digest(payload), refusal, is_noise=is_repeat)
         else:
             self._reporter.receipt(digest(payload), None)
@@ -39,6 +56,21 @@ class Desk:
             task = asyncio.create_task(self._confirm(digest(payload), saved))
             self._confirmations.add(task)
             task.add_done_callback(self._confirmations.discard)
+
+    async def take_upkeep(self, name: str, payload: bytes, is_repeat: bool) -> None:
+        keyring = self._authority.keyring
+        try:
+            if name == Ack.NAME:
+                self._forwarder.acknowledge(keyring.verify_upkeep(Ack, payload).body)
+                return  # its answer is the next batch
+            if name == Time.NAME:
+                self._timekeeper.hear(keyring.verify_upkeep(Time, payload).body)
+            else:
+                await self._roots.take(ROOT_UPDATES[name], payload)
+        except Refusal as refusal:
+            self._refuse(digest(payload), refusal, is_noise=is_repeat)
+        else:
+            self._reporter.receipt(digest(payload), None)
 
     def take_screened(self, subject: bytes, refusal: Refusal) -> None:
         self._refuse(subject, refusal, is_noise=True)

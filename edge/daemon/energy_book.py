@@ -7,7 +7,7 @@ from edge.control.plan_tables import Account, Usage
 from edge.store import tables
 from edge.store.writer import Writer
 
-_SAVE_EVERY_MS = 10_000
+_SAVE_EVERY_MS = 60_000
 
 
 class EnergyBook:
@@ -24,15 +24,20 @@ class EnergyBook:
 
     def save_if_due(self, now_ms: int) -> None:
         """On time alone, a crash could give back the whole of a small cap, again and again."""
-        if now_ms >= self._due_ms or self._checker.whole_percents_spent() != self._saved_percents:
+        if self._checker.whole_percents_spent() != self._saved_percents:
             self.save(now_ms)
+        elif now_ms >= self._due_ms:
+            self.save(now_ms, may_wait=True)
 
-    def save(self, now_ms: int) -> None:
+    def restart_timer(self) -> None:
+        self._due_ms = 0
+
+    def save(self, now_ms: int, may_wait: bool = False) -> None:
         self._due_ms = now_ms + _SAVE_EVERY_MS
         ledger = self._checker.ledger(now_ms)
         changed = {account: usage for account, usage in ledger.items() if self._saved.get(account) != usage}
         # A plan that has used nothing yet is saved too: the time of the save marks where booking resumes.
         if (changed or self._checker.holds_plans) and not self._writer.is_behind:
-            self._writer.insist(tables.save_ledger(changed, now_ms))
+            self._writer.insist(tables.save_ledger(changed, now_ms), may_wait=may_wait)
             self._saved = ledger
         self._saved_percents = self._checker.whole_percents_spent()

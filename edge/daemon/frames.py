@@ -1,10 +1,12 @@
-"""What the two processes say to each other: MessagePack arrays, over three socket pairs.
+"""What the two processes say to each other: MessagePack arrays, over four socket pairs.
 
-orders, revocations   uplink to control   [payload, is_repeat]
+orders, revocations,
+upkeep                uplink to control   [name, payload, is_repeat]
 notes                 uplink to control   ["alive", connected, problem, dropped]
                                           ["refused", subject, reason, detail]
                       control to uplink   the settings first, then
                                           [name, payload, subject that this finally answers or nil]
+                                          ["trust", the keys to screen by, nil]
 """
 
 import socket
@@ -15,7 +17,7 @@ import msgpack
 
 from edge.protocol.messages import MAX_MESSAGE_BYTES
 
-CHANNELS = ("order", "revocation", "notes")
+CHANNELS = ("order", "revocation", "upkeep", "notes")
 CHUNK_BYTES = 65_536
 HEARTBEAT_S = 0.5
 
@@ -26,7 +28,7 @@ class Settings(NamedTuple):
     site_id: str
     url: tuple[str, str, int]
     tls_files: list[str]
-    keys: list[dict[str, str]]
+    keys: list[dict[str, object]]
 
 
 def new_unpacker() -> Any:

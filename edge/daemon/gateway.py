@@ -4,37 +4,29 @@ import asyncio
 import gc
 import logging
 import os
+import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import closing
-from importlib.metadata import version
+from contextlib import closing, suppress
 from pathlib import Path
 
 from edge.control.checker import Checker
-from edge.daemon import admin, restart
+from edge.daemon import admin, restart, status
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop, Setpoints, make_safe
-from edge.daemon.desk import Desk
 from edge.daemon.exit_request import ExitRequest
-from edge.daemon.holdings import Holdings, describe
-from edge.daemon.memory_book import MemoryBook
-from edge.daemon.recorder import Recorder
-from edge.daemon.reporter import Reporter
-from edge.daemon.restrictions.book import Restrictions
+from edge.daemon.holdings import Holdings
+from edge.daemon.latching import DISK_PATIENCE_S
+from edge.daemon.parts import Disk, Parts
 from edge.daemon.restrictions.outstation import Outstation
-from edge.daemon.restrictions.saved import lack_of_meter, saved_restriction
+from edge.daemon.restrictions.saved import saved_restriction
 from edge.daemon.restrictions.survey import Survey
-from edge.daemon.sequence_book import progress_fields
-from edge.daemon.sequencer import Sequencer
-from edge.daemon.state_dir import gateway_key, take_lock
-from edge.daemon.status import device_status, site_mode, switch_status
-from edge.daemon.supervisor import Supervisor
-from edge.daemon.tags import Tags
-from edge.field.field import Field, open_field
+from edge.daemon.state_dir import take_lock
+from edge.field.field import open_field
+from edge.protocol.codec import digest
 from edge.site.restrictions import Restriction
-from edge.site.site import Site
-from edge.store import latches, tables
+from edge.site.site import Site, site_file
+from edge.store import latches
 from edge.store.database import StoreError
-from edge.store.writer import Writer
 
 _LOCK_PATIENCE_S = 2.0  # `edge stop` holds the lock for a moment when it finds no daemon
 _LAST_STATUS_S = 0.1
@@ -48,7 +40,7 @@ Pilot = Callable[[Holdings, ControlLoop], Awaitable[None]]
 
 def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot | None = None) -> None:
     """Returns after the safe curve that follows SIGTERM. It runs that curve on a failure too."""
-    handover = restart.Handover.received()
+    handover, site_digest = restart.Handover.received(), digest(site_file(site_path).read_bytes())
     log.info("Loading the checker. After an install or an upgrade it is compiled first, which takes a while.")
     checker = Checker(site)
     checker.resume_setpoints(handover.setpoints if handover else {})
@@ -63,9 +55,14 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
 
     async def serve(exit_request: ExitRequest) -> Setpoints | None:
         nonlocal gateway
-        with closing(Writer(tables.open_store(site.state_dir))) as writer:
+        clock = Clock(site.clock.has_rtc)
+        with closing(Disk(site, clock)) as disk:
             async with open_field(site, observes) as field:
-                gateway = _Gateway(site_path, site, checker, field, writer, exit_request)
+                parts = Parts(site, checker, field, disk, clock)
+                parts.begin(
+                    site_digest, takes_curves=pilot is None
+                )  # a test move has shorter ones of its own
+                gateway = _Gateway(site_path, parts, exit_request)
                 return await gateway.run(handover, pilot)
 
     with take_lock(site.state_dir, _LOCK_PATIENCE_S):
@@ -82,128 +79,90 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
 
 
 class _Gateway:
-    def __init__(
-        self,
-        site_path: Path,
-        site: Site,
-        checker: Checker,
-        field: Field,
-        writer: Writer,
-        exit_request: ExitRequest,
-    ) -> None:
-        self._site_path, self._site, self._writer, self._exit_request = site_path, site, writer, exit_request
-        self._run, self._stopped_locally = latches.begin_run(site.state_dir)
-        self._key = gateway_key(site.state_dir)
-        self._clock = Clock(site.clock.has_rtc)
-        self._recorder = Recorder(writer, self._clock)
-        self._loop = ControlLoop(site, checker, field)
-        self._loop.on_written = self._recorder.note_write
-        self._uplink = Supervisor(site)
-        self._reporter = Reporter(site.id, self._run, self._key, self._clock, self._uplink)
-        self._holdings = Holdings(site, checker, writer, self._recorder, self._clock)
-        self._checker, self._memory = checker, MemoryBook(checker, field.memory, writer)
-        self._tags = Tags(site, self._recorder, self._clock)
-        self._sequencer = Sequencer(
-            site, checker, field, self._tags.hung, writer, self._recorder, self._clock
-        )
-        self._holdings.on_ended = self._sequencer.note_ended
-        self._observes, self._restarting = field.observes, False
+    def __init__(self, site_path: Path, parts: Parts, exit_request: ExitRequest) -> None:
+        self._site_path, self._parts, self._exit_request = site_path, parts, exit_request
+        self._site, self._loop, self._recorder = parts.site, parts.loop, parts.recorder
+        self._sequencer, self._restrictions = parts.sequencer, parts.restrictions
+        self._observes, self._restarting, self._is_cycling = parts.loop.field.observes, False, False
+        self._started_s = time.monotonic()
         self._latching = asyncio.Lock()
-        self._restrictions = Restrictions(site, checker, field, self._recorder, self._clock)
-        self._restrictions.on_stop = self._sequencer.withdraw
+        parts.holdings.on_revoked = self._decide_at_once
         self._outstation: Outstation | None = None
-        if site.dispatch:
-            survey = Survey(site, checker, self._loop, self._restrictions, lambda: self._mode)
-            self._outstation = Outstation(site.dispatch, survey, self._restrictions.obey, self._recorder)
-
-        self._recorder.record(
-            "start",
-            run=self._run,
-            version=version("vpp-edge"),
-            stopped=self._stopped_locally,
-            observing=self._observes,
-        )
-        if problem := lack_of_meter(site, self._restrictions.of_dispatch):
-            self._recorder.record("fault", detail=problem)
-            log.warning("Every device is held SAFE. %s", problem)
-        with tables.reading_store(site.state_dir) as database:
-            self._memory.restore(database, self._clock.now_ms())
-            self._holdings.restore(database)
-            self._sequencer.restore(database, self._holdings.plans)
+        if dispatch := parts.site.dispatch:
+            survey = Survey(parts.site, parts.checker, self._loop, self._restrictions, lambda: self._mode)
+            self._outstation = Outstation(dispatch, survey, self._restrictions.obey, self._recorder)
 
     async def run(self, handover: restart.Handover | None, pilot: Pilot | None) -> Setpoints | None:
         """Returns the setpoints to hold if it ends for a restart."""
         handlers: dict[str, admin.Handler] = {
             "status": self._tell_status,
             "readings": self._tell_readings,
+            "flush": self._flush,
             "stop": lambda: self._latch(True),
             "release": lambda: self._latch(False),
             "release_dispatch": self._release_dispatch,
             "tag": self._tag,
-            "untag": self._tags.lift,
+            "untag": self._parts.tags.lift,
             "restart": self._refuse_restart if pilot else self._begin_restart,
         }
         gc.collect()
         gc.freeze()  # a full collection of all that Numba imported would take a cycle's time
         await self._cycle()
+        parts, self._is_cycling = self._parts, True
         async with admin.serve(self._site.state_dir, handlers), asyncio.TaskGroup() as tasks:
             if handover:
                 tasks.create_task(handover.dismiss_guard())
-            desk = Desk(self._holdings, self._recorder, self._reporter)
-            orders = self._follow(pilot) if pilot else self._uplink.run(desk, self._note_uplink_fault)
-            children = [tasks.create_task(orders)]
-            if self._outstation:
-                children.append(tasks.create_task(self._outstation.run()))
+            orders = self._follow(pilot) if pilot else parts.uplink.run(parts.desk, self._note_uplink_fault)
+            work = [orders, parts.forwarder.run(lambda: parts.uplink.connection)]
+            work += [self._outstation.run()] if self._outstation else []
+            children = [tasks.create_task(each) for each in work]
             while not self._exiting and (not self._restarting or self._sequencer.is_mid_step):
                 await self._cycle()
+            self._is_cycling = False
             holding = await self._finish()
             for child in children:
                 child.cancel()
         return self._loop.setpoints if holding else None
 
     async def _follow(self, pilot: Pilot) -> None:
-        await pilot(self._holdings, self._loop)
+        await pilot(self._parts.holdings, self._loop)
         self._exit_request.is_made = True
 
     async def _cycle(self) -> None:
         await self._loop.read()
-        now_ms = self._clock.now_ms()
-        if step_ms := self._clock.take_step_ms():
-            self._recorder.record_thinned("clock", "clock_step", step_ms=step_ms)
-        self._restrictions.follow()
-        self._sequencer.follow(now_ms)
-        self._holdings.prepare_cycle(now_ms)
+        now_ms = self._parts.prepare_cycle()
         if not self._exiting and not self._observes:  # a step that is tried is spent, also if it is not sent
-            self._sequencer.ask(self._holdings.plans, now_ms, self._stopped, may_begin=not self._restarting)
+            plans = self._parts.holdings.plans
+            self._sequencer.ask(plans, now_ms, self._stopped, may_begin=not self._restarting)
         self._loop.decide(now_ms, self._stopped)
         self._sequencer.act()
         await asyncio.sleep(0)  # the writes leave ahead of the bookkeeping
-        self._recorder.note_cycle(self._loop)  # no reply has been read yet, so grounds precede their write
-        self._memory.save_if_due(now_ms)
+        self._parts.keep_books(now_ms)  # no reply has been read yet, so grounds precede their write
         self._report()
+
+    def _decide_at_once(self) -> None:
+        """A revocation does not wait for the next cycle. This step goes by the last readings."""
+        self._sequencer.withdraw()
+        if self._is_cycling:
+            self._parts.holdings.update_checker()
+            self._loop.decide(self._parts.clock.now_ms(), self._stopped)
+            loop = asyncio.get_running_loop()
+            loop.call_soon(
+                loop.call_soon, self._recorder.note_cycle, self._loop
+            )  # behind the revocation's record
 
     def _follow_and_report(self) -> None:
+        now_ms = self._parts.clock.now_ms()
         self._restrictions.follow()
-        self._sequencer.follow(self._clock.now_ms())
-        self._recorder.note_cycle(self._loop)
+        self._sequencer.follow(now_ms)
+        self._parts.keep_books(now_ms)
         self._report()
 
-    def _report(self) -> None:
-        loop = self._loop
-        self._reporter.escalations(loop.outcomes)
-        self._reporter.halts(self._sequencer.halts)
-        modes = [
-            (outcome.mode, outcome.cause, outcome.plan and outcome.plan.digest)
-            for outcome in loop.outcomes.values()
-        ]
-        plans = self._holdings.plans
-        permits = [plan.permit.digest for plan in plans]
-        sequences = [
-            (each.proposal_digest, each.state, each.steps_done) for each in self._sequencer.sequences(plans)
-        ]
-        switching = sequences, self._sequencer.switches.moves, dict(self._tags.hung)
-        restricting = self._stopped_locally, self._restrictions.changes
-        self._reporter.status((modes, permits, switching, restricting, self._writer.problem), self._status)
+    def _report(self, at_once: bool = False) -> None:
+        parts = self._parts
+        parts.reporter.escalations(self._loop.outcomes)
+        parts.reporter.halts(self._sequencer.halts)
+        parts.reporter.status(status.gist(parts), lambda: status.for_plane(parts, self._state()), at_once)
 
     async def _finish(self) -> bool:
         """Returns whether the setpoints are to be held. The curve of a stop is never frozen."""
@@ -216,13 +175,10 @@ class _Gateway:
             unconfirmed = await self._loop.wind_down(self._follow_and_report)
             if self._exiting:
                 await self._loop.part(may_hand_back=not (self._stopped or self._restrictions.status()))
-        if (now_ms := self._clock.now_ms()) is not None:
-            self._holdings.save_energy(now_ms)
-        self._memory.save(now_ms)
         await self._restrictions.flush()
-        self._recorder.flush()
+        self._parts.close_books()
         self._recorder.record("exit" if self._exiting else "restart", unconfirmed=unconfirmed)
-        self._reporter.status(None, self._status, at_once=True)
+        self._report(at_once=True)
         await asyncio.sleep(_LAST_STATUS_S)
         if holding and (self._exiting or self._stopped):
             return await self._finish()
@@ -238,11 +194,11 @@ class _Gateway:
 
     @property
     def _stopped(self) -> bool:
-        return self._stopped_locally or self._restrictions.in_force.stop
+        return self._parts.is_stopped_locally or self._restrictions.in_force.stop
 
     @property
     def _mode(self) -> str:
-        return site_mode(self._loop, self._stopped or self._exiting)
+        return status.site_mode(self._loop, self._stopped or self._exiting)
 
     async def _refuse_restart(self) -> Mapping[str, object]:
         return {"error": "Not restarted. It is `edge commission` that runs."}
@@ -253,17 +209,20 @@ class _Gateway:
         if problem := await restart.preflight(self._site_path, self._site):
             return {"error": f"Not restarted. {problem}"}
         self._restarting = True
-        return {"run": self._run, "within_s": self._site.longest_curve_s + self._site.restart_hold_s}
+        within_s = self._site.longest_curve_s + self._site.restart_hold_s
+        return {"run": self._parts.disk.run, "started_s": self._started_s, "within_s": within_s}
 
     async def _latch(self, stopped: bool) -> Mapping[str, object]:
         """A stop holds at once, whatever the disk does. A release holds only once it is on disk."""
-        self._stopped_locally |= stopped
+        self._parts.is_stopped_locally |= stopped
         self._sequencer.withdraw()
         async with self._latching:
-            self._stopped_locally |= stopped  # again, as a release ahead in the queue may have undone it
+            self._parts.is_stopped_locally |= (
+                stopped  # again, as a release ahead in the queue may have undone it
+            )
             try:
                 await asyncio.to_thread(latches.latch_stop, self._site.state_dir, stopped)
-                self._stopped_locally, problem = stopped, None
+                self._parts.is_stopped_locally, problem = stopped, None
             except StoreError as error:
                 problem = (
                     f"{'Stopped, but only until the next start' if stopped else 'Not released'}. {error}"
@@ -276,19 +235,27 @@ class _Gateway:
         return {"error": f"Not released. {problem}"} if problem else self._hindrances()
 
     def _hindrances(self) -> dict[str, object]:
-        return {"local_stop": self._stopped_locally, "restrictions": self._restrictions.status()}
+        return {"local_stop": self._parts.is_stopped_locally, "restrictions": self._restrictions.status()}
 
     async def _tag(self, device: str, reason: str) -> Mapping[str, object]:
         self._sequencer.withdraw()
-        return await self._tags.hang(device, reason)
+        return await self._parts.tags.hang(device, reason)
 
     def _note_uplink_fault(self, detail: str) -> None:
         self._recorder.record_thinned("uplink", "fault", detail=detail)
 
     async def _tell_status(self) -> Mapping[str, object]:
-        local = {"site": self._site.id, "run": self._run, "pid": os.getpid(), "uplink_pid": self._uplink.pid}
-        local["outstation_pid"] = self._outstation and self._outstation.pid
-        return {**local, "gateway_key": bytes(self._key.verify_key), **self._status()}
+        parts = self._parts
+        return {
+            "site": self._site.id,
+            "run": parts.disk.run,
+            "started_s": self._started_s,
+            "pid": os.getpid(),
+            "uplink_pid": parts.uplink.pid,
+            "outstation_pid": self._outstation and self._outstation.pid,
+            "gateway_key": bytes(parts.disk.key.verify_key),
+            **status.in_full(parts, self._state()),
+        }
 
     async def _tell_readings(self) -> Mapping[str, object]:
         drivers = self._loop.field.drivers
@@ -296,42 +263,17 @@ class _Gateway:
             "devices": {name: each.status() | {"points": each.details()} for name, each in drivers.items()}
         }
 
-    def _status(self) -> dict[str, object]:
-        loop, uplink, plans = self._loop, self._uplink, self._holdings.plans
-        drivers, switchgear = loop.field.drivers, self._site.switchgear
-        devices = {
-            name: device_status(driver, loop.outcomes.get(name))
-            for name, driver in drivers.items()
-            if name not in switchgear
-        }
+    async def _flush(self) -> Mapping[str, object]:
+        """For one who is about to read the store."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.wrap_future(self._parts.disk.writer.attempt()), DISK_PATIENCE_S)
+        return {}
+
+    def _state(self) -> dict[str, object]:
         return {
             "mode": self._mode,
             **self._hindrances(),
             "dispatch": self._outstation and self._outstation.status(),
             "exiting": self._exiting,
             "observing": self._observes,
-            "devices": {name: status for name, status in devices.items() if name in loop.outcomes},
-            "meters": {name: status for name, status in devices.items() if name not in loop.outcomes},
-            "switchgear": {
-                name: switch_status(device, drivers[name], self._sequencer.switches.operations_today(name))
-                for name, device in switchgear.items()
-            },
-            "tags": {name: tag._asdict() for name, tag in self._tags.hung.items()},
-            "sequences": [progress_fields(progress) for progress in self._sequencer.sequences(plans)],
-            "permits": [plan.permit.digest for plan in plans],
-            "plans": [describe(plan) for plan in plans],
-            "network": self._checker.network_status(),
-            "unmet_limits": [finding.as_fields() for finding in loop.unmet_limits],
-            "clock_trusted": self._clock.now_ms() is not None,
-            "store_error": self._writer.problem,
-            "link": {
-                "connected": uplink.connected,
-                "error": uplink.problem,
-                "restarts": uplink.restarts,
-                "dropped": uplink.dropped,
-            },
-            "cycles": loop.step_us.count,
-            "late_cycles": loop.late_cycles,
-            "step_us": loop.step_us.summary(),
-            "poll_ms": loop.poll_ms.summary(),
         }

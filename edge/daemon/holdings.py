@@ -2,67 +2,96 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 
-from edge.authority.authority import Authority, Ruling, expired, revoked
-from edge.authority.plan import Plan
+from edge.authority.authority import Authority, Endings, Ruling, expired
+from edge.authority.keyring import Keyring
+from edge.authority.plan import Plan, Schedule
 from edge.authority.revocations import Ban
 from edge.control.checker import Checker
+from edge.daemon.ban_book import BanBook
 from edge.daemon.clock import Clock
 from edge.daemon.energy_book import EnergyBook
-from edge.daemon.recorder import Recorder, plan_fields
-from edge.protocol.codec import digest
-from edge.protocol.refusals import Reason, Refusal
-from edge.site.site import Site
+from edge.daemon.latching import DISK_PATIENCE_S, Latching, store_failed
+from edge.daemon.loss_book import LossBook
+from edge.daemon.recorder import MAX_QUOTED_CHARS, Recorder, plan_fields
+from edge.daemon.reports.execution_book import Ending, ExecutionBook
+from edge.protocol.codec import digest, encode
 from edge.store import tables
+from edge.store.database import Statement
 from edge.store.writer import Writer
 
-_DISK_PATIENCE_S = 3.0
 _FORGET_EVERY_MS = 10_000
-MAX_QUOTED_CHARS = 200  # a signed id or reason can run to megabytes, which would choke the status
+_LARGEST_QUOTED_PROPOSAL_BYTES = 128 * 1024
 
 
 class Holdings:
+    """Until `restore`, it holds nothing and admits nothing, but it takes revocations."""
+
     def __init__(
-        self, site: Site, checker: Checker, writer: Writer, recorder: Recorder, clock: Clock
+        self,
+        authority: Authority,
+        checker: Checker,
+        executions: ExecutionBook,
+        writer: Writer,
+        latching: Latching,
+        recorder: Recorder,
+        clock: Clock,
     ) -> None:
+        self.on_revoked: Callable[[], None] = lambda: None  # ahead of any bookkeeping
         self.on_ended: Callable[[Plan, str], None] = lambda _plan, _cause: None
-        self._authority = Authority(site)
-        self._checker, self._writer, self._recorder, self._clock = checker, writer, recorder, clock
+        self.is_restored = False
+        self.loss = LossBook(latching, recorder, clock)
+        self._authority, self._checker, self._executions = authority, checker, executions
+        self._writer, self._recorder, self._clock = writer, recorder, clock
         self._changed = True
         self._energy = EnergyBook(checker, writer)
+        self._bans = BanBook(writer, latching)
         self._forget_due_ms = 0
-        self._unconfirmed: set[Ban | bytes] = set()  # bans and late orders: in force, perhaps not on disk
+        self._unconfirmed: set[bytes] = set()  # late orders: in force, perhaps not on disk
+        for ban in self._bans.latched:
+            authority.revoke(ban)
 
     @property
     def plans(self) -> list[Plan]:
         return self._authority.plans
 
-    def restore(self, database: sqlite3.Connection) -> None:
+    def restore(self, database: sqlite3.Connection, resumes: bool) -> None:
+        """A store that could not be written may lack a revocation, so then nothing `resumes`."""
         memory = tables.load_memory(database)
+        self._bans.reconcile(memory.bans)
+        self.loss.restore()
         self._energy.restore(database, self._clock.stamp_ms())
-        for permit_digest, refusal in self._authority.restore(memory).items():
-            self._writer.insist(tables.drop_permit(permit_digest))
-            self._recorder.record(
-                "ended", permit_digest=permit_digest, cause=refusal.reason, detail=refusal.detail
-            )
+        self._executions.restore(database)
+        for order, refusal in self._authority.restore(memory).items():
+            digests = {"proposal_digest": order.proposal_digest, "permit_digest": order.permit_digest}
+            self._recorder.record("ended", **digests, cause=refusal.reason, detail=refusal.detail)
+            self._executions.end(Ending(Schedule(order.proposal_bytes), *order[:2], refusal.reason.value))
         self._checker.resume_plans(self.plans)
+        if not resumes or self.loss.is_undated:
+            self._end_all(self._authority.drop_all(), "store_failed")
+        self.is_restored = self._changed = True
 
     def prepare_cycle(self, now_ms: int | None) -> None:
         if now_ms is not None:
+            self._date_any_loss(now_ms)
             for plan in self._authority.drop_finished(now_ms):
-                self._note_ended(plan, "finished" if now_ms >= plan.proposal.payload.end_ms else "lapsed")
+                is_held_to_its_end = plan.permit.body.hold_until_ms >= plan.proposal.payload.end_ms
+                self._note_ended(plan, "finished" if is_held_to_its_end else "lapsed")
             if now_ms >= self._forget_due_ms:
                 self._forget_due_ms = now_ms + _FORGET_EVERY_MS
                 if (cutoff_ms := self._authority.forget_old_permits(now_ms)) is not None:
-                    self._writer.insist(tables.forget_permits(cutoff_ms))
+                    self._writer.insist(tables.forget_permits(cutoff_ms), may_wait=True)
+        self.update_checker()
+        if now_ms is not None:
+            self._energy.save_if_due(now_ms)
+
+    def update_checker(self) -> None:
         if self._changed:
             self._changed = False
             self._checker.hold(self.plans)
-        if now_ms is not None:
-            self._energy.save_if_due(now_ms)
 
     def save_energy(self, now_ms: int) -> None:
         self._energy.save(now_ms)
@@ -70,73 +99,120 @@ class Holdings:
     async def admit(self, payload: bytes) -> None:
         """Returns once the order is on disk and in force. Raises a Refusal. One order at a time."""
         subject = digest(payload)
-        await self._confirm(subject)
-        ruling = self._authority.judge(payload, self._clock.now_ms())
-        if ruling is None:
+        await self._confirm_late(subject)
+        if (now_ms := self._clock.now_ms()) is not None:
+            self._date_any_loss(now_ms)
+        if not self.is_restored:
+            raise store_failed(self._writer.problem)
+        if (ruling := self._authority.judge(payload, now_ms)) is None or now_ms is None:
             return
         if ruling.late:
             self._unconfirmed.add(subject)
-            await self._confirm(subject, self._end_lower_permit(ruling))
+            await self._confirm_late(subject, self._end_lower_permit(ruling))
             raise expired()
         plan = ruling.plan
-        entry = self._recorder.entry("admission", subject=subject, **describe(plan))
+        await self.loss.foresee(plan.made_at_ms, now_ms)
+        entry = self._recorder.entry("admission", subject=subject, **describe(plan), **self._evidence(plan))
         statements = tables.save_ruling(ruling)
         if not self.plans:
             statements += tables.save_ledger({}, entry.at_ms)
         # With no timeout: the answer must not be "failed" for an order that may yet reach the disk.
         if not await asyncio.wrap_future(self._writer.attempt(statements, entry)):
-            raise self._store_failed()
+            raise store_failed(self._writer.problem)
         self._changed = True
-        if not self._authority.apply(ruling):
-            self._note_ended(plan, "revoked")
-            raise revoked()
+        if refusal := self._authority.apply(ruling):
+            self._note_ended(plan, refusal.reason.value)
+            raise refusal
 
     def revoke(self, payload: bytes) -> Awaitable[None]:
         """Takes effect now, or raises a Refusal. The result raises one too, unless it is soon on disk."""
-        revocation = self._authority.keyring.verify_revocation(payload)
-        ban = Ban.of(revocation.body)
-        if self._authority.has_revoked(ban):
-            return self._confirm(ban)
-        fields = revocation.body.model_dump(exclude={"site"}, exclude_none=True)
-        fields["reason"] = revocation.body.reason[:MAX_QUOTED_CHARS]
-        entry = self._recorder.entry(
-            "revocation", subject=digest(payload), signers=sorted(revocation.signers), **fields
+        revocation, revocations = (
+            self._authority.keyring.verify_revocation(payload),
+            self._authority.revocations,
         )
-        saved = self._writer.insist(tables.save_ban(ban), entry)
-        self._unconfirmed.add(ban)
-        for plan in self._authority.revoke(ban):
-            self._note_ended(plan, "revoked")
-        return self._confirm(ban, saved)
+        ban = revocations.ban_for(revocation.body, self._clock.stamp_ms())
+
+        def keep(endings: Endings) -> None:
+            fields = revocation.body.model_dump(exclude={"site"}, exclude_none=True)
+            fields["reason"] = revocation.body.reason[:MAX_QUOTED_CHARS]
+            signers = sorted(revocation.signers)
+            self._bans.save(
+                ban, self._recorder.entry("revocation", subject=digest(payload), signers=signers, **fields)
+            )
+            self._note_endings(endings)
+
+        if ban not in revocations:
+            if endings := self._authority.revoke(ban):
+                self._changed = True
+                self.on_revoked()
+            asyncio.get_running_loop().call_soon(keep, endings)  # behind the writes that have been woken
+        return self._bans.confirm(ban)
+
+    def suspend(
+        self, ban: Ban, kind: str, fields: Mapping[str, object], alongside: Sequence[Statement] = ()
+    ) -> None:
+        """The gateway's own ban, with the record of why."""
+        self._recorder.log(kind, fields)
+        self._bans.save(ban, self._recorder.entry(kind, **fields), alongside)
+        cause = "deviation" if ban.kind == "suspended_proposal" else "suspended"
+        self._end_all((plan for plan, _ in self._authority.revoke(ban)), cause)
+
+    def trust(self, keyring: Keyring) -> None:
+        self._changed = True
+        self._end_all((plan for plan, _ in self._authority.trust(keyring)), "key_removed")
+
+    def void_permits(self, issued_until_ms: int) -> None:
+        """For a reset of the clock, after which no time that has been noted is of use."""
+        self._end_all(self._authority.void_permits(issued_until_ms), "time_reset")
+        self._forget_due_ms = 0
+        self._energy.restart_timer()
+
+    def _date_any_loss(self, now_ms: int) -> None:
+        if ban := self.loss.date(now_ms):
+            self._note_endings(self._authority.revoke(ban))
+
+    def _evidence(self, plan: Plan) -> dict[str, object]:
+        """The signed parts, as far as the journal lacks them, so that an auditor need not take our word."""
+        held = next((each for each in self.plans if each.digest == plan.digest), None)
+        evidence: dict[str, object] = {"permit": encode(plan.permit.signed)}
+        if held is None or held.grant.signed != plan.grant.signed:
+            evidence["grant"] = encode(plan.grant.signed)
+        if held is None and len(plan.schedule.proposal_bytes) <= _LARGEST_QUOTED_PROPOSAL_BYTES:
+            evidence["proposal"] = plan.schedule.proposal_bytes
+        return evidence
 
     def _end_lower_permit(self, ruling: Ruling) -> Future[bool]:
         ended = [plan for plan in self.plans if plan.digest == ruling.plan.digest]
         self._authority.apply(ruling)
         saved = self._writer.insist(tables.save_ruling(ruling))
-        for plan in ended:
-            self._note_ended(plan, "superseded")
+        self._end_all(ended, "superseded")
         return saved
 
-    async def _confirm(self, ending: Ban | bytes, first_try: Future[bool] | None = None) -> None:
+    async def _confirm_late(self, subject: bytes, first_try: Future[bool] | None = None) -> None:
         """A final answer stops the sender, so none is given while a restart could undo the ending."""
-        if ending not in self._unconfirmed:
+        if subject not in self._unconfirmed:
             return
-        saved = first_try or self._writer.attempt(())  # this succeeds only behind the first try's write
+        saved = first_try or self._writer.attempt()  # this succeeds only behind the first try's write
         with suppress(TimeoutError):
-            if await asyncio.wait_for(asyncio.wrap_future(saved), _DISK_PATIENCE_S):
-                self._unconfirmed.discard(ending)
+            if await asyncio.wait_for(asyncio.wrap_future(saved), DISK_PATIENCE_S):
+                self._unconfirmed.discard(subject)
                 return
-        raise self._store_failed()
+        raise store_failed(self._writer.problem)
+
+    def _note_endings(self, endings: Endings) -> None:
+        for plan, refusal in endings:
+            self._note_ended(plan, refusal.reason.value)
+
+    def _end_all(self, plans: Iterable[Plan], cause: str) -> None:
+        for plan in plans:
+            self._note_ended(plan, cause)
 
     def _note_ended(self, plan: Plan, cause: str) -> None:
+        """It leaves the store together with its report. Until then, a restart would find the same cause."""
         self._changed = True
-        self._writer.insist(tables.drop_permit(plan.permit.digest))
         self._recorder.record("ended", **plan_fields(plan), cause=cause)
         self.on_ended(plan, cause)
-
-    def _store_failed(self) -> Refusal:
-        return Refusal(
-            Reason.STORE_FAILED, f"The store cannot be written: {self._writer.problem or 'it hangs'}."
-        )
+        self._executions.end(Ending(plan.schedule, plan.digest, plan.permit.digest, cause))
 
 
 def describe(plan: Plan) -> dict[str, object]:
@@ -144,7 +220,6 @@ def describe(plan: Plan) -> dict[str, object]:
     return {
         "proposal_id": plan.proposal.id[:MAX_QUOTED_CHARS],
         **plan_fields(plan),
-        "grant_digest": plan.grant.digest,
         "originator": plan.proposal.originator.agent[:MAX_QUOTED_CHARS],
         "approvers": sorted(plan.grant.signers),
         "permitted_by": sorted(plan.permit.signers),

@@ -34,10 +34,10 @@ class MemoryBook:
             for key, values in (self._checker.memory() | self._of_field).items()
         )
         if (has_news or time.monotonic() >= self._due_s) and not self._writer.is_behind:
-            self.save(now_ms)
+            self.save(now_ms, may_wait=not has_news)
 
-    def save(self, now_ms: int | None) -> None:
+    def save(self, now_ms: int | None, may_wait: bool = False) -> None:
         self._due_s = time.monotonic() + _SAVE_EVERY_S
         if memory := self._checker.memory() | self._of_field:
             self._saved |= memory  # what the checker has yet to learn in this run stands
-            self._writer.insist(tables.save_checker_memory(self._saved, now_ms))
+            self._writer.insist(tables.save_checker_memory(self._saved, now_ms), may_wait=may_wait)

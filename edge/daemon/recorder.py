@@ -1,28 +1,28 @@
 """Turns ten cycles a second into a journal that a person can read and a flash disk can bear."""
 
 import logging
-import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from edge.authority.plan import Plan
 from edge.control.image import Cause
 from edge.control.outcome import Finding, Outcome
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop
+from edge.store.database import Statement
 from edge.store.journal import Entry, to_json
-from edge.store.tables import Statement
 from edge.store.writer import Writer
 from edge.uplink.allowance import Allowance
 
+MAX_QUOTED_CHARS = 200  # a signed id or reason can run to megabytes, which would choke the status
 _BURST = 20
 _PER_S = 1 / 60
-_SUMMARY_S = 60.0
+_SELDOM_PER_S = 1 / 600
 _ROUTINE = {"write", "writes", "verdict"}
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -34,10 +34,17 @@ class _Writes:
     min_kw: float
     max_kw: float
     count: int = 0
+    rules: Counter[str] = field(default_factory=Counter)
 
 
 def plan_fields(plan: Plan | None) -> dict[str, object]:
-    return {} if plan is None else {"proposal_digest": plan.digest, "permit_digest": plan.permit.digest}
+    if plan is None:
+        return {}
+    return {
+        "proposal_digest": plan.digest,
+        "permit_digest": plan.permit.digest,
+        "grant_digest": plan.grant.digest,
+    }
 
 
 def mode_fields(outcome: Outcome) -> dict[str, object]:
@@ -58,29 +65,34 @@ class Recorder:
         self._modes: dict[str, object] = {}
         self._standing: set[object] = set()
         self._skipped: dict[object, int] = defaultdict(int)
-        self._written_on: dict[str, object] = {}
+        self._written_on: dict[str, tuple[object, object]] = {}
         self._summaries: dict[str, _Writes] = {}
-        self._summarised_s = time.monotonic()
+        self._single_writes: dict[str, Allowance] = defaultdict(lambda: Allowance(_BURST, _SELDOM_PER_S))
+        self._commits = Allowance(_BURST, _SELDOM_PER_S)
 
     def entry(self, kind: str, **fields: object) -> Entry:
         return Entry(self._clock.stamp_ms(), kind, fields)
 
+    def log(self, kind: str, fields: Mapping[str, object]) -> None:
+        if _log.isEnabledFor(level := logging.DEBUG if kind in _ROUTINE else logging.INFO):
+            _log.log(level, "%s %s", kind, to_json({key: fields[key] for key in fields if key != "update"}))
+
     def record(self, kind: str, **fields: object) -> None:
-        log.log(logging.DEBUG if kind in _ROUTINE else logging.INFO, "%s %s", kind, to_json(fields))
+        self.log(kind, fields)
         self._writer.record(self.entry(kind, **fields))
 
     def record_with(self, statements: Sequence[Statement], kind: str, **fields: object) -> Future[bool]:
         """A change and its record, which reach the disk together and are never dropped."""
-        log.info("%s %s", kind, to_json(fields))
+        self.log(kind, fields)
         return self._writer.insist(statements, self.entry(kind, **fields))
 
-    def record_thinned(self, source: object, kind: str, **fields: object) -> None:
+    def record_thinned(self, source: object, kind: str, /, **fields: object) -> None:
         """Within the source's allowance; the next record that is kept says how many were not."""
-        if not self._allowances[source].take(time.monotonic()):
+        if not self._allowances[source].take(self._clock.monotonic_s()):
             self._skipped[source] += 1
             return
         skipped = self._skipped.pop(source, 0)
-        self.record(kind, **fields, **({"skipped_before": skipped} if skipped else {}))
+        self._record_in_turn(kind, fields | ({"skipped_before": skipped} if skipped else {}))
 
     def note_cycle(self, loop: ControlLoop) -> None:
         standing: set[object] = set()
@@ -112,40 +124,66 @@ class Recorder:
                 if fault and is_news("fault", name, fault):
                     self.record_thinned(("fault", name), "fault", device=name, detail=fault)
         self._standing = standing
-        if time.monotonic() >= self._summarised_s + _SUMMARY_S:
-            self.flush()
 
     def note_write(self, name: str, outcome: Outcome) -> None:
-        """The first write on new grounds always has a record of its own."""
-        is_first = self._written_on.get(name) != _grounds(outcome)
-        self._written_on[name] = _grounds(outcome)
-        if is_first or self._allowances["write", name].take(time.monotonic()):
+        """The first write in a new mode, or under a new permit, always has a record of its own."""
+        before, grounds = (
+            self._written_on.get(name),
+            (_grounds(outcome), outcome.plan and outcome.plan.permit.digest),
+        )
+        self._written_on[name] = grounds
+        if grounds != before or self._single_writes[name].take(self._clock.monotonic_s()):
             self._summarise(name)
-            self.record("write", device=name, **_setpoint_fields(outcome))
+            fields = {"device": name, **_setpoint_fields(outcome)}
+            if before and before[0] == grounds[0]:
+                self._record_in_turn("write", fields)
+            else:
+                self.record("write", **fields)
             return
         writes = self._summaries.setdefault(
             name, _Writes(self._clock.stamp_ms(), outcome, outcome.p_kw, outcome.p_kw)
         )
         writes.min_kw, writes.max_kw = min(writes.min_kw, outcome.p_kw), max(writes.max_kw, outcome.p_kw)
         writes.last, writes.count = outcome, writes.count + 1
+        if outcome.verdict:
+            writes.rules[outcome.verdict.rule.name.lower()] += 1
 
     def flush(self) -> None:
-        self._summarised_s = time.monotonic()
+        """Sums up the writes since the last time."""
         for name in list(self._summaries):
             self._summarise(name)
 
     def _summarise(self, name: str) -> None:
         if writes := self._summaries.pop(name, None):
-            span = {"min_kw": round(writes.min_kw, 4), "max_kw": round(writes.max_kw, 4)}
-            last = _setpoint_fields(writes.last)
-            self.record("writes", device=name, count=writes.count, since_ms=writes.since_ms, **span, **last)
+            span = {
+                "since_ms": writes.since_ms,
+                "min_kw": round(writes.min_kw, 4),
+                "max_kw": round(writes.max_kw, 4),
+            }
+            fields = {"device": name, "count": writes.count, **span, "rules": writes.rules}
+            self._writer.record(
+                self.entry("writes", **fields, **_setpoint_fields(writes.last)), may_wait=True
+            )
+
+    def _record_in_turn(self, kind: str, fields: Mapping[str, object]) -> None:
+        """On a quiet site it is on disk at once. On a restless one it waits for the next commit."""
+        self.log(kind, fields)
+        self._writer.record(
+            self.entry(kind, **fields), may_wait=not self._commits.take(self._clock.monotonic_s())
+        )
 
 
 def _setpoint_fields(outcome: Outcome) -> dict[str, object]:
-    rule = {"rule": outcome.verdict.rule.name.lower()} if outcome.verdict else {}
+    verdict: dict[str, object] = {"verdict": "passed"}
+    if outcome.verdict:
+        finding = outcome.verdict.as_fields()
+        verdict = {
+            "verdict": finding["action"],
+            **{key: finding[key] for key in ("rule", "element", "limit", "value")},
+        }
     return {
         "p_kw": round(outcome.p_kw, 4),
         "q_kvar": round(outcome.q_kvar, 4),
         **mode_fields(outcome),
-        **rule,
+        **verdict,
     }

@@ -7,12 +7,11 @@ from concurrent.futures import Future
 
 from edge.authority.plan import Plan
 from edge.daemon.clock import Clock
-from edge.daemon.holdings import MAX_QUOTED_CHARS
-from edge.daemon.recorder import Recorder, plan_fields
+from edge.daemon.recorder import MAX_QUOTED_CHARS, Recorder, plan_fields
 from edge.protocol.messages import Step
 from edge.store import switching
+from edge.store.database import Statement
 from edge.store.switching import Progress, Setback
-from edge.store.tables import Statement
 from edge.store.writer import Writer
 
 _LISTED_ENDINGS = 16
@@ -25,7 +24,7 @@ class SequenceBook:
         self.endings: deque[Progress] = deque(maxlen=_LISTED_ENDINGS)
         self.tried_ids: set[str] = set()
         self._writer, self._recorder, self._clock = writer, recorder, clock
-        self._ended: set[bytes] = set()
+        self.ended: dict[bytes, Progress] = {}
         self._unsaved: deque[tuple[Progress, Future[bool], float]] = deque()
 
     def restore(self, database: sqlite3.Connection) -> None:
@@ -34,7 +33,7 @@ class SequenceBook:
             if progress.state == "running":
                 self.running = progress
             else:
-                self._ended.add(progress.proposal_digest)
+                self.ended[progress.proposal_digest] = progress
                 self.endings.append(progress)
 
     @property
@@ -44,7 +43,7 @@ class SequenceBook:
         return [*self.endings, *untold]
 
     def is_open(self, plan: Plan) -> bool:
-        return bool(plan.steps) and plan.digest not in self._ended
+        return bool(plan.steps) and plan.digest not in self.ended
 
     def has_begun(self, plan: Plan) -> bool:
         return self.running is not None and self.running.proposal_digest == plan.digest
@@ -95,7 +94,7 @@ class SequenceBook:
             self.endings.append(self._unsaved.popleft()[0])
 
     def _end(self, progress: Progress, kind: str, fields: dict[str, object]) -> None:
-        self._ended.add(progress.proposal_digest)
+        self.ended[progress.proposal_digest] = progress
         if self.running and self.running.proposal_digest == progress.proposal_digest:
             self.running = None
         saved = self._recorder.record_with(switching.save_progress(progress), kind, **fields)

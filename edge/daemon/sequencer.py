@@ -70,6 +70,13 @@ class Sequencer:
     def halts(self) -> list[Progress]:
         return [progress for progress in self._book.endings if progress.state == "halted"]
 
+    def has_command_out(self, proposal_digest: bytes) -> bool:
+        attempt = self._attempt
+        return attempt is not None and attempt.is_sent and attempt.plan.digest == proposal_digest
+
+    def ending_of(self, proposal_digest: bytes) -> Progress | None:
+        return self._book.ended.get(proposal_digest)
+
     def sequences(self, plans: Sequence[Plan]) -> list[Progress]:
         """The last to have ended, then those still open."""
         attempt, book = self._attempt, self._book

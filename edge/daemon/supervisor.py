@@ -1,10 +1,11 @@
 """The control process's hold on the uplink: starts it, listens to it, and replaces it if it dies or hangs."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from typing import Protocol
 
+from edge.authority.keyring import Keyring
 from edge.daemon import child, frames
 from edge.protocol.codec import pack
 from edge.protocol.refusals import Reason, Refusal
@@ -14,11 +15,12 @@ from edge.site.site import Site
 class Desk(Protocol):
     async def take_order(self, payload: bytes, is_repeat: bool) -> None: ...
     def take_revocation(self, payload: bytes, is_repeat: bool) -> None: ...
+    async def take_upkeep(self, name: str, payload: bytes, is_repeat: bool) -> None: ...
     def take_screened(self, subject: bytes, refusal: Refusal) -> None: ...
 
 
 class Supervisor:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, keyring: Keyring) -> None:
         self.connections = 0
         self.connected = False
         self.problem: str | None = None
@@ -28,10 +30,20 @@ class Supervisor:
             site.id,
             site.mqtt.url,
             [str(path) for path in site.mqtt.tls_files],
-            [{"id": key.id, "role": key.role, "public_key": key.public_key.hex()} for key in site.trust.keys],
+            keyring.listing(),
         )
         self._notes: child.Channel | None = None
-        self._order_in_hand: asyncio.Future[None] | None = None
+        self._in_hand: dict[str, asyncio.Future[None]] = {}
+
+    @property
+    def connection(self) -> int:
+        """Which link to the broker this is, or 0 while there is none."""
+        return self.connections if self.connected else 0
+
+    def trust(self, keyring: Keyring) -> None:
+        self._settings = self._settings._replace(keys=keyring.listing())
+        if self._notes and not self._notes.writer.is_closing():  # unlike a report, it must not be dropped
+            self._notes.writer.write(pack(["trust", self._settings.keys, None]))
 
     def publish(self, name: str, payload: bytes, answered: bytes | None = None) -> None:
         """Never waits. What the uplink cannot take is dropped: senders repeat, and so does the status."""
@@ -51,23 +63,28 @@ class Supervisor:
             self.pid, channels = await child.spawn(
                 "edge.daemon.uplink_process", len(frames.CHANNELS), cleanup
             )
-            orders, revocations, self._notes = channels
+            orders, revocations, upkeep, self._notes = channels
             self._notes.offer(pack(self._settings))
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._pass_orders(orders, desk))
+                tasks.create_task(
+                    self._pass_in_turn("orders", orders, lambda _name, *order: desk.take_order(*order))
+                )
+                tasks.create_task(self._pass_in_turn("upkeep", upkeep, desk.take_upkeep))
                 tasks.create_task(self._pass_revocations(revocations, desk))
                 tasks.create_task(self._read_notes(self._notes, desk))
 
-    async def _pass_orders(self, channel: child.Channel, desk: Desk) -> None:
-        # An order on its way to disk is seen through, even if the uplink that brought it is gone.
-        if self._order_in_hand:
-            await asyncio.shield(self._order_in_hand)
-        async for payload, is_repeat in channel.frames():
-            self._order_in_hand = asyncio.ensure_future(desk.take_order(payload, is_repeat))
-            await asyncio.shield(self._order_in_hand)
+    async def _pass_in_turn(
+        self, queue: str, channel: child.Channel, take: Callable[..., Awaitable[None]]
+    ) -> None:
+        # A message on its way to disk is seen through, even if the uplink that brought it is gone.
+        if queue in self._in_hand:
+            await asyncio.shield(self._in_hand[queue])
+        async for frame in channel.frames():
+            self._in_hand[queue] = asyncio.ensure_future(take(*frame))
+            await asyncio.shield(self._in_hand[queue])
 
     async def _pass_revocations(self, channel: child.Channel, desk: Desk) -> None:
-        async for payload, is_repeat in channel.frames():
+        async for _name, payload, is_repeat in channel.frames():
             desk.take_revocation(payload, is_repeat)
 
     async def _read_notes(self, channel: child.Channel, desk: Desk) -> None:

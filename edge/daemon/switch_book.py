@@ -11,8 +11,8 @@ from edge.daemon.recorder import Recorder
 from edge.field.driver import Driver
 from edge.site.site import Site
 from edge.store import switching
+from edge.store.database import Statement
 from edge.store.switching import History
-from edge.store.tables import Statement
 from edge.store.writer import Writer
 
 _DAY_MS = 86_400_000

@@ -17,7 +17,7 @@ from edge.daemon.logs import log_to_stderr
 from edge.protocol import topics
 from edge.protocol.codec import digest, pack
 from edge.protocol.refusals import Reason, Refusal
-from edge.site.connection import TrustedKey
+from edge.protocol.upkeep import UPKEEP, ListedKey
 from edge.site.section import Address
 from edge.uplink.mqtt import MqttConnection
 from edge.uplink.screen import Screen, Sort
@@ -72,9 +72,9 @@ class _Uplink:
     def __init__(self, settings: frames.Settings, channels: dict[str, socket.socket]) -> None:
         self._site_id = settings.site_id
         self._outboxes = {name: _Outbox(channel) for name, channel in channels.items()}
-        self._screen = Screen(Keyring(settings.site_id, map(TrustedKey.model_validate, settings.keys)))
+        self._screen = Screen(self._keyring(settings.keys))
         self._screen_lock = threading.Lock()
-        self._names = {topics.down(settings.site_id, name): name for name in ("order", "revocation")}
+        self._names = {topics.down(settings.site_id, name): name for name in ("order", "revocation", *UPKEEP)}
         tls = client_context(*map(Path, settings.tls_files)) if settings.tls_files else None
         client_id = f"edge-{settings.site_id}"
         self._mqtt = MqttConnection(
@@ -85,10 +85,16 @@ class _Uplink:
         self._mqtt.start()
         _start(self._keep_beating)
         for name, payload, answered in from_control:
+            if name == "trust":
+                self._screen.keyring = self._keyring(payload)
+                continue
             self._mqtt.publish(topics.up(self._site_id, name), payload, retain=name == "status")
             if answered:
                 with self._screen_lock:
                     self._screen.note_final_answer(answered)
+
+    def _keyring(self, listing: list[dict[str, object]]) -> Keyring:
+        return Keyring(self._site_id, map(ListedKey.model_validate, listing))
 
     def _keep_beating(self) -> None:
         while self._mqtt.is_alive():
@@ -105,7 +111,8 @@ class _Uplink:
             return
         with self._screen_lock:
             sort = self._screen.sort(name, payload, time.monotonic())
-        if isinstance(sort, Sort) and not self._outboxes[name].offer(payload, sort is not Sort.NEW):
+        outbox = self._outboxes["upkeep" if name in UPKEEP else name]
+        if isinstance(sort, Sort) and not outbox.offer(name, payload, sort is not Sort.NEW):
             sort = Refusal(Reason.BUSY, "Too many messages are waiting to be checked.")
         if isinstance(sort, Refusal):
             self._outboxes["notes"].offer("refused", digest(payload), sort.reason.value, sort.detail)

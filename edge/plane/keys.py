@@ -38,4 +38,8 @@ class Key:
 
 
 def sign_body(body: Body, *keys: Key) -> Signed:
-    return sign(body.NAME, encode(body), *(key._private for key in keys))
+    return sign_bytes(body.NAME, encode(body), *keys)
+
+
+def sign_bytes(name: str, body: bytes, *keys: Key) -> Signed:
+    return sign(name, body, *(key._private for key in keys))

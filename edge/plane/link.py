@@ -3,21 +3,31 @@
 import queue
 import ssl
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Generic, Self, TypeVar
 
 from pydantic import TypeAdapter
 
+from edge.plane.backlog import Batch, open_batch
+from edge.plane.keys import Key, sign_body
+from edge.plane.orders import or_now
+from edge.plane.upkeep import name_of_update
 from edge.protocol import topics
-from edge.protocol.codec import decode, digest
-from edge.protocol.messages import Halt, Receipt, Report, Signed
+from edge.protocol.codec import decode, digest, encode
+from edge.protocol.messages import Body, Halt, Receipt, Report, Signed
 from edge.protocol.refusals import TRY_AGAIN, Refusal
 from edge.protocol.signing import verified_keys, wire_type
+from edge.protocol.upkeep import Ack, Backlog, Challenge, ExecutionReport, JournalBatch, TelemetryBatch, Time
 from edge.site.connection import BrokerAddress
 from edge.uplink.mqtt import MqttConnection
 
 _REPEAT_S = 1.0
+_ASK_AGAIN_S = 10.0
 _MAX_WAITING_REPORTS = 1000
+_MAX_WAITING_BATCHES = 16
+_BACKLOGS: tuple[type[Backlog], ...] = (JournalBatch, TelemetryBatch, ExecutionReport)
+_HEARD: tuple[type[Report], ...] = (Receipt, Halt, Challenge, *_BACKLOGS)
 
 R = TypeVar("R", bound=Report)
 
@@ -48,7 +58,9 @@ class Link:
         self._site = site
         self._gateway_key = bytes.fromhex(gateway_key_hex)
         self._receipts, self._halts = _Inbox(Receipt, site), _Inbox(Halt, site)
-        heard = [topics.up(site, shape.NAME) for shape in (Receipt, Halt)]
+        self._batches: queue.Queue[tuple[type[Backlog], Signed, bytes]] = queue.Queue(_MAX_WAITING_BATCHES)
+        self._time_key: Key | None = None
+        heard = [topics.up(site, shape.NAME) for shape in _HEARD]
         self._mqtt = MqttConnection(address, tls, "", heard, self._take_report)
 
     def __enter__(self) -> Self:
@@ -68,6 +80,31 @@ class Link:
     def send_revocation(self, revocation: bytes, timeout_s: float = 30) -> Receipt:
         """As `send_order`."""
         return self._send("revocation", revocation, timeout_s)
+
+    def send_update(self, update: bytes, timeout_s: float = 30) -> Receipt:
+        """As `send_order`, for what root keys have signed."""
+        return self._send(name_of_update(update), update, timeout_s)
+
+    def tell_time(self, key: Key) -> None:
+        """From now on, answers the gateway's challenges from this machine's clock."""
+        self._time_key = key
+
+    def collect(self, key: Key, timeout_s: float) -> Iterator[Batch]:
+        """Yields the gateway's backlog, until nothing has come for `timeout_s`.
+
+        A batch is acknowledged only when the next is asked for, so store each before going on.
+        """
+        deadline_s, ask_at_s = time.monotonic() + timeout_s, 0.0
+        while (left_s := deadline_s - time.monotonic()) > 0 and self._mqtt.subscribed.wait(left_s):
+            if time.monotonic() >= ask_at_s:
+                self._publish(Ack(site=self._site, issued_at_ms=or_now(None)), key)
+                ask_at_s = time.monotonic() + _ASK_AGAIN_S
+            if batch := self._next_batch(min(deadline_s, ask_at_s) - time.monotonic()):
+                yield batch
+                self._publish(
+                    Ack(site=self._site, issued_at_ms=or_now(None), subject=digest(batch.payload)), key
+                )
+                deadline_s = time.monotonic() + timeout_s
 
     def next_halt(self, timeout_s: float) -> Halt | None:
         """The next report of a halted sequence. The gateway repeats each, so the same halt may come again."""
@@ -93,9 +130,25 @@ class Link:
             raise TimeoutError(f"No receipt signed by the gateway of {self._site} came in {timeout_s:g} s.")
         return answer
 
+    def _next_batch(self, timeout_s: float) -> Batch | None:
+        with suppress(queue.Empty, Refusal):
+            shape, signed, payload = self._batches.get(timeout=max(timeout_s, 0))
+            if (body := decode(shape, signed.body)).site == self._site:
+                return open_batch(body, payload, self._gateway_key)
+        return None
+
+    def _publish(self, body: Body, key: Key) -> None:
+        self._mqtt.publish(topics.down(self._site, body.NAME), encode(sign_body(body, key)))
+
     def _take_report(self, _topic: str, payload: bytes) -> None:
         with suppress(Refusal, queue.Full):
             signed = decode(Signed, payload)
             verified_keys(signed, {self._gateway_key})
             self._receipts.take(signed)
             self._halts.take(signed)
+            if self._time_key and signed.type == wire_type(Challenge.NAME):
+                nonce = decode(Challenge, signed.body).nonce
+                self._publish(Time(site=self._site, nonce=nonce, now_ms=or_now(None)), self._time_key)
+            for shape in _BACKLOGS:
+                if signed.type == wire_type(shape.NAME):
+                    self._batches.put_nowait((shape, signed, payload))

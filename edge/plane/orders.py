@@ -22,7 +22,7 @@ class Step(NamedTuple):
     id: str | None = None  # a new one by default
 
 
-def _or_now(time_ms: int | None) -> int:
+def or_now(time_ms: int | None) -> int:
     return time.time_ns() // 1_000_000 if time_ms is None else time_ms
 
 
@@ -60,7 +60,7 @@ def propose(
     """A proposal that starts now: of values, as `{"battery": {"p_kw": [50, 0]}}`, of steps, or of both."""
     if values and step_s is None:
         raise ValueError("Give step_s: how long each value holds.")
-    now_ms, proposal_id = _or_now(now_ms), str(uuid4())
+    now_ms, proposal_id = or_now(now_ms), str(uuid4())
     series = [
         wire.Series(target=target, quantity=quantity, values=list(column), source=0)
         for target, quantities in (values or {}).items()
@@ -97,7 +97,7 @@ def approve(
     now_ms: int | None = None,
 ) -> bytes:
     """A grant for this one proposal."""
-    now_ms, proposed = _or_now(now_ms), decode(wire.Proposal, proposal)
+    now_ms, proposed = or_now(now_ms), decode(wire.Proposal, proposal)
     approval = wire.Approval(
         site=proposed.site,
         issued_at_ms=now_ms,
@@ -120,7 +120,7 @@ def grant_envelope(
     now_ms: int | None = None,
 ) -> bytes:
     """A grant, given ahead, for any proposal that names it and stays inside it."""
-    now_ms = _or_now(now_ms)
+    now_ms = or_now(now_ms)
     envelope = wire.Envelope(
         site=site,
         issued_at_ms=now_ms,
@@ -149,7 +149,7 @@ def permit(
 
     `limits` narrows the grant's. Call it again to renew.
     """
-    now_ms, signed = _or_now(now_ms), decode(wire.Signed, grant)
+    now_ms, signed = or_now(now_ms), decode(wire.Signed, grant)
     is_envelope = signed.type == wire_type(wire.Envelope.NAME)
     granted = decode(wire.Envelope, signed.body) if is_envelope else decode(wire.Approval, signed.body)
     body = wire.Permit(
@@ -178,7 +178,7 @@ def revoke(
     """A revocation of one proposal, one envelope, or everything created up to 30 s from now."""
     revocation = wire.Revocation(
         site=site,
-        issued_at_ms=_or_now(now_ms),
+        issued_at_ms=or_now(now_ms),
         reason=reason,
         proposal_digest=None if proposal is None else digest(proposal),
         envelope_id=envelope_id,

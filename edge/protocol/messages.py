@@ -146,12 +146,15 @@ class Payload(Message):
         return max((len(series.values) for series in self.series), default=0)
 
     @property
+    def series_end_ms(self) -> int:
+        return self.start_ms + self.step_count * self.step_ms
+
+    @property
     def end_ms(self) -> int:
-        series_end_ms = self.start_ms + self.step_count * self.step_ms
         if not self.steps:
-            return series_end_ms
+            return self.series_end_ms
         # Steps run in turn, so none runs after the last one's window.
-        return max(self.steps[-1].until_ms, series_end_ms if self.step_count else 0)
+        return max(self.steps[-1].until_ms, self.series_end_ms if self.step_count else 0)
 
 
 class ToolCall(OpenMessage):

@@ -2,14 +2,14 @@
 
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from edge.protocol.messages import MAX_SIGNATURES
+from edge.protocol.upkeep import MAX_KEY_ID_CHARS, Role
 from edge.site.section import Address, Contradiction, ExistingFile, Positive, Section, address_parser
 
-Role = Literal["approver", "permit", "root"]
 BrokerAddress = Annotated[Address, address_parser(mqtts=8883, mqtt=1883)]
 _TLS_FILES = ("ca_file", "cert_file", "key_file")
 
@@ -60,7 +60,7 @@ def _public_key(text: Any) -> bytes:
 
 
 class TrustedKey(Section):
-    id: Annotated[str, Field(min_length=1)]
+    id: Annotated[str, Field(min_length=1, max_length=MAX_KEY_ID_CHARS)]
     role: Role
     public_key: Annotated[bytes, BeforeValidator(_public_key)]
 
@@ -71,6 +71,7 @@ class Trust(Section):
     approvals_needed: Annotated[int, Field(ge=1, le=MAX_SIGNATURES)] = 1
     switching_approvals_needed: Annotated[int, Field(ge=1, le=MAX_SIGNATURES)] = 0
     root_threshold: Annotated[int, Field(ge=1, le=MAX_SIGNATURES)] = 1
+    version: Annotated[int, Field(ge=0)] = 0
     keys: list[TrustedKey]
 
     @model_validator(mode="after")

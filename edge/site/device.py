@@ -1,6 +1,7 @@
 """One `[devices.<id>]` table."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -51,6 +52,14 @@ def _default_kw(value: Any) -> Any:
     if value == "free" or (type(value) in (int, float) and abs(value) <= LARGEST_KW):
         return value
     raise ValueError('is not understood; make it a number, without quotes, or "free"')
+
+
+def check_curve(curve: Sequence[Sequence[float]]) -> None:
+    if curve[0][0] != 0 or curve[0][1] > 1 or curve[-1][1] != 0:
+        raise Contradiction("safe_curve", "is incomplete; start it at [0, 1.0] and end it on share 0")
+    for (before_s, before), (after_s, after) in pairwise(curve):
+        if after_s <= before_s or after > before:
+            raise Contradiction("safe_curve", "turns back; make its times rise and its shares fall")
 
 
 class Device(SwitchKeys):
@@ -137,7 +146,7 @@ class Device(SwitchKeys):
             self._fill_defaults()
             self._suit_control()
             self._check_setpoints()
-            self._check_curve()
+            check_curve(self.safe_curve)
             self._check_profile()
         elif self.is_switchgear:
             self._complete_switchgear()
@@ -191,13 +200,6 @@ class Device(SwitchKeys):
             raise Contradiction("safe_kw", f"would shed the load with no permit; make it {self.min_kw:g}")
         if self.stages_kw and self.unplanned_kw not in self.levels_kw:
             raise Contradiction("default_kw", "falls between two stages; choose one of stages_kw")
-
-    def _check_curve(self) -> None:
-        if self.safe_curve[0][0] != 0 or self.safe_curve[0][1] > 1 or self.safe_curve[-1][1] != 0:
-            raise Contradiction("safe_curve", "is incomplete; start it at [0, 1.0] and end it on share 0")
-        for (before_s, before), (after_s, after) in pairwise(self.safe_curve):
-            if after_s <= before_s or after > before:
-                raise Contradiction("safe_curve", "turns back; make its times rise and its shares fall")
 
     def _check_profile(self) -> None:
         for point in ("p_kw", "soc_pct") if self.kind == "battery" else ("p_kw",):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from edge.site.keyfile import is_open_to_others
 from edge.site.network import Network
 from edge.site.profiles.profile import Fallback
 from edge.site.radial import reach
@@ -27,7 +28,9 @@ def gaps(site: Site) -> Iterator[str]:
     if site.mqtt.allow_plaintext and not site.mqtt.uses_tls:
         yield "MQTT is not encrypted: orders cannot be forged, but others can read them."
     if not site.clock.has_rtc:
-        yield "With has_rtc = false, the site stays SAFE after a start until NTP has set the clock."
+        yield "With has_rtc = false, a reboot leaves the site SAFE until NTP or the plane gives the time."
+    if site.mqtt.key_file and is_open_to_others(site.mqtt.key_file):
+        yield f"Other users can read {site.mqtt.key_file}: make its mode 0600."
     yield from _restriction_gaps(site)
     if site.network:
         for sentence, names in _network_gaps(site, site.network.model):

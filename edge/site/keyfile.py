@@ -25,3 +25,7 @@ def write_key(path: Path, key: SigningKey) -> None:
         draft.flush()
         os.fsync(draft.fileno())
         os.link(draft.name, path)
+
+
+def is_open_to_others(path: Path) -> bool:
+    return bool(path.stat().st_mode & 0o077)

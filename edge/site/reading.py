@@ -28,6 +28,7 @@ _WANTED = {
     "less_than_equal": "at most {le:.12g}",
     "literal_error": "{expected}",
     "model_type": "a table, under a heading in single square brackets",
+    "string_too_long": "at most {max_length} characters long",
     "string_too_short": "at least one character long",
     "string_type": "text in quotes",
     "too_long": "hold at most {max_length} entries",

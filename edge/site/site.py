@@ -14,6 +14,7 @@ from edge.site.device import REFRESHES_PER_TIMEOUT, Device
 from edge.site.network_tables import NetworkSection, NominalHz
 from edge.site.placement import check_placement, check_without_network
 from edge.site.reading import read_toml, suggestion
+from edge.site.record_keeping import Deviation, Store, Sync
 from edge.site.restrictions import Dispatch, Restriction, RestrictionInput, check_inputs, tightest
 from edge.site.section import Contradiction, Location, NotNegative, Section
 from edge.site.switchgear import Bay
@@ -60,6 +61,9 @@ class Site(Section):
     mqtt: Mqtt
     console: Console = Field(default_factory=Console)
     trust: Trust
+    store: Store = Field(default_factory=Store)
+    sync: Sync = Field(default_factory=Sync)
+    deviation: Deviation = Field(default_factory=Deviation)
     grid: Grid | None = None
     groups: dict[str, Group] = Field(default_factory=dict)
     dispatch: Dispatch | None = None

@@ -1,1 +1,1 @@
-"""SQLite: held plans, revocations, energy, switching, the latches and the journal. Private."""
+"""SQLite: the store, with its journal and outbox, and the latches that outlive it. Private."""

@@ -1,35 +1,85 @@
-"""Opening a database file."""
+"""Opening a database file, and bringing it up to the present format."""
 
 import sqlite3
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-FORMAT_VERSION = 1
+Statement = tuple[str, tuple[object, ...]]
+
+# With any other code, the fault lies with the disk or with another process, and may pass.
+_OF_THE_CONTENT = {sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 
 
 class StoreError(Exception):
     """A sentence that names the file."""
 
 
-def open_database(path: Path, schema: str | None) -> sqlite3.Connection:
-    """Creates the file from the schema if it is new. Without a schema, it is opened for reading only."""
-    uri = f"{path.absolute().as_uri()}?mode={'rwc' if schema else 'ro'}"
+class Damaged(StoreError):
+    pass
+
+
+def open_for_writing(path: Path, migrations: Sequence[str], pragmas: str) -> sqlite3.Connection:
+    """The nth migration leads to format n. A new file takes them all, so they are never untried."""
     try:
         with ExitStack() as on_failure:
-            database = sqlite3.connect(uri, uri=True, check_same_thread=False)
-            on_failure.callback(database.close)
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise StoreError(f"{path}: was written by a newer vpp-edge; upgrade to open it.")
-            if schema:
-                database.execute("PRAGMA journal_mode = WAL")
-                database.execute("PRAGMA synchronous = FULL")  # a commit must survive a power cut
-                if version == 0:
-                    database.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+            database = on_failure.enter_context(closing(_connect(path, "mode=rwc")))
+            version = _version(database, path, migrations)
+            database.executescript(f"{pragmas} PRAGMA synchronous = FULL;")  # a commit survives a power cut
+            _migrate(database, migrations, version)
             on_failure.pop_all()
-    except sqlite3.OperationalError as error:
-        mend = "check the disk and the file's owner"
-        raise StoreError(f"{path}: cannot be opened ({error}); {mend}.") from error
     except sqlite3.Error as error:
-        raise StoreError(f"{path}: is damaged ({error}); restore it, or move it aside.") from error
+        raise explained(path, error) from error
     return database
+
+
+def open_for_reading(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+    """A file of an older format is left as it is, and a copy is migrated."""
+    try:
+        with ExitStack() as on_failure:
+            database = on_failure.enter_context(closing(_connect_to_read(path)))
+            if (version := _version(database, path, migrations)) < len(migrations):
+                with closing(database) as original:
+                    database = on_failure.enter_context(closing(sqlite3.connect("")))
+                    original.backup(database)
+                _migrate(database, migrations, version)
+            on_failure.pop_all()
+    except sqlite3.Error as error:
+        raise explained(path, error) from error
+    return database
+
+
+def explained(path: Path, error: Exception) -> StoreError:
+    if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF in _OF_THE_CONTENT:
+        return Damaged(f"{path}: is damaged ({error}); restore it, or move it aside.")
+    return StoreError(f"{path}: cannot be used ({error}); check the disk and the file's owner.")
+
+
+def _connect(path: Path, options: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True, check_same_thread=False)
+
+
+def _connect_to_read(path: Path) -> sqlite3.Connection:
+    """Even a reader makes files beside a database that has a log, which a full or read-only disk forbids."""
+    database = _connect(path, "mode=ro")
+    try:
+        database.execute("PRAGMA user_version")
+    except sqlite3.Error:
+        database.close()
+        log = path.with_name(f"{path.name}-wal")
+        if log.exists() and log.stat().st_size:
+            raise
+        return _connect(path, "immutable=1")
+    return database
+
+
+def _version(database: sqlite3.Connection, path: Path, migrations: Sequence[str]) -> int:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > len(migrations):
+        raise StoreError(f"{path}: was written by a newer vpp-edge; upgrade to open it.")
+    return int(version)
+
+
+def _migrate(database: sqlite3.Connection, migrations: Sequence[str], version: int) -> None:
+    if script := "".join(migrations[version:]):
+        database.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {len(migrations)}; COMMIT;")

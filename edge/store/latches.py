@@ -1,25 +1,22 @@
-"""The stop, restrictions, tags and the count of starts: in their own file, to outlive a damaged store."""
+"""The stop, restrictions, tags and the count of starts: in their own file, to outlive a damaged store.
 
+The file holds blank pages, and keeps its rollback journal, so a write needs no new space on a full disk.
+"""
+
+import os
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from edge.site.restrictions import DISPATCH, Restriction
-from edge.store.database import StoreError, open_database
+from edge.store import formats
+from edge.store.database import StoreError, open_for_writing
 
-_SCHEMA = """
-CREATE TABLE latches (stopped INTEGER NOT NULL, run INTEGER NOT NULL);
-INSERT INTO latches VALUES (0, 0);
-CREATE TABLE tags (device TEXT PRIMARY KEY, reason TEXT NOT NULL, at_ms INTEGER NOT NULL);
-"""
-# Made on first use, as older files lack it.
-_RESTRICTIONS = """
-CREATE TABLE IF NOT EXISTS restrictions (
-    source TEXT PRIMARY KEY, max_export_kw REAL, max_import_kw REAL, stop INTEGER NOT NULL,
-    since_ms INTEGER NOT NULL, meaning TEXT NOT NULL)
-"""
+_FILE_NAME = "latches.db"
+_RESERVED_BYTES = 512 * 1024  # some thousand revocations
+_RESERVED_JOURNAL_BYTES = 256 * 1024
 
 
 class Standing(NamedTuple):
@@ -38,31 +35,51 @@ class Tag(NamedTuple):
     at_ms: int
 
 
+def exist(state_dir: Path) -> bool:
+    return (state_dir / _FILE_NAME).exists()
+
+
 def begin_run(state_dir: Path) -> tuple[int, bool]:
-    """Returns the number of this run, and whether the site is stopped."""
-    with _transaction(state_dir) as database:
-        database.execute("UPDATE latches SET run = run + 1")
-        run, stopped = database.execute("SELECT run, stopped FROM latches").fetchone()
-    return run, bool(stopped)
+    """Returns the number of this run, and whether it is a new one: on a read-only disk, it is the last's."""
+    is_counted = False
+    with suppress(StoreError):
+        with transaction(state_dir) as database:
+            database.execute("UPDATE latches SET run = run + 1")
+        is_counted = True
+    reserve_space(state_dir)
+    with transaction(state_dir) as database:
+        return database.execute("SELECT run FROM latches").fetchone()[0], is_counted
+
+
+def reserve_space(state_dir: Path) -> None:
+    """As far as the disk allows. Call it with the state folder locked."""
+    with suppress(StoreError, OSError), transaction(state_dir) as database:
+        with (state_dir / f"{_FILE_NAME}-journal").open("ab") as journal:
+            os.posix_fallocate(journal.fileno(), 0, _RESERVED_JOURNAL_BYTES)
+        query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        if database.execute(query).fetchone()[0] < _RESERVED_BYTES:
+            database.execute("INSERT INTO reserve VALUES (zeroblob(?))", (2 * _RESERVED_BYTES,))
+            database.commit()
+            database.execute("DELETE FROM reserve")
 
 
 def is_stopped(state_dir: Path) -> bool:
-    with _transaction(state_dir) as database:
+    with transaction(state_dir) as database:
         return bool(database.execute("SELECT stopped FROM latches").fetchone()[0])
 
 
 def latch_stop(state_dir: Path, stopped: bool) -> None:
-    with _transaction(state_dir) as database:
+    with transaction(state_dir) as database:
         database.execute("UPDATE latches SET stopped = ?", (stopped,))
 
 
 def load_tags(state_dir: Path) -> dict[str, Tag]:
-    with _transaction(state_dir) as database:
+    with transaction(state_dir) as database:
         return {device: Tag(*tag) for device, *tag in database.execute("SELECT * FROM tags")}
 
 
 def latch_tag(state_dir: Path, device: str, tag: Tag | None) -> None:
-    with _transaction(state_dir) as database:
+    with transaction(state_dir) as database:
         if tag:
             database.execute("REPLACE INTO tags VALUES (?, ?, ?)", (device, *tag))
         else:
@@ -71,8 +88,7 @@ def latch_tag(state_dir: Path, device: str, tag: Tag | None) -> None:
 
 def load_restrictions(state_dir: Path) -> dict[str, Standing]:
     """By source."""
-    with _transaction(state_dir) as database:
-        database.execute(_RESTRICTIONS)
+    with transaction(state_dir) as database:
         rows = database.execute("SELECT * FROM restrictions").fetchall()
     return {
         source: Standing(Restriction(export_kw, import_kw, bool(stop)), since_ms, meaning)
@@ -81,15 +97,13 @@ def load_restrictions(state_dir: Path) -> dict[str, Standing]:
 
 
 def latch_dispatch(state_dir: Path, standing: Standing) -> None:
-    with _transaction(state_dir) as database:
-        database.execute(_RESTRICTIONS)
+    with transaction(state_dir) as database:
         _replace(database, {DISPATCH: standing})
 
 
 def latch_inputs(state_dir: Path, standings: Mapping[str, Standing]) -> None:
     """Any other input is forgotten."""
-    with _transaction(state_dir) as database:
-        database.execute(_RESTRICTIONS)
+    with transaction(state_dir) as database:
         database.execute("DELETE FROM restrictions WHERE source != ?", (DISPATCH,))
         _replace(database, standings)
 
@@ -100,10 +114,10 @@ def _replace(database: sqlite3.Connection, standings: Mapping[str, Standing]) ->
 
 
 @contextmanager
-def _transaction(state_dir: Path) -> Iterator[sqlite3.Connection]:
-    path = state_dir / "latches.db"
+def transaction(state_dir: Path) -> Iterator[sqlite3.Connection]:
+    path, pragmas = state_dir / _FILE_NAME, "PRAGMA journal_mode = PERSIST; PRAGMA secure_delete = OFF;"
     try:
-        with closing(open_database(path, _SCHEMA)) as database, database:
+        with closing(open_for_writing(path, formats.LATCHES, pragmas)) as database, database:
             yield database
     except sqlite3.Error as error:
         raise StoreError(f"{path}: cannot be written ({error}); check the disk.") from error

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from typing import Literal, NamedTuple
 
-from edge.store.tables import Statement
+from edge.store.database import Statement
 
 
 class Setback(NamedTuple):

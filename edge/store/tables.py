@@ -2,44 +2,24 @@
 
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from edge.authority.authority import HighestPermit, Memory, Ruling, StoredOrder
 from edge.authority.revocations import Ban, Origin
 from edge.control.plan_tables import Account, Usage
-from edge.store import journal
-from edge.store.database import StoreError, open_database
+from edge.store import formats
+from edge.store.database import Statement, StoreError, explained, open_for_reading, open_for_writing
 
-Statement = tuple[str, tuple[object, ...]]
-
-_FILE_NAME = "store.db"
-_SCHEMA = f"""
-CREATE TABLE proposals (digest BLOB PRIMARY KEY, proposal BLOB NOT NULL);
-CREATE TABLE held (proposal_digest BLOB PRIMARY KEY, permit_digest BLOB NOT NULL, renewal BLOB NOT NULL);
-CREATE TABLE highest_permits (
-    proposal_digest BLOB PRIMARY KEY, created_at_ms INTEGER NOT NULL, envelope_ref TEXT,
-    issued_at_ms INTEGER NOT NULL, permit_digest BLOB NOT NULL);
-CREATE TABLE envelopes (id TEXT PRIMARY KEY, digest BLOB NOT NULL);
-CREATE TABLE revocations (kind TEXT NOT NULL, subject NOT NULL, PRIMARY KEY (kind, subject));
-CREATE TABLE energy (
-    holder NOT NULL, device TEXT NOT NULL, used_kwh REAL NOT NULL, until_ms INTEGER NOT NULL,
-    PRIMARY KEY (holder, device));
-CREATE TABLE energy_saved (at_ms INTEGER);
-INSERT INTO energy_saved VALUES (NULL);
-CREATE TABLE steps (id TEXT PRIMARY KEY, proposal_digest BLOB NOT NULL);
-CREATE TABLE sequences (
-    proposal_digest BLOB PRIMARY KEY, proposal_id TEXT NOT NULL, state TEXT NOT NULL,
-    changed_at_ms INTEGER NOT NULL, step_count INTEGER NOT NULL, steps_done INTEGER NOT NULL,
-    step_id TEXT NOT NULL, target TEXT NOT NULL, commanded INTEGER NOT NULL, setback TEXT);
-CREATE TABLE switches (
-    device TEXT PRIMARY KEY, closed INTEGER, changed_at_ms INTEGER, day INTEGER NOT NULL,
-    operations INTEGER NOT NULL);
-CREATE TABLE checker_memory (memory TEXT NOT NULL, at_ms INTEGER);
-INSERT INTO checker_memory VALUES ('{{}}', NULL);
-{journal.SCHEMA}
-"""
+FILE_NAME = "store.db"
+LOG_BYTES = 1024 * 1024  # the write-ahead log beside it
+# A commit writes a whole page for each table that it touches, so small pages spare the flash.
+_PRAGMAS = f"""
+    PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {LOG_BYTES};
+    PRAGMA secure_delete = OFF; PRAGMA busy_timeout = 500;"""
 _SWEEP_PROPOSALS: Statement = (
     "DELETE FROM proposals WHERE digest NOT IN (SELECT proposal_digest FROM held)",
     (),
@@ -47,23 +27,27 @@ _SWEEP_PROPOSALS: Statement = (
 
 
 def open_store(state_dir: Path) -> sqlite3.Connection:
-    return open_database(state_dir / _FILE_NAME, _SCHEMA)
+    return open_for_writing(state_dir / FILE_NAME, formats.STORE, _PRAGMAS)
 
 
 @contextmanager
 def reading_store(state_dir: Path) -> Iterator[sqlite3.Connection]:
-    path = state_dir / _FILE_NAME
+    """As it stood at one moment, whatever a daemon writes meanwhile."""
+    path = state_dir / FILE_NAME
     if not path.exists():
         raise StoreError(f"{path}: does not exist; `edge run` makes it.")
     try:
-        with closing(open_database(path, None)) as database:
+        with closing(open_for_reading(path, formats.STORE)) as database:
+            database.execute("BEGIN")
             yield database
-    except (sqlite3.Error, json.JSONDecodeError) as error:
-        raise StoreError(f"{path}: is damaged ({error}); restore it, or move it aside.") from error
+    except (sqlite3.Error, json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise explained(path, error) from error
 
 
 def load_memory(database: sqlite3.Connection) -> Memory:
-    orders = "SELECT permit_digest, renewal, proposal FROM held JOIN proposals ON digest = proposal_digest"
+    orders = """
+        SELECT digest, permit_digest, renewal, proposal
+        FROM held JOIN proposals ON digest = proposal_digest"""
     return Memory(
         orders=[StoredOrder(*row) for row in database.execute(orders)],
         highest=[
@@ -97,7 +81,7 @@ def save_ruling(ruling: Ruling) -> list[Statement]:
     origin, rank = HighestPermit.of(plan)
     statements: list[Statement] = [("REPLACE INTO highest_permits VALUES (?, ?, ?, ?, ?)", (*origin, *rank))]
     if ruling.late:
-        return [*statements, ("DELETE FROM held WHERE proposal_digest = ?", (plan.digest,))]
+        return statements
     if plan.envelope:
         statements.append(
             ("INSERT OR IGNORE INTO envelopes VALUES (?, ?)", (plan.envelope.id, plan.grant.digest))
@@ -131,3 +115,40 @@ def save_ledger(changed: Mapping[Account, Usage], now_ms: int) -> list[Statement
         ("DELETE FROM energy WHERE until_ms <= ?", (now_ms,)),
         ("UPDATE energy_saved SET at_ms = ?", (now_ms,)),
     ]
+
+
+def load_floor(database: sqlite3.Connection) -> tuple[int, int]:
+    """The floor of time at the last commit, and how many resets there had been."""
+    floor_ms, resets = database.execute("SELECT floor_ms, time_resets FROM seal").fetchone()
+    return int(floor_ms), int(resets)
+
+
+def save_floor(floor_ms: int, resets: int) -> list[Statement]:
+    query = "UPDATE seal SET floor_ms = iif(time_resets = ?2, max(floor_ms, ?1), ?1), time_resets = ?2"
+    return [(query, (floor_ms, resets))]
+
+
+def load_executions(database: sqlite3.Connection) -> dict[bytes, dict[int, Any]]:
+    """The parts of each, by its proposal's digest."""
+    executions: dict[bytes, dict[int, Any]] = defaultdict(dict)
+    for proposal_digest, part, state in database.execute("SELECT * FROM executions"):
+        executions[proposal_digest][part] = json.loads(state)
+    return dict(executions)
+
+
+def save_execution(proposal_digest: bytes, parts: Mapping[int, object]) -> list[Statement]:
+    query = "REPLACE INTO executions VALUES (?, ?, ?)"
+    return [(query, (proposal_digest, part, json.dumps(state))) for part, state in parts.items()]
+
+
+def drop_execution(proposal_digest: bytes) -> list[Statement]:
+    return [("DELETE FROM executions WHERE proposal_digest = ?", (proposal_digest,))]
+
+
+def load_deviations(database: sqlite3.Connection) -> dict[str, int]:
+    """How many of each envelope's plans have deviated in a row."""
+    return dict(database.execute("SELECT * FROM deviations"))
+
+
+def save_deviations(envelope_id: str, in_a_row: int) -> list[Statement]:
+    return [("REPLACE INTO deviations VALUES (?, ?)", (envelope_id, in_a_row))]

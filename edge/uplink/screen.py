@@ -5,6 +5,7 @@ from enum import Enum, auto
 from edge.authority.keyring import Keyring
 from edge.protocol.codec import digest, pack
 from edge.protocol.refusals import Refusal
+from edge.protocol.upkeep import UPKEEP, Ack
 from edge.uplink.allowance import Allowance, Recent
 
 _BURST = 20
@@ -24,7 +25,7 @@ class Screen:
 
     def __init__(self, keyring: Keyring) -> None:
         self.dropped = 0
-        self._keyring = keyring
+        self.keyring = keyring
         self._allowances = {sort: Allowance(_BURST, _PER_S) for sort in Sort}
         self._sorts: Recent[bytes, Sort] = Recent(_REMEMBERED)
         self._unanswered: Recent[bytes, bytes] = Recent(_REMEMBERED)
@@ -38,6 +39,9 @@ class Screen:
         sort = self._sorts.get(meaning, Sort.NEW)
         if sort is not Sort.NEW and not self._allows(sort, now_s):
             return None
+        if name == Ack.NAME:  # it takes no answer
+            self._sorts[meaning] = Sort.REPEAT
+            return sort
         self._sorts[meaning] = Sort.RETRY if sort is Sort.NEW else sort
         self._unanswered[digest(payload)] = meaning
         return sort
@@ -54,7 +58,10 @@ class Screen:
     def _meaning(self, name: str, payload: bytes) -> bytes:
         """Anyone can re-encode or pad a message, so a repeat is known by what is signed."""
         if name == "revocation":
-            return self._keyring.verify_revocation(payload).digest
-        order = self._keyring.verify_order(payload)
+            return self.keyring.verify_revocation(payload).digest
+        if name in UPKEEP:
+            verified = self.keyring.verify_upkeep(UPKEEP[name], payload)
+            return digest(pack([name, verified.digest, sorted(verified.signers)]))
+        order = self.keyring.verify_order(payload)
         approvers = order.grant and sorted(order.grant.signers)
         return digest(pack([order.permit.digest, approvers, order.proposal_bytes is None]))

@@ -11,7 +11,7 @@ from tests.wire.messages import BOB, PLANE, Draft
 
 def stored(draft):
     proposal_bytes = msgpack.packb(draft.parts["proposal"])
-    return StoredOrder(draft.permit_digest, draft.order(without=["proposal"]), proposal_bytes)
+    return StoredOrder(draft.digest, draft.permit_digest, draft.order(without=["proposal"]), proposal_bytes)
 
 
 def test_a_stored_order_is_held_again(gateway):

@@ -65,9 +65,9 @@ def test_a_revocation_returns_the_plans_that_it_ends_and_is_then_known(gateway):
     gateway.order(inside.order())
     gateway.order(outside.order())
     ban = Ban("envelope", "e")
-    assert not gateway.authority.has_revoked(ban)
+    assert ban not in gateway.authority.revocations
     assert [plan.digest for plan in gateway.authority.revoke(ban)] == [inside.digest]
-    assert gateway.authority.has_revoked(ban)
+    assert ban in gateway.authority.revocations
     assert gateway.permits == [outside.permit_digest]
 
 

@@ -1,7 +1,6 @@
 """When `edge commission` moves nothing."""
 
 import shutil
-from contextlib import closing
 
 import pytest
 
@@ -12,9 +11,9 @@ from edge.plane import Key
 from edge.site.restrictions import Restriction
 from edge.site.site import load_site
 from edge.store import latches, tables
-from edge.store.writer import Writer
 from tests.commissioning.support import installed, plant_of
 from tests.operating.support import battery_order, edge
+from tests.stores import open_writer
 
 
 @pytest.fixture
@@ -57,7 +56,7 @@ def test_a_stop_by_the_dispatch_centre_stands(rig):
 def test_a_stored_plan_would_resume_on_untested_devices(rig):
     ruling = Authority(load_site(rig.site_path)).judge(battery_order(rig, 60), wall_ms())
     rig.daemon.state_dir.mkdir()
-    with closing(Writer(tables.open_store(rig.daemon.state_dir))) as writer:
+    with open_writer(rig.daemon.state_dir) as writer:
         assert writer.attempt(tables.save_ruling(ruling)).result()
     assert_refused(rig, 1, "would resume during the test")
 

@@ -1,7 +1,7 @@
 """Inputs and what is saved of them, with no daemon."""
 
 import time
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -12,11 +12,11 @@ from edge.daemon.restrictions.saved import saved_restriction
 from edge.field.driver import Driver
 from edge.site.restrictions import UNRESTRICTED, Restriction
 from edge.site.site import load_site
-from edge.store import latches, tables
-from edge.store.writer import Writer
+from edge.store import latches
 from tests.field.support import PATIENT_S, in_event_loop
 from tests.iec104.support import write_profile
 from tests.site.support import assert_refused, write_files
+from tests.stores import open_writer
 
 POINTS = {
     "k1": {"address": 1, "type": "single"},
@@ -43,7 +43,7 @@ async def one_run(site):
         inputs.follow()
         return inputs.standings["a"].restriction, bool(inputs.lost)
 
-    with closing(Writer(tables.open_store(site.state_dir))) as writer:
+    with open_writer(site.state_dir) as writer:
         saved = latches.load_restrictions(site.state_dir)
         inputs = Inputs(site, {"rtu": driver}, saved, Recorder(writer, clock), clock)
         yield read

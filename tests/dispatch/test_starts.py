@@ -95,7 +95,8 @@ def test_the_guard_of_a_failed_restart_leaves_pv_within_it(tmp_path, monkeypatch
         rig.daemon.start()
         assert "error" not in admin.ask(rig.daemon.state_dir, "restart", timeout_s=90)
         wait_for(lambda: rig.plant.units["pv"].setpoint_kw == 10, "the lowered safe value")
-        take_lock(rig.daemon.state_dir, patience_s=90).close()
+        with take_lock(rig.daemon.state_dir, patience_s=90):
+            pass
         assert rig.plant.units["pv"].setpoint_kw == 10
 
 

@@ -103,7 +103,8 @@ def site_with_broken_upgrade(folder, monkeypatch, fault, hold_s):
 def assert_the_guard_made_it_safe(rig):
     wait_for_setpoints(rig.plant, SAFE_KW)
     assert_came_down_a_curve(rig.plant.units["pv"], 100)
-    take_lock(rig.daemon.state_dir, patience_s=90).close()  # the guard makes way for a new daemon
+    with take_lock(rig.daemon.state_dir, patience_s=90):  # the guard makes way for a new daemon
+        pass
     assert "did not take over" in rig.daemon.log_path.read_text()
 
 

@@ -1,7 +1,7 @@
 """The sequencer with real parts but no daemon, so that a test sets the time and acts between two cycles."""
 
 import asyncio
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -14,10 +14,9 @@ from edge.daemon.recorder import Recorder
 from edge.daemon.sequencer import Sequencer
 from edge.field.field import open_field
 from edge.site.site import load_site
-from edge.store import tables
-from edge.store.writer import Writer
 from hil.rig import open_rig
 from tests.field.support import in_event_loop
+from tests.stores import open_writer
 from tests.switching.live import OPEN_FEEDER, live_site, new_plant
 from tests.wire.depot import NOW_MS
 
@@ -63,7 +62,7 @@ class Bench:
 async def open_bench(folder):
     with open_rig(folder, live_site(), new_plant()) as rig:
         site = load_site(rig.site_path)
-        with closing(Writer(tables.open_store(folder))) as writer:
+        with open_writer(folder) as writer:
             async with open_field(site) as field:
                 yield Bench(rig, site, field, writer)
 

@@ -1,13 +1,11 @@
 """When the checker's memory is saved, and how long it is told that the daemon was down."""
 
-from contextlib import closing
-
 import pytest
 
 from edge.control.checker import Checker
 from edge.daemon.memory_book import MemoryBook
 from edge.store import tables
-from edge.store.writer import Writer
+from tests.stores import open_writer
 from tests.switching.yard import on_paper, yard
 
 
@@ -30,7 +28,7 @@ def test_a_count_is_saved_as_it_changes_and_resumed_with_the_time_since(
     site, tmp_path, saved_ms, now_ms, down_s
 ):
     checker, successor = Checker(site), Witness(site)
-    with closing(Writer(tables.open_store(tmp_path))) as writer:
+    with open_writer(tmp_path) as writer:
         book = MemoryBook(checker, {}, writer)
         book.save_if_due(1000)
         checker.resume_memory({"operations/battery": [3, 86_400_000]}, None)

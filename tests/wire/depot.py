@@ -69,7 +69,8 @@ class PaperGateway:
             ruling = self.authority.judge(payload, self.now_ms)
         except Refusal as refusal:
             return refusal.reason.value
-        return "accepted" if ruling is None or self.authority.apply(ruling) else "expired"
+        refusal = ruling and self.authority.apply(ruling)
+        return refusal.reason.value if refusal else "accepted"
 
     def revoke(self, payload):
         try:

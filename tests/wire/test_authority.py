@@ -115,7 +115,7 @@ def test_a_revocation_overtakes_an_order_on_its_way_to_disk(gateway):
     draft = Draft(NOW_MS)
     ruling = gateway.authority.judge(draft.order(), NOW_MS)
     gateway.revoke(draft.revocation())
-    assert not gateway.authority.apply(ruling)
+    assert gateway.authority.apply(ruling).reason == "revoked"
     assert gateway.permits == []
 
 

@@ -9,12 +9,13 @@ from edge.authority.revocations import Ban
 from edge.store import tables
 from edge.store import writer as writer_module
 from edge.store.journal import Entry
+from tests.stores import open_writer
 from tests.wire.sender import PATIENCE_S
 
 
 @pytest.fixture
 def writer(tmp_path):
-    with closing(writer_module.Writer(tables.open_store(tmp_path))) as writer:
+    with open_writer(tmp_path) as writer:
         yield writer
 
 

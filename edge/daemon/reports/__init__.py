@@ -1,0 +1,1 @@
+"""What is measured and reported: telemetry, execution reports, deviations, and the room to move."""

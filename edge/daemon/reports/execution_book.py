@@ -1,0 +1,151 @@
+"""Follows each held proposal, and turns its end into a report.
+
+A plan leaves the store in the same transaction as its report enters it, so there is one report, crash or no.
+"""
+
+import math
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from edge.authority.plan import Plan, Schedule
+from edge.control.image import Cause
+from edge.control.outcome import Outcome
+from edge.daemon.clock import Clock
+from edge.daemon.recorder import MAX_QUOTED_CHARS, Recorder
+from edge.daemon.reports.execution import Execution
+from edge.daemon.reports.samples import Samples
+from edge.protocol.messages import GRID
+from edge.store import outbox, tables
+from edge.store.database import Statement
+from edge.store.switching import Progress
+from edge.store.writer import Writer
+
+_SAVE_EVERY_S = 60.0
+_NO_HINDRANCE = (Cause.NONE, Cause.NO_PLAN, Cause.ASLEEP)
+_FOR_REVIEW = ("deviation", "suspended")
+
+
+class Ending(NamedTuple):
+    schedule: Schedule
+    proposal_digest: bytes
+    permit_digest: bytes
+    cause: str
+
+
+class Sequences(Protocol):
+    def has_command_out(self, proposal_digest: bytes) -> bool: ...
+    def ending_of(self, proposal_digest: bytes) -> Progress | None: ...
+
+
+class ExecutionBook:
+    def __init__(
+        self,
+        samples: Samples,
+        sequences: Sequences,
+        observes: bool,
+        writer: Writer,
+        recorder: Recorder,
+        clock: Clock,
+    ) -> None:
+        self.on_completed: Callable[[str | None], Sequence[Statement]] = lambda _envelope_id: ()
+        self._samples, self._sequences, self._observes = samples, sequences, observes
+        self._writer, self._recorder, self._clock = writer, recorder, clock
+        self._saved: dict[bytes, dict[int, Any]] = {}
+        self._open: dict[bytes, Execution] = {}
+        self._ended: list[tuple[Ending, Execution]] = []
+        self._due_s = 0.0
+
+    def restore(self, database: sqlite3.Connection) -> None:
+        self._saved = tables.load_executions(database)
+
+    def end(self, ending: Ending) -> None:
+        """The report follows with the cycle's bookkeeping, which meters the last moments too."""
+        self._execution(ending.schedule, ending.proposal_digest)
+        self._ended.append((ending, self._open.pop(ending.proposal_digest)))
+
+    def follow(self, plans: Sequence[Plan], outcomes: Mapping[str, Outcome], now_ms: int | None) -> None:
+        """After the samples have been taken."""
+        executions = [self._execution(plan.schedule, plan.digest) for plan in plans]
+        if now_ms is not None and (executions or self._ended):
+            from_ms, powers_kw = now_ms - 1000 * self._samples.elapsed_s, self._samples.powers_kw
+            for execution in (*executions, *(execution for _, execution in self._ended)):
+                execution.meter(from_ms, now_ms, powers_kw)
+            self._note_outcomes(plans, outcomes, now_ms)
+        self.report_endings()
+        if self._clock.monotonic_s() >= self._due_s and not self._writer.is_behind:
+            self.save()
+
+    def report_endings(self, waits: bool = True) -> None:
+        """If it `waits`, a switch that is on its way may still complete its sequence."""
+        ended, self._ended = self._ended, []
+        for ending, execution in ended:
+            if waits and self._sequences.has_command_out(ending.proposal_digest):
+                self._ended.append((ending, execution))
+            else:
+                self._report(ending, execution)
+
+    def save(self) -> None:
+        self._due_s = self._clock.monotonic_s() + _SAVE_EVERY_S
+        for proposal_digest, execution in self._open.items():
+            statements = tables.drop_execution(proposal_digest) if execution.is_laid_out_anew else []
+            if statements := statements + tables.save_execution(proposal_digest, execution.take_unsaved()):
+                self._writer.insist(statements, may_wait=True)
+
+    def _execution(self, schedule: Schedule, proposal_digest: bytes) -> Execution:
+        if proposal_digest not in self._open:
+            saved = self._saved.pop(proposal_digest, {})
+            self._open[proposal_digest] = Execution(
+                schedule, self._samples.targets, self._clock.stamp_ms(), saved
+            )
+        return self._open[proposal_digest]
+
+    def _note_outcomes(self, plans: Sequence[Plan], outcomes: Mapping[str, Outcome], now_ms: int) -> None:
+        corrections: dict[bytes, set[tuple[str, str]]] = defaultdict(set)
+        hindrances: dict[bytes, set[str]] = defaultdict(set)
+        for name, outcome in outcomes.items():
+            if outcome.plan:
+                corrected = corrections[outcome.plan.digest]
+                if outcome.verdict:
+                    corrected.add((name, outcome.verdict.rule.name.lower()))
+            if outcome.fallback and outcome.fallback.plan:
+                corrections[outcome.fallback.plan.digest].add((name, outcome.fallback.rule.name.lower()))
+                hindrances[outcome.fallback.plan.digest].add("fallback")
+            if outcome.cause not in _NO_HINDRANCE:
+                for plan in plans:
+                    if _asks_for(plan, name, now_ms):
+                        hindrances[plan.digest].add(outcome.cause.name.lower())
+        for digest in (corrections.keys() | hindrances.keys()) & self._open.keys():
+            causes = {"observing"} if self._observes else hindrances[digest]
+            self._open[digest].note(self._samples.elapsed_s, corrections[digest], causes)
+
+    def _report(self, ending: Ending, execution: Execution) -> None:
+        proposal, digest = ending.schedule.proposal, ending.proposal_digest
+        summary: dict[str, object] = {"proposal_digest": digest, "permit_digest": ending.permit_digest}
+        summary["proposal_id"] = proposal.id[:MAX_QUOTED_CHARS]
+        cause = execution.shortfall(ending.cause)
+        if steps := proposal.payload.steps:
+            progress = self._sequences.ending_of(digest)
+            summary |= {"step_count": len(steps), "steps_done": progress.steps_done if progress else 0}
+            if progress is None or progress.state != "done":
+                cause = "halted" if ending.cause == "finished" else ending.cause
+            if progress and progress.setback:
+                summary["halt_cause"] = progress.setback.cause
+        summary |= {"outcome": "ROLLED_BACK" if cause else "COMPLETED", "cause": cause}
+        summary["review"] = cause in _FOR_REVIEW
+        statements = [
+            *tables.drop_permit(ending.permit_digest),
+            *tables.drop_execution(digest),
+            *outbox.save_report(summary | execution.as_fields() | {"to_ms": self._clock.stamp_ms()}),
+            *(() if cause else self.on_completed(proposal.envelope_ref)),
+        ]
+        self._recorder.record_with(statements, "report", **summary)
+
+
+def _asks_for(plan: Plan, device: str, now_ms: int) -> bool:
+    """Whether it has a value for the device now, its own or through `grid`."""
+    if device not in plan.permit.body.effect_limits:
+        return False
+    series = (key for key in plan.schedule.columns if key[0] in (device, GRID))
+    return any(not math.isnan(plan.schedule.value_at(*key, now_ms)) for key in series)
