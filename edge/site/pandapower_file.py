@@ -12,6 +12,7 @@ from edge.site.network import Branch, Network, Source, Switch, transformer
 from edge.site.out_of_service import LeftOut, keep_for_interlocks
 from edge.site.reading import BadFile
 from edge.site.section import Contradiction
+from edge.site.sources import look_up
 
 _MAX_FILE_BYTES = 64 * 1024 * 1024
 _INJECTION_SIGNS = {"load": -1, "storage": -1, "sgen": 1}
@@ -42,9 +43,8 @@ class _Settings(rows.Row):
 def read_pandapower(path: Path) -> tuple[Network, list[str]]:
     """Also returns the file's own buses: the network has one more for each end that a switch can open."""
     try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise BadFile(f"{path}: is larger than 64 MiB; check that this is the right file.")
-        reader = _Reader(path, _File.model_validate_json(path.read_text(encoding="utf-8-sig")).entries)
+        text = look_up(f"text of {path.absolute()}", lambda: _read_text(path))
+        reader = _Reader(path, _File.model_validate_json(text).entries)
     except OSError as error:
         raise BadFile(f"{path}: cannot be read ({error.strerror}); give the path of a JSON file.") from error
     except (ValueError, KeyError, TypeError) as error:
@@ -52,6 +52,12 @@ def read_pandapower(path: Path) -> tuple[Network, list[str]]:
             f"{path}: is not a whole pandapower network; save it with pandapower.to_json."
         ) from error
     return reader.read(), reader.all_buses
+
+
+def _read_text(path: Path) -> str:
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise BadFile(f"{path}: is larger than 64 MiB; check that this is the right file.")
+    return path.read_text(encoding="utf-8-sig")
 
 
 def _rows_of(path: Path, table: str, entry: Any) -> dict[Any, dict[Any, Any]]:

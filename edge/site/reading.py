@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from edge.site.section import Contradiction, Section
+from edge.site.sources import load_noting_sources, look_up
 
 MAX_FILE_BYTES = 1024 * 1024
 _MAX_SHOWN_CHARS = 60
@@ -42,11 +43,15 @@ class BadFile(Exception):
 
 
 def read_toml(shape: type[S], path: Path) -> S:
-    return validate(shape, parse_toml(path), path)
+    return load_noting_sources(path, lambda: validate(shape, parse_toml(path), path))
 
 
 def read_text(path: Path, form: str) -> str:
     """`form`, such as "TOML", is for the complaint."""
+    return look_up(f"text of {path.absolute()}", lambda: _read_text(path, form))
+
+
+def _read_text(path: Path, form: str) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise BadFile(f"{path}: is larger than 1 MiB; check that this is the right file.")

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
+from edge.site.sources import look_up
+
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
 LARGEST_KW = 1e7
@@ -80,7 +82,7 @@ def _resolve(text: Any, info: ValidationInfo) -> Path:
 
 def _resolve_file(text: Any, info: ValidationInfo) -> Path:
     path = _resolve(text, info)
-    if not path.is_file():
+    if not look_up(f"presence of {path}", path.is_file):
         raise ValueError(f"names {path}, which does not exist; put the file there or correct the path")
     return path
 

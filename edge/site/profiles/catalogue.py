@@ -14,6 +14,7 @@ from edge.site.profiles.profile import Profile
 from edge.site.profiles.sunspec import SunSpecProfile
 from edge.site.reading import one_of, parse_toml, suggestion, validate
 from edge.site.section import folder_of
+from edge.site.sources import look_up
 
 _SHAPES: dict[str, type[Profile]] = {"sunspec": SunSpecProfile, "iec104": Iec104Profile}
 
@@ -65,11 +66,16 @@ def _by_maker_and_model(maker: str, model: str, kind: object) -> Path:
 
 
 def _load(reference: Any, info: ValidationInfo) -> Profile:
+    subject = f"profile {reference!r} for {info.data.get('kind')}"
+    return load_profile(Path(look_up(subject, lambda: str(_find(reference, info).absolute()))))
+
+
+def _find(reference: Any, info: ValidationInfo) -> Path:
     match reference:
         case str():
-            return load_profile(find_profile(reference, folder_of(info)))
+            return find_profile(reference, folder_of(info))
         case {"maker": str(maker), "model": str(model), **rest} if not rest:
-            return load_profile(_by_maker_and_model(maker, model, info.data.get("kind")))
+            return _by_maker_and_model(maker, model, info.data.get("kind"))
         case {"firmware": _}:
             raise ValueError("holds firmware, which is a key of the device; move it out of the braces")
     raise ValueError('is not a path or a name; write one in quotes, or { maker = "...", model = "..." }')
