@@ -13,7 +13,7 @@ from edge.control.outcome import RESTRICTIONS, Finding, Outcome
 from edge.control.plan_tables import Account, PlanTables, Usage
 from edge.control.restriction import Restriction
 from edge.control.site_tables import SiteTables
-from edge.control.switching.tables import SwitchingTables
+from edge.control.switching.tables import Refused, SwitchingTables
 from edge.protocol.messages import GRID
 from edge.site.site import Site
 
@@ -103,6 +103,20 @@ class Checker:
         return dict(self._ledger)
 
     @property
+    def restriction_kw(self) -> tuple[float | None, float | None]:
+        """What `restrict` was last given."""
+        return self._restriction.sizes_kw
+
+    @property
+    def network(self) -> NetworkModel | None:
+        return self._network
+
+    @property
+    def plan_tables(self) -> PlanTables:
+        """New ones after each `hold`."""
+        return self._plans
+
+    @property
     def holds_plans(self) -> bool:
         return bool(self._plans.held)
 
@@ -158,6 +172,16 @@ class Checker:
 
     def network_status(self) -> dict[str, Any] | None:
         return self._network.status() if self._network else None
+
+    def switching_refusal(self) -> Refused | None:
+        """The last step's answer to the switching question. None clears the operation."""
+        if block := self.switching.block():
+            return Refused(block.rule.name.lower(), block.element, block.detail, block.limit, block.value)
+        if (flow := self.switching.flow_verdict()) is None:
+            return None
+        finding = self.finding(flow)
+        detail = self.switching.explain_flow(finding)
+        return Refused(finding.rule.name.lower(), finding.element, detail, finding.limit, finding.value)
 
     def finding(self, verdict: Verdict) -> Finding:
         """Of the network after a switching operation."""

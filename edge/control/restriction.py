@@ -10,7 +10,7 @@ from edge.control.site_tables import SiteTables
 class Restriction:
     def __init__(self, tables: SiteTables) -> None:
         self._cycle, self._grid, self._specs = tables.cycles[0], tables.nodes[-1], tables.devices["spec"]
-        self._sizes_kw: tuple[float | None, float | None] = None, None
+        self.sizes_kw: tuple[float | None, float | None] = None, None
         self._site_limits_kw = {"export": float(self._grid.max_kw), "import": float(self._grid.min_kw)}
         self._site_needs_meter = bool(self._cycle.needs_meter)
         self._is_pv = self._specs["kind"] == Kind.PV
@@ -18,12 +18,12 @@ class Restriction:
 
     def change_to(self, max_export_kw: float | None, max_import_kw: float | None) -> None:
         sizes_kw = max_export_kw, max_import_kw
-        if sizes_kw == self._sizes_kw:
+        if sizes_kw == self.sizes_kw:
             return
         export_kw, import_kw = (math.inf if size_kw is None else size_kw for size_kw in sizes_kw)
         if not (export_kw >= 0 and import_kw >= 0):
             raise ValueError(f"A restriction is 0 kW or more, but {sizes_kw} was given.")
-        self._sizes_kw = sizes_kw
+        self.sizes_kw = sizes_kw
         self._grid.max_kw = min(self._site_limits_kw["export"], export_kw)
         self._grid.min_kw = max(self._site_limits_kw["import"], 0.0 - import_kw)
         self._cycle.needs_meter = self._site_needs_meter or sizes_kw != (None, None)

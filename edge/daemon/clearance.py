@@ -28,15 +28,8 @@ class Clearance:
 
     def answer(self) -> Setback | None:
         self._tables.ask_nothing()
-        if block := self._tables.block():
-            return _refusal(block.rule.name, block.element, block.detail, block.limit, block.value)
-        if (flow := self._tables.flow_verdict()) is None:
+        if (refused := self._checker.switching_refusal()) is None:
             return None
-        finding = self._checker.finding(flow)
-        detail = self._tables.explain_flow(finding)
-        return _refusal(finding.rule.name, finding.element, detail, finding.limit, finding.value)
-
-
-def _refusal(rule: str, element: str, detail: str, *figures: float) -> Setback:
-    limit, value = (round(figure, 4) if math.isfinite(figure) else None for figure in figures)
-    return Setback("refused", detail, rule.lower(), element, limit, value)
+        figures = refused.limit, refused.value
+        limit, value = (round(figure, 4) if math.isfinite(figure) else None for figure in figures)
+        return Setback("refused", refused.detail, refused.rule, refused.element, limit, value)

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from typing import Protocol
 
 from edge.control.checker import Checker, Measurement
 from edge.control.image import Mode, Rule
@@ -29,6 +30,15 @@ _UNMEASURED = Measurement()
 log = logging.getLogger(__name__)
 
 
+class Witness(Protocol):
+    """Sees every `step()`. It neither waits nor raises."""
+
+    def before_step(self) -> None: ...
+    def after_step(
+        self, measurements: Mapping[str, Measurement], now_s: float, now_ms: int | None, stopped: bool
+    ) -> None: ...
+
+
 class ControlLoop:
     def __init__(self, site: Site, checker: Checker, field: Field) -> None:
         self.outcomes: dict[str, Outcome] = {}
@@ -36,6 +46,7 @@ class ControlLoop:
         self.step_us, self.poll_ms = Timings(), Timings()
         self.late_cycles = 0
         self.on_written: Callable[[str, Outcome], None] = lambda _name, _outcome: None
+        self.witness: Witness | None = None
         self.field = field
         self._site, self._checker = site, checker
         self._due_s: float | None = None
@@ -62,9 +73,12 @@ class ControlLoop:
         self.poll_ms.add((time.monotonic() - started_s) * 1000)
 
     def decide(self, now_ms: int | None, stopped: bool) -> None:
-        checker = self._checker
+        checker, witness = self._checker, self.witness
+        if witness:
+            witness.before_step()
         measurements = {name: _measurement(driver) for name, driver in self.field.drivers.items()}
-        checker.freeze(measurements, time.monotonic(), now_ms, stopped)
+        now_s = time.monotonic()
+        checker.freeze(measurements, now_s, now_ms, stopped)
         step, read_ns = checker.step, time.perf_counter_ns
         started_ns = read_ns()
         step()
@@ -85,6 +99,8 @@ class ControlLoop:
                 for name, outcome in self.outcomes.items()
             }
         )
+        if witness:
+            witness.after_step(measurements, now_s, now_ms, stopped)
 
     async def wind_down(self, after_cycle: Callable[[], None] = lambda: None) -> list[str]:
         """Runs the safe curves to their end. Returns the devices that did not confirm the last setpoint."""

@@ -99,6 +99,20 @@ class NetworkModel:
                 fill(heat, **dict(zip(_HEAT_STATE, memory[name], strict=True)))
                 fill(heat, unaccounted_s=down_s or 0.0, history_unknown=down_s is None)
 
+    def row_names(self) -> dict[str, list[str]]:
+        """For each of the record's tables that has a row for each element of some kind."""
+        return {
+            "buses": list(self._buses),
+            "switches": [switch.name for switch in self._network.switches],
+            "contacts": self._contacts,
+            "branches": self.branch_names,
+            "gauges": [
+                f"{name}/{Quantity(gauge.quantity).name.lower()}/{self._gauged(gauge)}"
+                for (name, _), gauge in zip(self._gauges, self.net.gauges, strict=False)
+            ],
+            "heats": list(self._network.heat),
+        }
+
     def status(self) -> dict[str, Any]:
         net, own = self.net, [name for name in self._buses if name not in self._network.stubs]
         junctions = net.buses[: net.bus_count]["junction"].tolist()
@@ -132,6 +146,11 @@ class NetworkModel:
         for verdict in verdicts:
             if verdict.rule:
                 yield verdict.rule, verdict.node, verdict.limit, verdict.value
+
+    def _gauged(self, gauge: image.Gauge) -> str:
+        """One thermometer may serve several transformers."""
+        is_of_heat = gauge.quantity in (Quantity.AMBIENT, Quantity.TOP_OIL)
+        return list(self._network.heat)[gauge.element] if is_of_heat else ""
 
     def _mean_of_present(self, phasor: str) -> Any:
         flows = self.net.present.junctions[: self.net.topology.junction_count]

@@ -47,11 +47,32 @@ class Standing(NamedTuple):
     operations_today: int = 0
 
 
+class Question(NamedTuple):
+    """All that `ask` was told."""
+
+    request: Request
+    standing: Standing
+    replies: Mapping[str, Reply]
+    assumed_closed: Mapping[str, bool]
+    flow_counts: bool
+
+
+class Refused(NamedTuple):
+    """By an interlock, or by the flow as it would be afterwards."""
+
+    rule: str
+    element: str
+    detail: str
+    limit: float
+    value: float
+
+
 class SwitchingTables:
     """Without a network they hold nothing but have the same types, so one compiled kernel serves."""
 
     def __init__(self, site: Site) -> None:
         network = site.network.model if site.network else Network()
+        self.question: Question | None = None  # the one that the next step will judge
         self._site = site
         self._ties = site.network.ties if site.network else []
         self._request, self._flow_counts = Request("", closes=False), True
@@ -106,8 +127,9 @@ class SwitchingTables:
             standing = Standing(standing.tagged, now_s, standing.operations_today + moves)
         may_loop |= step.to == "open"  # an opening makes no loop, and may be on the way to ending one
         request = Request(name, step.to == "closed", step.de_energises, left, may_loop)
-        self.ask(request, standing, replies, {other.target: other.to == "closed" for other in assumed})
-        self._flow_counts = len(assumed) <= 1  # it is solved with the tie closed, but knows no other step
+        flow_counts = len(assumed) <= 1  # it is solved with the tie closed, but knows no other step
+        assumed_closed = {other.target: other.to == "closed" for other in assumed}
+        self.ask(request, standing, replies, assumed_closed, flow_counts)
 
     def ask(
         self,
@@ -115,10 +137,12 @@ class SwitchingTables:
         standing: Standing,
         replies: Mapping[str, Reply],
         assumed_closed: Mapping[str, bool] | None = None,
+        flow_counts: bool = True,
     ) -> None:
         """Has each step judge it, until `ask_nothing`. Assumed positions rehearse a later operation."""
         gear, devices, assumed_closed = self.arguments, self._site.devices, assumed_closed or {}
-        self._request = request
+        self._request, self._flow_counts = request, flow_counts
+        self.question = Question(request, standing, replies, assumed_closed, flow_counts)
 
         def gauge(name: str | None, point: str) -> tuple[float, float]:
             if name is None:
@@ -155,7 +179,7 @@ class SwitchingTables:
         gear.operations[0].flow.rule = 0
 
     def ask_nothing(self) -> None:
-        self._asked[0] = False
+        self._asked[0], self.question = False, None
 
     def block(self) -> Block | None:
         """The interlock that refused the operation in the last step. The flow's verdict is apart."""
