@@ -1,0 +1,1 @@
+"""Captures of `step()`: taking them, keeping them, and running them again."""
