@@ -10,6 +10,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 pytest.register_assert_rewrite(
     "tests.iec104.script",
+    "tests.replay.support",
     "tests.switching.live",
     "tests.wire.depot",
     "tests.wire.messages",
