@@ -61,11 +61,10 @@ class Audit:
             capture = unpack_capture(data, self._folder.read_part)
             player = Player(capture, changed)
             for played in player.play():
-                report.differences += differences(played, exact=changed is None)
+                found = list(differences(played, exact=changed is None))
+                report.differences += found
                 if played.number == last_cycle:
-                    was_sent = not (
-                        changed or capture.observing or played.recorded.outcomes != played.replayed.outcomes
-                    )
+                    was_sent = not (changed or capture.observing or found)
                     report.explanation = explain(player, played, "written" if was_sent else "would write")
                     break
             report.result = "different" if report.differences else "same"

@@ -57,7 +57,8 @@ def _carry(now: Span, at_first: Span, new: Span, left_out: set[str]) -> None:
     moved = {name: _differs(column, first_columns[name])[rows] for name, column in columns.items()}
     if _CURVE[0] in moved:
         is_replaced = np.logical_or.reduce([moved[name] for name in _CURVE])
-        moved.update(dict.fromkeys(_CURVE, is_replaced))
+        for name in _CURVE:
+            moved[name] = is_replaced
     for name, column in new.layout.columns(new_data).items():
         if name not in left_out:
             column[new_rows[moved[name]]] = columns[name][rows[moved[name]]]

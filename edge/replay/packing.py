@@ -5,7 +5,7 @@ one is left to a file of its own.
 """
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -31,6 +31,7 @@ MALFORMED = (
     *(zlib.error, msgpack.UnpackException, Refusal),
 )
 _GZIP = 31
+_BIN_32 = b"\xc6"
 _LARGEST_INLINE_BYTES = 4096
 _MOST_UNPACKED_BYTES = 2**29
 _SUMMARY_PIECE_BYTES = 4096
@@ -95,8 +96,6 @@ def pack_capture(capture: Capture, packed_setting: bytes) -> Packed:
     body = {
         "setting": part(packed_setting),
         "start": start._asdict() | {"held": [*map(plan_fields, start.held)]},
-        "readings": _interleave([cycle.readings for cycle in cycles]),
-        "outputs": _interleave([cycle.outputs for cycle in cycles]),
         "cycles": [_cycle_fields(cycle, plan_fields) for cycle in cycles],
     }
     shared = {key: data for key, data in parts.items() if len(data) > _LARGEST_INLINE_BYTES}
@@ -115,7 +114,13 @@ def pack_capture(capture: Capture, packed_setting: bytes) -> Packed:
         triggers=[{"cycle": capture.triggers[trigger], **trigger._asdict()} for trigger in gravest_first],
         shared=list(shared),
     )
-    return Packed(summary, compress(pack(summary.model_dump()) + pack(body)), shared)
+    series = {
+        "readings": [cycle.readings for cycle in cycles],
+        "outputs": [cycle.outputs for cycle in cycles],
+    }
+    stream = zlib.compressobj(wbits=_GZIP)
+    pieces = [pack(summary.model_dump()), *_body_pieces(body, series)]
+    return Packed(summary, b"".join([*map(stream.compress, pieces), stream.flush()]), shared)
 
 
 def unpack_summary(read: Callable[[int], bytes]) -> Summary:
@@ -164,9 +169,16 @@ def _summary(fields: Any) -> Summary:
     return Summary.model_validate(fields)
 
 
-def _interleave(rows: Sequence[bytes]) -> bytes:
-    """Each byte's values over time come side by side, where most are alike."""
-    return np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), len(rows[0])).T.tobytes()
+def _body_pieces(
+    body: Mapping[str, object], series: Mapping[str, Sequence[bytes]]
+) -> Iterator[bytes | memoryview]:
+    """One map. MessagePack would keep other threads waiting while it copied the series; NumPy does not."""
+    yield msgpack.Packer().pack_map_header(len(body) + len(series))
+    yield from (pack(name) + pack(value) for name, value in body.items())
+    for name, rows in series.items():
+        table = np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), len(rows[0]))
+        yield pack(name) + _BIN_32 + table.size.to_bytes(4, "big")
+        yield table.T.copy().data  # each byte's values over time come side by side, where most are alike
 
 
 def _separate(data: bytes, count: int) -> list[bytes]:

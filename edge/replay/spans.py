@@ -53,7 +53,8 @@ class Span:
         self._start = _extent(records.dtype, first)[0]
         self._end = _extent(records.dtype, last or first)[1]
         rows = records.view(np.uint8).reshape(len(records), records.itemsize)
-        self._rows = rows[:, self._start : self._end]
+        # One item a row, which NumPy copies many times faster than single bytes.
+        self._rows = rows[:, self._start : self._end].view(f"V{self._end - self._start}")
         self.read = self._rows.tobytes
 
     @cached_property
@@ -66,7 +67,7 @@ class Span:
         return Layout(self._names, self._end - self._start, fields)
 
     def write(self, data: bytes | bytearray) -> None:
-        self._rows[:] = np.frombuffer(data, np.uint8).reshape(self._rows.shape)
+        self._rows[:] = np.frombuffer(data, self._rows.dtype).reshape(self._rows.shape)
 
     def take(self, layout: Layout, data: bytes, only_rows: Sequence[int] | None = None) -> None:
         """Takes the fields and rows that both sides have. The rest stays as it is."""
