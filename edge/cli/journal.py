@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from edge.cli.common import echo_json, inert, json_option, site_argument
+from edge.cli.journal_replay import replay
 from edge.site.site import state_dir_of
 from edge.store import journal as chain
 from edge.store.tables import reading_store
@@ -16,6 +17,9 @@ _SHORT_DIGEST_CHARS = 12
 @click.group()
 def journal() -> None:
     """Verify or show the record of what happened."""
+
+
+journal.add_command(replay)
 
 
 @journal.command()

@@ -176,6 +176,7 @@ class _Gateway:
             if self._exiting:
                 await self._loop.part(may_hand_back=not (self._stopped or self._restrictions.status()))
         await self._restrictions.flush()
+        await self._parts.captures.flush()
         self._parts.close_books()
         self._recorder.record("exit" if self._exiting else "restart", unconfirmed=unconfirmed)
         self._report(at_once=True)

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from edge.authority.authority import Authority
 from edge.authority.roots import Roots
 from edge.control.checker import Checker
+from edge.daemon.captures import Captures
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop
 from edge.daemon.desk import Desk
@@ -72,6 +73,7 @@ class Parts:
         recorder = self.recorder = Recorder(writer, clock)
         self.loop = ControlLoop(site, checker, field)
         self.loop.on_written = recorder.note_write
+        self.captures = Captures(site, checker, self.loop, recorder, site.store.captures_bytes)
 
         roots = Roots(site, trust.load_root_updates(site.state_dir))
         authority = Authority(site, roots.keyring)

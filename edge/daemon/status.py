@@ -81,6 +81,7 @@ def in_full(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
         "store_lost": parts.holdings.loss.status(),
         "store_bytes": parts.disk.writer.used_bytes,
         "queue": parts.forwarder.status(),
+        "captures": parts.captures.status(),
         "link": {
             "connected": uplink.connected,
             "error": uplink.problem,

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from copy import deepcopy
 from types import SimpleNamespace
 from unittest import mock
@@ -15,12 +15,12 @@ from edge.daemon.captures import Captures
 from edge.daemon.clock import Clock
 from edge.daemon.recorder import Recorder
 from edge.store import journal, tables
-from edge.store.writer import Writer
 from hil.feeder import Feeder
 from hil.plant import Battery, Plant, Pv
 from hil.site_file import wire_up, write_site
 from hil.virtual import VirtualSite
 from tests.operating.support import edge
+from tests.stores import open_writer
 from tests.switching.yard import yard
 
 _QUICK = {"ramp_kw_per_s": 2000, "settle_s": 0.1}
@@ -130,7 +130,7 @@ class Gateway:
 @contextmanager
 def open_gateway(folder, site=None, plant=None, max_bytes=64_000_000):
     (folder / "state").mkdir(exist_ok=True)
-    with closing(Writer(tables.open_store(folder / "state"))) as writer:
+    with open_writer(folder / "state") as writer:
         yield Gateway(folder, site or plain_site(), plant or plain_plant(), writer, max_bytes)
 
 
