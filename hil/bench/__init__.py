@@ -1,1 +1,1 @@
-"""What `edge bench` runs. Start at `in_loop` or `in_daemon`."""
+"""What `edge bench` runs: `in_loop`, `in_daemon`, `on_buses`, `under_flood`, `revoking`, `daily_bytes`."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from hil.bench.case import Case
 from hil.reference import Reference, WithoutNetwork
+from hil.bench.targets import at_least, at_most
 
 _SCALE = 10
 _WARM_UP_CYCLES = 20
@@ -48,8 +49,8 @@ def _ratios(reference: dict[str, Any], ten_times: dict[str, Any]) -> dict[str, A
     ):
         if all(peer in reference for peer in peers):
             gain = sum(reference[peer]["p50"] for peer in peers) / reference[ours]["p50"]
-            ratios[name] = {"value": round(gain, 2), "at_least": least, "met": gain >= least}
+            ratios[name] = at_least(gain, least)
     for name, ours in (("pass_growth", "pass_us"), ("correct_growth", "correct_us")):
         growth = ten_times[ours]["p50"] / reference[ours]["p50"]
-        ratios[name] = {"value": round(growth, 2), "at_most": _MOST_GROWTH, "met": growth <= _MOST_GROWTH}
+        ratios[name] = at_most(growth, _MOST_GROWTH)
     return ratios

@@ -6,14 +6,13 @@ It prints the ports, the meter's first, and on SIGTERM its `Reading`s.
 """
 
 import json
-import select
 import signal
-import socket
-import struct
 import sys
 import time
 from contextlib import suppress
 from dataclasses import astuple, dataclass
+
+from hil.bench.lean_server import WATTS, serve
 
 POWER, SETPOINT = 0, 10  # as in the profiles simulated-meter and simulated-inverter
 READINGS_PER_DIP = 6
@@ -22,12 +21,6 @@ READINGS_PER_DIP = 6
 RATING_KW, EXPORT_LIMIT_KW = 1000, 20
 _FIRST_LOAD_W, _DIP_W, _DEEPER_EACH_TIME_W = 900_000, 1000, 200
 _TOLERANCE_W = 10
-
-_REQUEST = struct.Struct(">HHHBBHH")
-_REPLY_HEAD = struct.Struct(">HHHBB")
-_WATTS = struct.Struct(">i")
-_WRITE_REGISTERS = 16
-_MAX_FRAME_BYTES = 260
 
 
 @dataclass
@@ -64,11 +57,11 @@ class Site:
             self._uncorrected.append(reading)
             self._uncut = set(range(len(self._caps_w)))
         reading.replied_s = time.monotonic()
-        return _WATTS.pack(self._load_w - self._output_w)
+        return WATTS.pack(self._load_w - self._output_w)
 
     def read_inverter(self, index: int) -> bytes:
         self.readings[-1].reads += 1
-        return _WATTS.pack(self._caps_w[index])
+        return WATTS.pack(self._caps_w[index])
 
     def write_cap(self, index: int, cap_w: int, now_s: float) -> None:
         rise_w, self._caps_w[index] = cap_w - self._caps_w[index], cap_w
@@ -82,48 +75,19 @@ class Site:
         while self._uncorrected and not self._uncut and not self._is_over_limit:
             self._uncorrected.pop().corrected_s = now_s
 
-    def answer(self, device: int, request: bytes) -> bytes:
-        """Device 0 is the meter. Registers after the power hold 0."""
-        now_s = time.monotonic()
-        transaction, _, _, unit, function, address, count = _REQUEST.unpack_from(request)
-        if function == _WRITE_REGISTERS:
-            self.write_cap(device - 1, _WATTS.unpack(request[-_WATTS.size :])[0], now_s)
-            data = struct.pack(">HH", address, count)
-        else:
-            watts = self.read_inverter(device - 1) if device else self.read_meter()
-            data = bytes([2 * count]) + watts.ljust(2 * count, b"\0")
-        return _REPLY_HEAD.pack(transaction, 0, len(data) + 2, unit, function) + data
+    def read(self, device: int) -> bytes:
+        """Device 0 is the meter."""
+        return self.read_inverter(device - 1) if device else self.read_meter()
 
-
-def _serve(site: Site, listeners: list[socket.socket]) -> None:
-    """A client has one request under way at a time, and loopback delivers it whole."""
-    poller, sockets = select.epoll(), {}
-
-    def watch(device: int, each: socket.socket) -> None:
-        sockets[each.fileno()] = device, each
-        poller.register(each, select.EPOLLIN)
-
-    for device, listener in enumerate(listeners):
-        watch(device, listener)
-    while True:
-        for descriptor, _ in poller.poll():
-            device, ready = sockets[descriptor]
-            if ready is listeners[device]:
-                watch(device, ready.accept()[0])
-                continue
-            with suppress(ConnectionError):
-                if request := ready.recv(_MAX_FRAME_BYTES):
-                    ready.send(site.answer(device, request))
-                    continue
-            sockets.pop(descriptor)[1].close()
+    def write(self, device: int, setpoint_w: int, now_s: float) -> None:
+        self.write_cap(device - 1, setpoint_w, now_s)
 
 
 def main(count: int) -> None:
-    site, listeners = Site(count - 1), [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    site = Site(count - 1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        print(json.dumps([listener.getsockname()[1] for listener in listeners]), flush=True)
-        _serve(site, listeners)
+        serve(site, count)
     print(json.dumps([astuple(reading) for reading in site.readings]))
 
 

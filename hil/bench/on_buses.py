@@ -1,8 +1,6 @@
 """Times the real daemon on many Modbus TCP devices, beside bare pymodbus loops on the same servers."""
 
-import json
 import os
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -12,10 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from edge.daemon.timings import Timings
+from hil.bench.asking import status_of
 from hil.bench.bare_loops import CYCLE_S, run_asyncio, run_blocking
 from hil.bench.lean_devices import EXPORT_LIMIT_KW, RATING_KW, READINGS_PER_DIP, Reading
+from hil.bench.sidekick import Sidekick
+from hil.bench.targets import at_most
+from hil.bench.usage import cpu_s, on_cores
 from hil.plant import METER
-from hil.processes import Broker, Daemon, Program, RigError
+from hil.processes import Broker, Daemon, RigError
 from hil.site_file import Signers, wire_up, write_site
 
 _MOST_DELAY_RATIO = 2
@@ -26,26 +28,6 @@ _FEWEST_CYCLES = READINGS_PER_DIP + 2
 _WARM_UP_S = 1.0
 
 _Span = tuple[float, float]
-
-
-class _Devices(Program):
-    def __init__(self, folder: Path, count: int) -> None:
-        command = [sys.executable, "-P", "-m", "hil.bench.lean_devices", str(count)]
-        super().__init__(command, folder / "devices.log")
-
-    def start(self, core: int) -> list[int]:
-        """Returns the ports."""
-        self._launch(lambda: self.log_path.read_text().endswith("\n"), "the devices", timeout_s=30)
-        assert self.process
-        os.sched_setaffinity(self.process.pid, [core])
-        return list(json.loads(self.last_words()))
-
-    def finish(self) -> list[Reading]:
-        assert self.process
-        self.process.terminate()
-        if self.process.wait():
-            raise RigError(f"The devices failed: {self.last_words()}")
-        return [Reading(*fields) for fields in json.loads(self.last_words())]
 
 
 def time_on_buses(duration_s: float) -> dict[str, Any]:
@@ -67,14 +49,15 @@ def _time_site(count: int, duration_s: float) -> dict[str, Any]:
                 spans[name].append((began_s, time.monotonic()))
 
     with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-        devices = _Devices(Path(folder), count)
+        devices = Sidekick("lean_devices", Path(folder), count)
         cleanup.callback(devices.kill)
-        ports = devices.start(cores[0])
+        with on_cores(cores[:1]):
+            ports = devices.start()
         run_bare_loops()
         span, figures = _run_daemon(Path(folder), ports, cores[-1], duration_s)
         spans["daemon"].append(span)
         run_bare_loops()
-        readings = devices.finish()
+        readings = [Reading(*fields) for fields in devices.finish(terminates=True)]
     seen = {
         name: [each for each in readings if any(start <= each.replied_s < end for start, end in its_spans)]
         for name, its_spans in spans.items()
@@ -88,11 +71,7 @@ def _time_site(count: int, duration_s: float) -> dict[str, Any]:
         "reads_per_cycle": round(sum(1 + each.reads for each in seen["daemon"]) / figures["cycles"], 1),
         "changes_per_cycle": round(sum(each.changes for each in seen["daemon"]) / figures["cycles"], 1),
         "delays": delays,
-        "delay_ratio": {
-            "value": round(ratio, 2),
-            "at_most": _MOST_DELAY_RATIO,
-            "met": ratio <= _MOST_DELAY_RATIO,
-        },
+        "delay_ratio": at_most(ratio, _MOST_DELAY_RATIO),
     }
 
 
@@ -117,13 +96,13 @@ def _run_daemon(folder: Path, ports: list[int], core: int, duration_s: float) ->
             cleanup.callback(program.kill)
             program.start()
         daemon.wait_for_link()
-        pids = [_status(daemon)[key] for key in ("pid", "uplink_pid")]
+        pids = [status_of(daemon)[key] for key in ("pid", "uplink_pid")]
         for pid in pids:
             os.sched_setaffinity(pid, [core])
         time.sleep(_WARM_UP_S)
-        before, began_s, began_cpu_s = _status(daemon), time.monotonic(), sum(map(_cpu_s, pids))
+        before, began_s, began_cpu_s = status_of(daemon), time.monotonic(), sum(map(cpu_s, pids))
         time.sleep(duration_s)
-        after, ended_s, ended_cpu_s = _status(daemon), time.monotonic(), sum(map(_cpu_s, pids))
+        after, ended_s, ended_cpu_s = status_of(daemon), time.monotonic(), sum(map(cpu_s, pids))
     cycles, late_cycles = (after[key] - before[key] for key in ("cycles", "late_cycles"))
     return (began_s, ended_s), {
         "cycles": cycles,
@@ -131,18 +110,6 @@ def _run_daemon(folder: Path, ports: list[int], core: int, duration_s: float) ->
         "cpu_cores": round((ended_cpu_s - began_cpu_s) / (ended_s - began_s), 3),
         "poll_ms": after["poll_ms"],
     }
-
-
-def _status(daemon: Daemon) -> dict[str, Any]:
-    if not (status := daemon.status()):
-        raise RigError(f"The daemon stopped answering: {daemon.last_words()}")
-    return status
-
-
-def _cpu_s(pid: int) -> float:
-    """User and system time, of all its threads."""
-    user_ticks, system_ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:13]
-    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def _delays(client: str, readings: list[Reading]) -> dict[str, Any]:
