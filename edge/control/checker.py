@@ -39,6 +39,7 @@ class Checker:
         self._meter = site.grid.meter if site.grid else None
         self._ledger: dict[Account, Usage] = {}
         self._plans = PlanTables([], self.tables.device_names, {})
+        self._without_plans = self._bind(self._plans)  # ready for a revocation of the last one
         self._inputs = self.tables.cycles[
             ["now_s", "now_ms", "stopped", "clock_trusted", "meter_reading", "frequency_hz"]
         ]
@@ -83,14 +84,20 @@ class Checker:
     def hold(self, plans: Sequence[Plan]) -> None:
         """Takes the plans that have authority, the one that would govern first."""
         self._ledger |= self._plans.usage()
+        self._plans, self.arguments, self.step = (
+            self._bind(PlanTables(plans, self.tables.device_names, self._ledger))
+            if plans
+            else self._without_plans
+        )
+
+    def _bind(self, held: PlanTables) -> tuple[PlanTables, tuple[Any, ...], Callable[[], None]]:
         site = self.tables
-        held = self._plans = PlanTables(plans, site.device_names, self._ledger)
-        self.arguments = (
+        arguments = (
             *(site.cycles, site.devices, site.nodes, site.variables),
             *(held.plans, held.terms, held.days, held.values),
             *((self._network.nets, self.switching.arguments) if self._network else ()),
         )
-        self.step = bound_step(self.arguments)
+        return held, arguments, bound_step(arguments)
 
     def restrict(self, max_export_kw: float | None, max_import_kw: float | None) -> None:
         """An operator's limits at the connection point, where tighter than the site's. None lifts one."""
@@ -113,7 +120,7 @@ class Checker:
 
     @property
     def plan_tables(self) -> PlanTables:
-        """New ones after each `hold`."""
+        """Other ones after each `hold`, unless it had no plans and was given none."""
         return self._plans
 
     @property

@@ -1,6 +1,7 @@
 """Record layouts as classes: NumPy takes a dtype from them, and mypy checks the kernel by them."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any, Protocol, TypeVar, get_args, get_origin, get_type_hints, overload
 
 import numpy as np
@@ -55,6 +56,7 @@ def _element_dtype(annotation: Any) -> Any:
     return annotation
 
 
+@cache
 def _dtype_of(layout: type[Record]) -> np.dtype[Any]:
     fields: list[Any] = []
     for name, hint in get_type_hints(layout, include_extras=True).items():
