@@ -1,7 +1,7 @@
 """What the two processes say to each other: MessagePack arrays, over four socket pairs.
 
 orders, revocations,
-upkeep                uplink to control   [name, payload, is_repeat]
+upkeep                uplink to control   [name, payload, is_repeat: true also if it is unscreened]
 notes                 uplink to control   ["alive", connected, problem, dropped]
                                           ["refused", subject, reason, detail]
                       control to uplink   the settings first, then

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,12 @@ class _Outbox:
         with self._lock:
             if self._frames.qsize() >= _MAX_QUEUED_FRAMES or self._bytes + len(frame) > _MAX_QUEUED_BYTES:
                 return False
-            self._bytes += len(frame)
-            self._frames.put(frame)
+            if not self._bytes:  # nothing is ahead of it, so it need not wait for the thread to wake
+                with suppress(OSError):  # the thread will meet a lasting fault too
+                    frame = frame[self._channel.send(frame, socket.MSG_DONTWAIT) :]
+            if frame:
+                self._bytes += len(frame)
+                self._frames.put(frame)
         return True
 
     def _drain(self) -> None:
@@ -109,9 +114,15 @@ class _Uplink:
     def _take(self, topic: str, payload: bytes) -> None:
         if (name := self._names.get(topic)) is None:
             return
+        outbox, now_s = self._outboxes["upkeep" if name in UPKEEP else name], time.monotonic()
         with self._screen_lock:
-            sort = self._screen.sort(name, payload, time.monotonic())
-        outbox = self._outboxes["upkeep" if name in UPKEEP else name]
+            # It goes as a repeat would, so that the journal thins its refusal.
+            went_ahead = self._screen.may_go_ahead(name, payload, now_s) and outbox.offer(name, payload, True)
+            if went_ahead:
+                os.sched_yield()  # control may be waiting for this core
+            sort = self._screen.sort(name, payload, now_s)
+        if went_ahead:
+            return
         if isinstance(sort, Sort) and not outbox.offer(name, payload, sort is not Sort.NEW):
             sort = Refusal(Reason.BUSY, "Too many messages are waiting to be checked.")
         if isinstance(sort, Refusal):

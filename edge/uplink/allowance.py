@@ -14,6 +14,9 @@ class Allowance:
         self._burst, self._per_s = burst, per_s
         self._tokens, self._counted_s = float(burst), 0.0
 
+    def is_full(self, now_s: float) -> bool:
+        return self._tokens + (now_s - self._counted_s) * self._per_s >= self._burst
+
     def take(self, now_s: float) -> bool:
         self._tokens = min(self._tokens + (now_s - self._counted_s) * self._per_s, self._burst)
         self._counted_s = now_s

@@ -11,6 +11,7 @@ from edge.uplink.allowance import Allowance, Recent
 _BURST = 20
 _PER_S = 5.0
 _REMEMBERED = 16_384
+_LARGEST_UNSCREENED_BYTES = 1024  # so that a forgery is cheap for control to refuse
 
 
 class Sort(Enum):
@@ -29,6 +30,17 @@ class Screen:
         self._allowances = {sort: Allowance(_BURST, _PER_S) for sort in Sort}
         self._sorts: Recent[bytes, Sort] = Recent(_REMEMBERED)
         self._unanswered: Recent[bytes, bytes] = Recent(_REMEMBERED)
+
+    def may_go_ahead(self, name: str, payload: bytes, now_s: float) -> bool:
+        """With no noise about, a revocation is sure of an answer, and need not wait to be verified twice.
+
+        It must still be sorted afterwards, which charges it to an allowance if it was noise.
+        """
+        return (
+            name == "revocation"
+            and len(payload) <= _LARGEST_UNSCREENED_BYTES
+            and all(allowance.is_full(now_s) for allowance in self._allowances.values())
+        )
 
     def sort(self, name: str, payload: bytes, now_s: float) -> Sort | Refusal | None:
         """What to pass on as, what to refuse with, or None for noise past its allowance."""

@@ -95,3 +95,30 @@ def test_a_hoard_of_old_orders_does_not_fill_the_journal(depot):
     old = Draft(wall_ms() - 2 * HOUR_MS)
     assert {depot.sender.order(old.reissued(after_ms).order()) for after_ms in range(100)} == {"expired"}
     assert sum(record["reason"] == "expired" for record in depot.journal("refusal")) < 2 * BURST
+
+
+def test_only_a_small_revocation_goes_ahead_unscreened_and_only_with_no_noise_about(screen):
+    revocation = Draft(NOW_MS).revocation()
+    assert screen.may_go_ahead("revocation", revocation, 0)
+    assert not screen.may_go_ahead("order", revocation, 0)
+    assert not screen.may_go_ahead("revocation", bytes(1025), 0)
+    screen.sort("order", b"junk", 0)
+    assert [screen.may_go_ahead("revocation", revocation, now_s) for now_s in (0.1, 0.3)] == [False, True]
+
+
+def test_forged_revocations_change_nothing_and_get_one_receipt_each_within_the_limit(depot):
+    draft = depot.run(30)
+    true = msgpack.unpackb(draft.revocation())
+    forgeries = [
+        msgpack.packb(true | {"sigs": [true["sigs"][0] | {"sig": number.to_bytes(64)}]})
+        for number in range(300)
+    ]
+    time.sleep(BURST / PER_S)  # for the noise of other tests to die down
+    with depot.unchanged():
+        answers, room = flood(depot, "revocation", forgeries)  # the first goes ahead, for control to refuse
+    subjects = [each["subject"] for each in answers]
+    assert digest(forgeries[0]) in subjects
+    assert BURST <= len(subjects) == len(set(subjects)) <= room
+    assert {each["reason"] for each in answers} == {"bad_signature"}
+    assert depot.sender.revoke(draft.revocation()) == "accepted"
+    depot.settle(0)
