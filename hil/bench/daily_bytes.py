@@ -30,20 +30,24 @@ _COLLECT_S = 10.0
 _STIR_S = 0.05
 _LOAD_KW, _NOISE_KW, _IMPORT_LIMIT_KW = 200.0, 50.0, 230  # the noise keeps running into the limit
 _SITE_ID = "bench"
-_BATTERIES = [f"battery{number}" for number in range(10)]
-_BATTERY = {"kind": "battery", "min_kw": -100, "max_kw": 100, "capacity_kwh": 400}
+# No two alike, or their records would deflate to next to nothing.
+_RATINGS_KW = {f"battery{number}": 55 + 10 * number for number in range(10)}
+_BATTERIES = {
+    name: {"kind": "battery", "min_kw": -rating_kw, "max_kw": rating_kw, "capacity_kwh": 400}
+    for name, rating_kw in _RATINGS_KW.items()
+}
 _SITE = {
     "id": _SITE_ID,
     "cycle_s": 0.1,
     "grid": {"meter": METER, "max_export_kw": 500, "max_import_kw": _IMPORT_LIMIT_KW},
     # With a meter that may lag, the checker would sit out half of the noise.
-    "devices": {METER: {"kind": "meter", "settle_s": 0}} | dict.fromkeys(_BATTERIES, _BATTERY),
+    "devices": {METER: {"kind": "meter", "settle_s": 0}} | _BATTERIES,
 }
 
 
 def count_daily_bytes(duration_s: float) -> dict[str, Any]:
     """The daemon's allowances start full, so the first two thirds of the run are its warm-up."""
-    plant = Plant({name: Battery(capacity_kwh=400) for name in _BATTERIES}, _LOAD_KW)
+    plant = Plant({name: Battery(capacity_kwh=400, soc_pct=30 + kw / 5) for name, kw in _RATINGS_KW.items()})
     with ExitStack() as cleanup:
         # /tmp is often in memory, where the kernel counts no writes. That suits the log.
         folder, log_folder = (
@@ -92,7 +96,7 @@ class _Run:
         # The batteries charge and discharge by turns, so that they last for any length of run.
         series_kw = [-_LOAD_KW + (15, -15)[step % 2] for step in range(_DAY_S // _STEP_S)]
         self._proposal = plane.propose(_SITE_ID, {"grid": {"p_kw": series_kw}}, agent="bench", step_s=_STEP_S)
-        limits = dict.fromkeys(_BATTERIES, plane.Limit(min_kw=-100, max_kw=100))
+        limits = {name: plane.Limit(min_kw=-kw, max_kw=kw) for name, kw in _RATINGS_KW.items()}
         limits["grid"] = plane.Limit(min_kw=-_IMPORT_LIMIT_KW, max_kw=500)
         self._grant = plane.approve(self._proposal, limits, rig.signers.approver, valid_s=_DAY_S)
         self._renew_at_s = time.monotonic()

@@ -4,8 +4,8 @@ import platform
 from typing import Any
 
 from hil.bench.case import Case
-from hil.reference import Reference, WithoutNetwork
 from hil.bench.targets import at_least, at_most
+from hil.reference import Reference, WithoutNetwork
 
 _SCALE = 10
 _WARM_UP_CYCLES = 20
