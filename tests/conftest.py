@@ -12,6 +12,7 @@ pytest.register_assert_rewrite(
     "tests.iec104.script",
     "tests.replay.support",
     "tests.switching.live",
+    "tests.upkeep.small_disk",
     "tests.wire.depot",
     "tests.wire.messages",
     "tests.wire.sender",

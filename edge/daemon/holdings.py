@@ -213,6 +213,8 @@ class Holdings:
         self._recorder.record("ended", **plan_fields(plan), cause=cause)
         self.on_ended(plan, cause)
         self._executions.end(Ending(plan.schedule, plan.digest, plan.permit.digest, cause))
+        if self.is_restored:  # or the sequences are not known yet
+            self._executions.report_endings()
 
 
 def describe(plan: Plan) -> dict[str, object]:

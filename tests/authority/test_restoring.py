@@ -38,7 +38,7 @@ CHANGED_SITES = {
 def test_an_order_that_the_site_file_no_longer_allows_is_dropped(reason, settings):
     gateway, draft = PaperGateway(paper_site(trust=settings)), Draft(NOW_MS)
     dropped = gateway.authority.restore(Memory(orders=[stored(draft)]))
-    assert {digest: refusal.reason for digest, refusal in dropped.items()} == {draft.permit_digest: reason}
+    assert {order: refusal.reason for order, refusal in dropped.items()} == {stored(draft): reason}
     assert gateway.permits == []
 
 
@@ -60,3 +60,10 @@ def test_the_highest_permit_is_remembered_and_may_be_sent_again_if_its_plan_was_
     gateway.authority.restore(Memory(highest=[highest]))
     assert gateway.order(lower.order()) == "superseded"
     assert (gateway.order(higher.order()), gateway.permits) == ("accepted", [higher.permit_digest])
+
+
+def test_a_stored_order_that_a_late_permit_has_ended_is_dropped(gateway):
+    lower = Draft(NOW_MS)
+    highest = HighestPermit.of(gateway.authority.judge(lower.reissued(1).order(), NOW_MS).plan)
+    dropped = gateway.authority.restore(Memory(orders=[stored(lower)], highest=[highest]))
+    assert ([refusal.reason for refusal in dropped.values()], gateway.permits) == (["superseded"], [])

@@ -66,7 +66,7 @@ def test_a_revocation_returns_the_plans_that_it_ends_and_is_then_known(gateway):
     gateway.order(outside.order())
     ban = Ban("envelope", "e")
     assert ban not in gateway.authority.revocations
-    assert [plan.digest for plan in gateway.authority.revoke(ban)] == [inside.digest]
+    assert [plan.digest for plan, _ in gateway.authority.revoke(ban)] == [inside.digest]
     assert ban in gateway.authority.revocations
     assert gateway.permits == [outside.permit_digest]
 

@@ -79,11 +79,11 @@ def restricted_to_10_kw(folder):
         yield rig
 
 
-@pytest.mark.parametrize(("damaged_file", "pv_kw"), [("store.db", 10), ("latches.db", 0)])
+@pytest.mark.parametrize(("damaged_file", "pv_kw"), [("gateway.key", 10), ("latches.db", 0)])
 def test_a_daemon_that_cannot_start_leaves_pv_within_it(tmp_path, damaged_file, pv_kw):
     with restricted_to_10_kw(tmp_path) as rig:
         (rig.daemon.state_dir / damaged_file).write_bytes(b"not a database" * 100)
-        with pytest.raises(RigError, match="is damaged"):
+        with pytest.raises(RigError, match="restore it"):
             rig.daemon.start()
         assert rig.plant.units["pv"].setpoint_kw == pv_kw
 

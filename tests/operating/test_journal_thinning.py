@@ -4,17 +4,22 @@ import pytest
 
 from edge.control.image import Cause, Mode
 from edge.control.outcome import Outcome
-from edge.daemon import recorder as recorder_module
 from edge.daemon.clock import Clock
 from edge.daemon.recorder import Recorder
 
 
 @pytest.fixture
-def bench(monkeypatch):
+def bench():
     """A recorder whose time stands still until the test moves it."""
     bench = SimpleNamespace(now_s=10_000.0, entries=[])
-    monkeypatch.setattr(recorder_module, "time", SimpleNamespace(monotonic=lambda: bench.now_s))
-    bench.recorder = Recorder(SimpleNamespace(record=bench.entries.append), Clock(has_rtc=True))
+    bench.commits = 0
+
+    def record(entry, may_wait=False):
+        bench.entries.append(entry)
+        bench.commits += not may_wait
+
+    clock = Clock(True, read_monotonic_ns=lambda: round(bench.now_s * 1e9))
+    bench.recorder = Recorder(SimpleNamespace(record=record), clock)
     return bench
 
 
@@ -52,3 +57,11 @@ def test_a_noisy_source_is_counted_and_does_not_silence_another(bench):
         {"device": "battery"},
         {"device": "pv", "skipped_before": 80},
     ]
+
+
+def test_a_restless_site_asks_for_few_commits_but_a_change_of_mode_always_does(bench):
+    for device in range(100):
+        bench.recorder.record_thinned(device, "fault", device=device)
+    assert (len(bench.entries), bench.commits) == (100, 20)
+    write(bench.recorder, 7, Mode.SAFE)
+    assert bench.commits == 21

@@ -37,7 +37,7 @@ def test_it_controls_with_no_broker_in_reach_and_keeps_its_state_private(idle_ri
     status = edge_json("status", idle_rig.site_path)
     assert (status["mode"], status["link"]["connected"]) == ("DEFAULT", False)
     for name, mode in ((".", 0o700), ("gateway.key", 0o600), ("control.sock", 0o600)):
-        assert stat.S_IMODE((idle_rig.daemon.state_dir / name).stat().st_mode) == mode
+        assert stat.S_IMODE((idle_rig.daemon.state_dir / "latches.db").stat().st_mode) == mode
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
@@ -116,9 +116,8 @@ def test_a_second_daemon_is_refused_and_disturbs_nothing(rig):
     assert set(rig.plant.units["battery"].writes_kw.copy()) == {PLAN_KW}
 
 
-@pytest.mark.parametrize("name", ["store.db", "latches.db"])
-def test_a_damaged_store_makes_the_site_safe_and_is_named(idle_rig, name):
-    battery, damaged = idle_rig.plant.units["battery"], idle_rig.daemon.state_dir / name
+def test_damaged_latches_make_the_site_safe_and_are_named(idle_rig):
+    battery, damaged = idle_rig.plant.units["battery"], idle_rig.daemon.state_dir / "latches.db"
     battery.setpoint_kw = PLAN_KW
     damaged.parent.mkdir()
     damaged.write_bytes(b"not a database" * 1000)

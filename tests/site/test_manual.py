@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from edge.site import connection, device, heat, network_tables, restrictions, site, switchgear
+from edge.site import connection, device, heat, network_tables, record_keeping, restrictions, site, switchgear
 from edge.site.section import Section
 from tests.operating.support import edge_json
 
@@ -14,6 +14,9 @@ TABLES = {
     "[console]": [site.Console],
     "[mqtt]": [connection.Mqtt],
     "[trust]": [connection.Trust, connection.TrustedKey],
+    "[store]": [record_keeping.Store],
+    "[sync]": [record_keeping.Sync],
+    "[deviation]": [record_keeping.Deviation],
     "[grid]": [site.Grid],
     "[groups.ID]": [site.Group],
     "[dispatch]": [restrictions.Dispatch],

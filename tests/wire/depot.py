@@ -1,6 +1,7 @@
 """The site that these tests use: on paper for the authority alone, and live behind a broker and Modbus."""
 
 import json
+import resource
 import sqlite3
 import tempfile
 import time
@@ -125,6 +126,15 @@ class LiveDepot:
         enough = self.status()["cycles"] + 3
         wait_for(lambda: self.status()["cycles"] >= enough, "three cycles")
 
+    def report_of(self, draft):
+        """Acknowledges reports, as they come one at a time, until this proposal's has come."""
+
+        def arrived():
+            reports = self.sender.acknowledge("report")
+            return [report for report in reports if report["proposal_digest"] == draft.digest]
+
+        return wait_for(arrived, "its report")[-1]
+
     def revoke_held_plans(self):
         for plan in self.status()["plans"]:
             payload = revocation(wall_ms(), proposal_digest=bytes.fromhex(plan["proposal_digest"]))
@@ -148,6 +158,17 @@ class LiveDepot:
         with self.store() as database:
             database.execute("BEGIN IMMEDIATE")
             yield
+
+    @contextmanager
+    def disk_refusing(self):
+        """The kernel fails every write of the daemon's to a file."""
+        pid = self.daemon.process.pid
+        before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, before[1]))
+        try:
+            yield
+        finally:
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
 
     def journal(self, kind):
         """All the records so far: the store writes in sequence, and a revocation is answered from disk."""

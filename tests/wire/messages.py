@@ -63,6 +63,17 @@ def revocation(now_ms, signer=PLANE, **fields):
     return msgpack.packb(signed("revocation", msgpack.packb(body), [signer]))
 
 
+def upkeep(name, signers, **fields):
+    return msgpack.packb(signed(name, msgpack.packb({"site": SITE_ID, **fields}), signers))
+
+
+def key_set(now_ms, version, members, signers=(ROOT,), **fields):
+    keys = [{"id": each.id, "role": each.role, "public_key": each.public_key} for each in members]
+    return upkeep(
+        "keys", signers, issued_at_ms=now_ms, version=version, keys=keys, **{"root_threshold": 1, **fields}
+    )
+
+
 def series(target, values, quantity="p_kw"):
     return {"target": target, "quantity": quantity, "values": values, "source": 0}
 

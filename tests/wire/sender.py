@@ -6,9 +6,10 @@ import time
 from collections import deque
 from typing import NamedTuple
 
+import msgpack
 import paho.mqtt.client as paho
 
-from tests.wire.messages import SITE_ID, digest, opened
+from tests.wire.messages import PLANE, SITE_ID, digest, opened, upkeep
 
 TRY_AGAIN = {"unknown_proposal", "unknown_key", "not_yet_valid", "clock_untrusted", "store_failed", "busy"}
 PATIENCE_S = 60
@@ -19,6 +20,7 @@ class Heard(NamedTuple):
     name: str
     body: dict
     retained: bool
+    subject: bytes
 
 
 class Sender:
@@ -27,6 +29,7 @@ class Sender:
     def __init__(self, port, gateway_key_path):
         self._gateway_key_path = gateway_key_path
         self._unread, self._heard = deque(), []
+        self._acknowledged = set()
         subscribed = threading.Event()
         client = self._client = paho.Client(paho.CallbackAPIVersion.VERSION2)
         client.on_connect = lambda *_: client.subscribe(f"edge/v1/{SITE_ID}/up/+", qos=1)
@@ -47,7 +50,7 @@ class Sender:
             message = self._unread.popleft()
             name = message.topic.rpartition("/")[2]
             body = opened(name, message.payload, bytes.fromhex(self._gateway_key_path.read_text()))
-            self._heard.append(Heard(name, body, bool(message.retain)))
+            self._heard.append(Heard(name, body, bool(message.retain), digest(message.payload)))
         return list(self._heard)
 
     def bodies(self, name, since=0):
@@ -55,6 +58,14 @@ class Sender:
 
     def publish(self, name, payload, retain=False):
         return self._client.publish(f"edge/v1/{SITE_ID}/down/{name}", payload, qos=1, retain=retain)
+
+    def acknowledge(self, name):
+        """Returns all the bodies of this stream so far."""
+        for heard in self.heard():
+            if heard.name == name and heard.subject not in self._acknowledged:
+                self._acknowledged.add(heard.subject)
+                self.publish("ack", upkeep("ack", [PLANE], issued_at_ms=0, subject=heard.subject))
+        return self.bodies(name)
 
     def receipt(self, name, payload):
         """Repeats the message until it has any answer."""
@@ -73,6 +84,10 @@ class Sender:
     def order(self, payload):
         """Returns `accepted`, or the reason."""
         return _answer(self.receipt("order", payload))
+
+    def send(self, payload):
+        """Of a `Signed`, to the topic that its type names."""
+        return _answer(self.receipt(msgpack.unpackb(payload)["type"].rpartition(".")[2], payload))
 
     def revoke(self, payload):
         return _answer(self.receipt("revocation", payload))

@@ -5,6 +5,7 @@ import tracemalloc
 from contextlib import closing
 
 import msgpack
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,9 +15,11 @@ from edge.authority.keyring import Keyring
 from edge.authority.revocations import Ban
 from edge.control.checker import Checker, Measurement
 from edge.daemon.holdings import describe
+from edge.daemon.reports.execution import Execution
 from edge.protocol.refusals import Refusal
-from edge.store import journal, tables
+from edge.store import journal, outbox, tables
 from edge.uplink.screen import Screen, Sort
+from tests.stores import KEY
 from tests.wire.depot import NOW_MS, PaperGateway, wait_for, wall_ms
 from tests.wire.messages import ABSENT, HOUR_MS, PLANE, Draft, revocation, series, signed
 
@@ -132,7 +135,12 @@ def test_any_odd_value_that_is_admitted_can_be_stored_journalled_and_followed(si
         ]
 
         execute(database, tables.save_ruling(ruling) + tables.save_ledger(checker.ledger(NOW_MS), NOW_MS))
-        journal.append(database, [journal.Entry(NOW_MS, "test", describe(ruling.plan) | {"x": findings})])
+        entry = journal.Entry(NOW_MS, "test", describe(ruling.plan) | {"x": findings})
+        journal.Scribe(KEY).append(database, [entry])
+        execution = Execution(ruling.plan.schedule, ["battery", "grid"], NOW_MS, {})
+        execution.meter(NOW_MS - 100, NOW_MS + 100, np.ones(2))
+        execute(database, tables.save_execution(ruling.plan.digest, execution.take_unsaved()))
+        execute(database, outbox.save_report(execution.as_fields()))
         restored = Authority(site)
         assert restored.restore(tables.load_memory(database)) == {}, changes
         assert [plan.digest for plan in restored.plans] == ([] if ruling.late else [ruling.plan.digest])

@@ -93,7 +93,7 @@ def test_an_ending_acts_at_once_but_has_no_final_answer_until_it_is_on_disk(depo
     draft = depot.run(30, LOWER)
     ending = draft.revocation() if name == "revocation" else draft.changed(LATE).order()
     send = depot.sender.revoke if name == "revocation" else depot.sender.order
-    with depot.store_locked():
+    with depot.disk_refusing():
         assert send(ending) == "store_failed"
         depot.settle(0)
         assert send(ending) == "store_failed"
@@ -105,10 +105,10 @@ def test_an_ending_acts_at_once_but_has_no_final_answer_until_it_is_on_disk(depo
 
 def test_a_revocation_that_is_on_disk_stays_accepted_when_the_store_fails(depot):
     draft = depot.run(30)
-    with depot.store_locked():
+    with depot.disk_refusing():
         assert depot.sender.revoke(draft.revocation()) == "store_failed"
     wait_for(lambda: depot.sender.revoke(draft.revocation()) == "accepted", "it to be on disk")
-    with depot.store_locked():
+    with depot.disk_refusing():
         assert depot.sender.revoke(draft.revocation()) == "accepted"
 
 

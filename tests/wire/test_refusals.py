@@ -1,12 +1,9 @@
 """Every reason, from the real daemon, with a signed receipt and no change at the devices."""
 
-import os
-from textwrap import dedent
-
 import pytest
 
 from tests.wire import faults
-from tests.wire.depot import open_depot, wait_for, wall_ms
+from tests.wire.depot import wait_for, wall_ms
 from tests.wire.messages import FALSE_PLANE, After, Draft, digest, revocation
 
 
@@ -67,35 +64,3 @@ def test_store_failed(depot):
         assert "locked" in depot.status()["store_error"]
     wait_for(lambda: depot.sender.order(order) == "accepted", "the order to be accepted")
     depot.settle(30)
-
-
-@pytest.fixture
-def ntp_flag(tmp_path, monkeypatch):
-    """For the programs that a test starts, the kernel's clock is synchronised while this file exists."""
-    flag = tmp_path / "synchronised"
-    patch = f"""
-        import functools, os
-        from edge.daemon import clock
-        clock.Clock = functools.partial(clock.Clock, is_synchronised=lambda: os.path.exists({str(flag)!r}))
-    """
-    (tmp_path / "sitecustomize.py").write_text(dedent(patch))
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    return flag
-
-
-def test_clock_untrusted(mosquitto, tmp_path, ntp_flag):
-    with open_depot(tmp_path, clock={"has_rtc": False}) as depot:
-        kept = Draft(wall_ms(), 30)
-        assert_refused(depot, kept.order(), "clock_untrusted")
-        ntp_flag.touch()
-        wait_for(lambda: depot.sender.order(kept.order()) == "accepted", "the order to be accepted")
-        doomed = depot.run(50, {"proposal.timescale": "REALTIME"})
-
-        ntp_flag.unlink()
-        depot.crash_and_restart()
-        assert depot.sender.revoke(doomed.revocation()) == "accepted"
-        assert depot.status()["devices"]["battery"]["cause"] == "clock_untrusted"
-        assert set(depot.battery.writes_kw.copy()) <= {0}
-        ntp_flag.touch()
-        depot.settle(30)
-        assert 50 not in depot.battery.writes_kw.copy()

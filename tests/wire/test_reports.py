@@ -35,7 +35,7 @@ def test_a_status_tells_each_devices_mode_and_plan(depot):
     status = wait_for_status(depot.sender, permits=[draft.permit_digest])
     battery, spare = status["devices"]["battery"], status["devices"]["spare"]
     assert (status["mode"], battery["mode"], spare["mode"]) == ("PLAN", "PLAN", "SAFE")
-    assert (battery["setpoint_kw"], battery["proposal_digest"]) == (30, draft.digest)
+    assert (status["permits"][battery["plan"]], spare) == (draft.permit_digest, {"mode": "SAFE", "p_kw": 0})
 
 
 def test_a_change_brings_a_status_of_its_own(depot):
@@ -51,11 +51,10 @@ def test_a_change_brings_a_status_of_its_own(depot):
     assert wait_for(lambda: gap_after_a_change_ms() < 9000, "a status ahead of the timed one")
 
 
-def test_a_status_is_due_on_connecting_on_change_and_every_ten_seconds(monkeypatch):
-    sent_at_s, time = [], SimpleNamespace(now_s=0, monotonic=lambda: time.now_s)
-    monkeypatch.setattr(reporter_module, "time", time)
+def test_a_status_is_due_on_connecting_on_change_and_every_ten_seconds():
+    sent_at_s, time = [], SimpleNamespace(now_s=0)
     uplink = SimpleNamespace(publish=lambda *_: sent_at_s.append(time.now_s))
-    clock = SimpleNamespace(stamp_ms=wall_ms)
+    clock = SimpleNamespace(stamp_ms=wall_ms, monotonic_s=lambda: time.now_s)
     reporter = reporter_module.Reporter(SITE_ID, 1, SigningKey.generate(), clock, uplink)
     for time.now_s, uplink.connected, uplink.connections, gist in [
         (0, False, 0, "idle"),
@@ -85,7 +84,7 @@ def test_a_broker_that_has_forgotten_the_status_is_sent_it_again(depot):
     wait_for(lambda: not depot.status()["link"]["connected"], "the link to be missed")
     depot.broker.start()
     with newcomer(depot) as sender:
-        assert wait_for_status(sender)["link"]["connected"]
+        assert wait_for_status(sender)["mode"] == "SAFE"
 
 
 def test_run_rises_with_each_start_and_seq_with_each_message(depot):

@@ -61,16 +61,22 @@ class ExecutionBook:
         self._saved = tables.load_executions(database)
 
     def end(self, ending: Ending) -> None:
-        """The report follows with the cycle's bookkeeping, which meters the last moments too."""
-        self._execution(ending.schedule, ending.proposal_digest)
+        """For `report_endings`. The last samples stand for the moments since they were taken."""
+        execution, now_ms = self._execution(ending.schedule, ending.proposal_digest), self._clock.now_ms()
+        if now_ms is not None:
+            execution.meter(
+                now_ms - 1000 * self._samples.age_s(self._clock.monotonic_s()),
+                now_ms,
+                self._samples.powers_kw,
+            )
         self._ended.append((ending, self._open.pop(ending.proposal_digest)))
 
     def follow(self, plans: Sequence[Plan], outcomes: Mapping[str, Outcome], now_ms: int | None) -> None:
         """After the samples have been taken."""
         executions = [self._execution(plan.schedule, plan.digest) for plan in plans]
-        if now_ms is not None and (executions or self._ended):
+        if now_ms is not None and executions:
             from_ms, powers_kw = now_ms - 1000 * self._samples.elapsed_s, self._samples.powers_kw
-            for execution in (*executions, *(execution for _, execution in self._ended)):
+            for execution in executions:
                 execution.meter(from_ms, now_ms, powers_kw)
             self._note_outcomes(plans, outcomes, now_ms)
         self.report_endings()

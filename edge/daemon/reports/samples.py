@@ -34,11 +34,14 @@ class Samples:
         """Of the `targets`."""
         return self.values[self._powers]
 
+    def age_s(self, now_s: float) -> float:
+        """For how long the values can be taken to have stood."""
+        return 0.0 if self._taken_s is None else min(now_s - self._taken_s, self._longest_gap_s)
+
     def take(self, now_s: float) -> None:
         raw = np.array([reply.values.get(point) for reply, point in self._sources], float)
         is_good = np.abs(raw) < _LARGEST
         np.copyto(self._held, raw, where=is_good)
         np.copyto(self._held_at_s, [reply.read_at_s for reply, _ in self._sources], where=is_good)
         self.values = np.where(now_s <= self._held_at_s + self._stale_after_s, self._held, np.nan)
-        self.elapsed_s = 0.0 if self._taken_s is None else min(now_s - self._taken_s, self._longest_gap_s)
-        self._taken_s = now_s
+        self.elapsed_s, self._taken_s = self.age_s(now_s), now_s
