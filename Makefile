@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Debian keeps the Mosquitto broker where an ordinary user's PATH does not look.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: demo test lint mutants bench devices constraints
+.PHONY: demo test lint mutants bench devices vectors constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
@@ -27,6 +27,10 @@ bench: .venv/with-dev
 # Writes docs/devices.md from the shipped profiles.
 devices: .venv/with-dev
 	$(BIN)/python -m tests.site.devices_page
+
+# Writes docs/vectors.md.
+vectors: .venv/with-dev
+	$(BIN)/python -m tests.wire.vectors_page
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

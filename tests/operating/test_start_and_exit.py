@@ -37,7 +37,7 @@ def test_it_controls_with_no_broker_in_reach_and_keeps_its_state_private(idle_ri
     status = edge_json("status", idle_rig.site_path)
     assert (status["mode"], status["link"]["connected"]) == ("DEFAULT", False)
     for name, mode in ((".", 0o700), ("gateway.key", 0o600), ("control.sock", 0o600)):
-        assert stat.S_IMODE((idle_rig.daemon.state_dir / "latches.db").stat().st_mode) == mode
+        assert stat.S_IMODE((idle_rig.daemon.state_dir / name).stat().st_mode) == mode
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)

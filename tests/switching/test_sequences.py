@@ -240,3 +240,21 @@ def test_switchgear_shows_in_read_and_status(live):
     wait_for(
         lambda: live.sender.bodies("status")[-1]["switchgear"]["db"]["position"] == "closed", "the status"
     )
+
+
+def test_a_sequences_report_says_how_far_it_got(live):
+    def report_of(sent):
+        with live.rig.link() as link:
+            batches = link.collect(live.rig.signers.permit, timeout_s=60)
+            reports = (batch.records[0] for batch in batches if batch.stream == "report")
+            report = next(each for each in reports if each["proposal_digest"] == sent.digest)
+        return report["outcome"], report["cause"], report["steps_done"], report.get("halt_cause")
+
+    in_travel = live.hold_mid_travel("breaker", OPEN_FEEDER)
+    live.revoke(in_travel)
+    live.pass_cycles()
+    live.gear["breaker"].jams = False
+    assert report_of(in_travel) == ("COMPLETED", None, 1, None)
+
+    refused = live.send(CLOSE_FEEDER._replace(within_s=3), CLOSE_FEEDER._replace(within_s=3))
+    assert report_of(refused) == ("ROLLED_BACK", "halted", 1, "refused")

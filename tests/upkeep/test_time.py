@@ -34,7 +34,7 @@ def assert_safe_for_want_of_time(depot):
     assert depot.sender.order(Draft(wall_ms()).order()) == "clock_untrusted"
 
 
-def test_without_an_rtc_a_reboot_waits_for_ntp_and_a_mere_restart_does_not(mosquitto, tmp_path, machine):
+def test_without_an_rtc_a_reboot_waits_for_ntp(mosquitto, tmp_path, machine):
     with open_depot(tmp_path, clock={"has_rtc": False}) as depot:
         assert_safe_for_want_of_time(depot)
         machine.synchronise()

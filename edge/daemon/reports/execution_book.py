@@ -135,8 +135,9 @@ class ExecutionBook:
             progress = self._sequences.ending_of(digest)
             summary |= {"step_count": len(steps), "steps_done": progress.steps_done if progress else 0}
             if progress is None or progress.state != "done":
-                cause = "halted" if ending.cause == "finished" else ending.cause
-            if progress and progress.setback:
+                cause = ending.cause
+            if progress and progress.setback and progress.setback.cause not in ("revoked", "lapsed"):
+                cause = ending.cause if ending.cause in _FOR_REVIEW else "halted"
                 summary["halt_cause"] = progress.setback.cause
         summary |= {"outcome": "ROLLED_BACK" if cause else "COMPLETED", "cause": cause}
         summary["review"] = cause in _FOR_REVIEW
