@@ -41,6 +41,9 @@ class Keyring:
         self._site_id = site_id
         self._keys = {key.public_key: key for key in keys}
 
+    def __contains__(self, public_key: bytes) -> bool:
+        return public_key in self._keys
+
     def listing(self) -> list[dict[str, object]]:
         """Each as the fields of a ListedKey."""
         return [{"id": key.id, "role": key.role, "public_key": key.public_key} for key in self._keys.values()]

@@ -1,5 +1,6 @@
 """What has been ended for good."""
 
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from edge.authority.checks import CLOCK_SKEW_MS
@@ -50,18 +51,14 @@ class Revocations:
     def __init__(self) -> None:
         self._bans: set[Ban] = set()
         self._cutoffs: set[Ban] = set()  # those that stand
-        self._until_ms = dict.fromkeys(_CUTOFFS, -1)
 
     def add(self, ban: Ban) -> None:
         self._bans.add(ban)
         if ban.kind in _CUTOFFS and not self._is_lifted(ban):
             self._cutoffs.add(ban)
-            self._until_ms[ban.kind] = max(self._until_ms[ban.kind], int(ban.subject))
         elif ban.kind == "lifted_ms":
-            self._cutoffs = {each for each in self._cutoffs if each.subject != ban.subject}
-            for kind in _CUTOFFS:
-                times_ms = (int(each.subject) for each in self._cutoffs if each.kind == kind)
-                self._until_ms[kind] = max(times_ms, default=-1)
+            self._cutoffs -= {Ban("created_until_ms", ban.subject), Ban("made_until_ms", ban.subject)}
+        vars(self).pop("_until_ms", None)
 
     def __contains__(self, ban: Ban) -> bool:
         return ban in self._bans
@@ -99,6 +96,13 @@ class Revocations:
         if Ban("suspended_proposal", origin.digest) in bans:
             return Refusal(Reason.SUSPENDED, "The site deviated from this plan, which now needs a review.")
         return None
+
+    @cached_property
+    def _until_ms(self) -> dict[str, int]:
+        return {
+            kind: max((int(ban.subject) for ban in self._cutoffs if ban.kind == kind), default=-1)
+            for kind in _CUTOFFS
+        }
 
     def _is_lifted(self, ban: Ban) -> bool:
         return ban.kind in _CUTOFFS and Ban("lifted_ms", ban.subject) in self._bans

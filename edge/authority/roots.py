@@ -45,7 +45,9 @@ class Roots:
         update = self.keyring.verify_upkeep(shape, payload)
         if update.digest == self._in_force.get(shape.NAME, (None, b""))[1]:
             return None
-        _check_threshold(update, self.threshold, "the present")
+        # Signers that are unknown may belong to a key set that has yet to arrive.
+        may_pass_later = any(entry.key not in self.keyring for entry in update.signed.sigs)
+        _check_threshold(update, self.threshold, "the present", may_pass_later)
         if update.body.version <= (version := self.version(shape)):
             raise Refusal(Reason.SUPERSEDED, f"The gateway has version {version}; a new one must be higher.")
         if isinstance(update.body, Keys):
@@ -74,9 +76,12 @@ class Roots:
                 self._in_force[name] = update.body, update.digest
 
 
-def _check_threshold(update: Verified[RootUpdate], threshold: int, whose: str) -> None:
+def _check_threshold(
+    update: Verified[RootUpdate], threshold: int, whose: str, may_pass_later: bool = False
+) -> None:
     if (count := len(update.signers)) < threshold:
-        raise Refusal(Reason.NOT_APPROVED, f"It needs {threshold} of {whose} root keys, and has {count}.")
+        reason = Reason.UNKNOWN_KEY if may_pass_later else Reason.NOT_APPROVED
+        raise Refusal(reason, f"It needs {threshold} of {whose} root keys, and has {count}.")
 
 
 def _check_own_roots(keys: Keys, payload: bytes) -> None:

@@ -79,6 +79,8 @@ def _echo_record_keeping(reply: dict[str, Any]) -> None:
     if loss := reply.get("store_lost"):
         since = "until now" if loss["at_ms"] is None else f"before {format_utc(loss['at_ms'])}"
         click.echo(inert(f"Store: {loss['detail']}. Proposals and grants made {since} are refused"))
+    if problem := reply.get("captures", {}).get("error"):
+        click.echo(inert(f"Captures: not being saved ({problem})"))
     if queues := reply.get("queue"):
         figures = (
             f"{name} {queue['waiting']}"

@@ -59,9 +59,7 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         with closing(Disk(site, clock)) as disk:
             async with open_field(site, observes) as field:
                 parts = Parts(site, checker, field, disk, clock)
-                parts.begin(
-                    site_digest, takes_curves=pilot is None
-                )  # a test move has shorter ones of its own
+                parts.begin(site_digest, is_test_move=pilot is not None)
                 gateway = _Gateway(site_path, parts, exit_request)
                 return await gateway.run(handover, pilot)
 

@@ -58,6 +58,9 @@ class Holdings:
     def plans(self) -> list[Plan]:
         return self._authority.plans
 
+    def holds(self, plan: Plan) -> bool:
+        return any(held.digest == plan.digest for held in self.plans)
+
     def restore(self, database: sqlite3.Connection, resumes: bool) -> None:
         """A store that could not be written may lack a revocation, so then nothing `resumes`."""
         memory = tables.load_memory(database)
@@ -113,15 +116,18 @@ class Holdings:
         plan = ruling.plan
         await self.loss.foresee(plan.made_at_ms, now_ms)
         entry = self._recorder.entry("admission", subject=subject, **describe(plan), **self._evidence(plan))
-        statements = tables.save_ruling(ruling)
+        statements, was_held = tables.save_ruling(ruling), self.holds(plan)
         if not self.plans:
             statements += tables.save_ledger({}, entry.at_ms)
         # With no timeout: the answer must not be "failed" for an order that may yet reach the disk.
         if not await asyncio.wrap_future(self._writer.attempt(statements, entry)):
             raise store_failed(self._writer.problem)
-        self._changed = True
+        self._changed, has_ended_meanwhile = True, was_held and not self.holds(plan)
         if refusal := self._authority.apply(ruling):
-            self._note_ended(plan, refusal.reason.value)
+            if has_ended_meanwhile:  # and has had its report
+                self._writer.insist(tables.drop_permit(plan.permit.digest))
+            else:
+                self._note_ended(plan, refusal.reason.value)
             raise refusal
 
     def revoke(self, payload: bytes) -> Awaitable[None]:

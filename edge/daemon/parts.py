@@ -99,6 +99,7 @@ class Parts:
         self.holdings = Holdings(authority, checker, self._executions, writer, latching, recorder, clock)
         self.holdings.on_ended = self.sequencer.note_ended
         self._deviations = Deviations(site, self.holdings, self.reporter.send)
+        self._judges_deviations = False
         self._executions.on_completed = self._deviations.note_completed
         self.roots = RootBook(
             site, roots, authority, self.holdings, checker, self.uplink, latching, recorder, clock
@@ -115,12 +116,16 @@ class Parts:
     def room(self) -> dict[str, float]:
         return room_to_move(self.checker.tables, self.powers_kw)
 
-    def begin(self, site_digest: bytes, takes_curves: bool = True) -> None:
-        """Before the first cycle. It waits for the disk, to learn whether the held plans may resume."""
+    def begin(self, site_digest: bytes, is_test_move: bool = False) -> None:
+        """Before the first cycle. It waits for the disk, to learn whether the held plans may resume.
+
+        A test move has shorter curves of its own, and expects devices to deviate.
+        """
+        self._judges_deviations = not (is_test_move or self.loop.field.observes)
         observes, run = self.loop.field.observes, self.disk.run
         build = {"version": version("vpp-edge"), "site_digest": site_digest}
         self.recorder.record("start", run=run, **build, stopped=self.is_stopped_locally, observing=observes)
-        self.roots.begin(takes_curves)
+        self.roots.begin(takes_curves=not is_test_move)
         if problem := lack_of_meter(self.site, self.restrictions.of_dispatch):
             self.recorder.record("fault", detail=problem)
             log.warning("Every device is held SAFE. %s", problem)
@@ -147,7 +152,7 @@ class Parts:
         self.recorder.note_cycle(self.loop)
         self._samples.take(now_s)
         self._executions.follow(self.holdings.plans, outcomes, now_ms)
-        if now_ms is not None and not self.loop.field.observes:
+        if now_ms is not None and self._judges_deviations:
             self._deviations.follow(outcomes, self.powers_kw, now_ms, now_s)
         if self.holdings.is_restored:
             self.memory.save_if_due(now_ms)

@@ -19,13 +19,20 @@ class Damaged(StoreError):
     pass
 
 
-def open_for_writing(path: Path, migrations: Sequence[str], pragmas: str) -> sqlite3.Connection:
-    """The nth migration leads to format n. A new file takes them all, so they are never untried."""
+def open_for_writing(
+    path: Path, migrations: Sequence[str], pragmas: str, only_reads: bool = False
+) -> sqlite3.Connection:
+    """The nth migration leads to format n. A new file takes them all, so they are never untried.
+
+    One who `only_reads` migrates a copy, since a daemon of the older version may still be using the file.
+    """
     try:
         with ExitStack() as on_failure:
             database = on_failure.enter_context(closing(_connect(path, "mode=rwc")))
             version = _version(database, path, migrations)
             database.executescript(f"{pragmas} PRAGMA synchronous = FULL;")  # a commit survives a power cut
+            if only_reads and 0 < version < len(migrations):
+                database = on_failure.enter_context(closing(_copy_of(database)))
             _migrate(database, migrations, version)
             on_failure.pop_all()
     except sqlite3.Error as error:
@@ -39,9 +46,7 @@ def open_for_reading(path: Path, migrations: Sequence[str]) -> sqlite3.Connectio
         with ExitStack() as on_failure:
             database = on_failure.enter_context(closing(_connect_to_read(path)))
             if (version := _version(database, path, migrations)) < len(migrations):
-                with closing(database) as original:
-                    database = on_failure.enter_context(closing(sqlite3.connect("")))
-                    original.backup(database)
+                database = on_failure.enter_context(closing(_copy_of(database)))
                 _migrate(database, migrations, version)
             on_failure.pop_all()
     except sqlite3.Error as error:
@@ -71,6 +76,13 @@ def _connect_to_read(path: Path) -> sqlite3.Connection:
             raise
         return _connect(path, "immutable=1")
     return database
+
+
+def _copy_of(original: sqlite3.Connection) -> sqlite3.Connection:
+    """In a temporary file. It closes the original."""
+    with closing(original):
+        original.backup(copy := sqlite3.connect(""))
+    return copy
 
 
 def _version(database: sqlite3.Connection, path: Path, migrations: Sequence[str]) -> int:

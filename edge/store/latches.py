@@ -64,7 +64,7 @@ def reserve_space(state_dir: Path) -> None:
 
 
 def is_stopped(state_dir: Path) -> bool:
-    with transaction(state_dir) as database:
+    with transaction(state_dir, only_reads=True) as database:
         return bool(database.execute("SELECT stopped FROM latches").fetchone()[0])
 
 
@@ -74,7 +74,7 @@ def latch_stop(state_dir: Path, stopped: bool) -> None:
 
 
 def load_tags(state_dir: Path) -> dict[str, Tag]:
-    with transaction(state_dir) as database:
+    with transaction(state_dir, only_reads=True) as database:
         return {device: Tag(*tag) for device, *tag in database.execute("SELECT * FROM tags")}
 
 
@@ -88,7 +88,7 @@ def latch_tag(state_dir: Path, device: str, tag: Tag | None) -> None:
 
 def load_restrictions(state_dir: Path) -> dict[str, Standing]:
     """By source."""
-    with transaction(state_dir) as database:
+    with transaction(state_dir, only_reads=True) as database:
         rows = database.execute("SELECT * FROM restrictions").fetchall()
     return {
         source: Standing(Restriction(export_kw, import_kw, bool(stop)), since_ms, meaning)
@@ -114,10 +114,10 @@ def _replace(database: sqlite3.Connection, standings: Mapping[str, Standing]) ->
 
 
 @contextmanager
-def transaction(state_dir: Path) -> Iterator[sqlite3.Connection]:
+def transaction(state_dir: Path, only_reads: bool = False) -> Iterator[sqlite3.Connection]:
     path, pragmas = state_dir / _FILE_NAME, "PRAGMA journal_mode = PERSIST; PRAGMA secure_delete = OFF;"
     try:
-        with closing(open_for_writing(path, formats.LATCHES, pragmas)) as database, database:
+        with closing(open_for_writing(path, formats.LATCHES, pragmas, only_reads)) as database, database:
             yield database
     except sqlite3.Error as error:
         raise StoreError(f"{path}: cannot be written ({error}); check the disk.") from error

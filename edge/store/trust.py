@@ -29,7 +29,7 @@ class Loss(NamedTuple):
 
 
 def load_root_updates(state_dir: Path) -> dict[str, bytes]:
-    with transaction(state_dir) as database:
+    with transaction(state_dir, only_reads=True) as database:
         return dict(database.execute("SELECT name, payload FROM root_updates"))
 
 
@@ -46,7 +46,7 @@ def latch_root_update(
 
 def load_bans(state_dir: Path) -> dict[Ban, Entry | None]:
     """Each with the record of it that belongs in the journal, if any does."""
-    with transaction(state_dir) as database:
+    with transaction(state_dir, only_reads=True) as database:
         rows = database.execute("SELECT kind, subject, record FROM bans").fetchall()
     return {Ban(kind, subject): record and Entry(*json.loads(record)) for kind, subject, record in rows}
 
@@ -57,7 +57,7 @@ def latch_bans(state_dir: Path, bans: Mapping[Ban, Entry | None]) -> None:
 
 
 def load_time(state_dir: Path) -> SavedTime:
-    with transaction(state_dir) as database:
+    with transaction(state_dir, only_reads=True) as database:
         return SavedTime(*database.execute("SELECT * FROM clock").fetchone())
 
 
@@ -67,7 +67,7 @@ def latch_time(state_dir: Path, time: SavedTime) -> None:
 
 
 def load_loss(state_dir: Path) -> Loss | None:
-    with transaction(state_dir) as database:
+    with transaction(state_dir, only_reads=True) as database:
         row = database.execute("SELECT loss, lost_at_ms, dated_until_ms FROM store").fetchone()
     return Loss(*row) if row[0] else None
 

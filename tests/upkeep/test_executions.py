@@ -149,3 +149,12 @@ def test_telemetry_has_the_figures_of_each_interval_and_the_room_to_move(depot):
         assert (figures["export_kwh"] / 0.02, figures["import_kwh"]) == (span_s, 0)
     assert interval["room"] == {"up_kw": 150 - 72, "down_kw": 172 + 100}
     assert "Room to move: 78 kW up, 272 kW down" in edge("status", depot.rig.site_path).stdout
+
+
+def test_a_revocation_that_overtakes_a_renewal_on_its_way_to_disk_gives_one_report(depot):
+    for _ in range(5):
+        draft = depot.run(30)
+        depot.sender.publish("order", draft.reissued(1).renewal())
+        assert depot.sender.revoke(draft.revocation()) == "accepted"
+        assert depot.sender.order(draft.reissued(1).renewal()) == "revoked"
+        assert [each["proposal_digest"] for each in depot.journal("report")].count(draft.digest.hex()) == 1

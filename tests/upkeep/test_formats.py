@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from edge.store import formats
+from edge.store import formats, latches, trust
 from tests.operating.support import edge, edge_json
 from tests.stores import KEY
 from tests.wire.depot import open_depot, wall_ms
@@ -45,6 +45,16 @@ def test_its_journal_can_be_read_without_changing_it(sample, tmp_path):
     assert edge_json("journal", "show", tmp_path) == records
     assert edge_json("journal", "verify", tmp_path)["records"] == len(records) > 10
     assert (tmp_path / "state" / "store.db").read_bytes() == (sample / "store.db").read_bytes()
+
+
+def test_the_checks_before_an_upgrade_leave_the_latches_to_the_running_version(sample, tmp_path):
+    state_dir = tmp_path / "state"
+    assert (latches.is_stopped(state_dir), latches.load_restrictions(state_dir)) == (True, {})
+    assert trust.load_root_updates(state_dir).keys() == (
+        {"keys", "curves"} if sample != SAMPLES[0] else set()
+    )
+    version = "PRAGMA user_version"
+    assert rows(state_dir / "latches.db", version) == rows(sample / "latches.db", version)
 
 
 def test_a_daemon_goes_on_from_it(mosquitto, sample, tmp_path, machine):

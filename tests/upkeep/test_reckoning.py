@@ -114,7 +114,7 @@ def deviating(trial, values, misread_kw=lambda _now_s: {}):
     holdings = SimpleNamespace(suspend=lambda _ban, _kind, fields: blamed.append(fields["device"]))
     deviations = Deviations(trial.site, holdings, lambda *_: None)
     trial.plan(values, dict.fromkeys(["battery", "pv", "load", "grid"], kw(-200, 200)))
-    holdings.plans = trial.authority.plans
+    holdings.holds = trial.authority.plans.__contains__
 
     def follow():
         now_s = trial.plant.now_s

@@ -55,6 +55,7 @@ KEY_SETS = {
     "one root of two": ("not_approved", (*CREW, ROOT), (ROOT,), 1),
     "one root twice": ("not_approved", (*CREW, ROOT), (ROOT, ROOT), 1),
     "other roles making up the number": ("not_approved", (*CREW, ROOT), (ROOT, ALICE, PLANE), 1),
+    "one root, and one yet to be added": ("unknown_key", (ROOT, THIRD), (ROOT, THIRD), 2),
     "a stranger": ("unknown_key", (THIRD,), (THIRD,), 1),
     "new roots that have not signed": ("not_approved", (*CREW, THIRD), (ROOT, SECOND), 1),
     "too few of the new roots": ("not_approved", (*CREW, ROOT, THIRD), (ROOT, SECOND), 2),

@@ -97,7 +97,7 @@ class Deviations:
 
     def _fall_back(self, miss: _Miss) -> None:
         plan, after_s = miss.plan, self._site.deviation.after_s
-        if all(held.digest != plan.digest for held in self._holdings.plans):
+        if not self._holdings.holds(plan):
             return  # another of its devices was first
         by_kw = round(min(miss.by_kw, 1e15), 4)
         fields = plan_fields(plan) | {
