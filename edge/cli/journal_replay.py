@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from edge.cli.common import BadInput, echo_json, inert, json_option, site_argument, table_lines
-from edge.site.site import load_site, site_file, state_dir_of
+from edge.cli.journal_source import flushed_state_dir
+from edge.site.site import load_site
 
 if TYPE_CHECKING:
     from edge.replay.audit import Report
@@ -52,7 +53,7 @@ def replay(
     if only_lists and (cycle or changed_path):
         raise BadInput("--list runs nothing; leave it out, or leave out --cycle and --site.")
     changed = load_site(changed_path) if changed_path else None
-    audit = Audit(_state_dir(site_path))
+    audit = Audit(flushed_state_dir(site_path))
     files = _chosen(audit.files, choice) if choice else audit.files
     if cycle:
         if len(files) != 1:
@@ -86,11 +87,6 @@ def replay(
         click.echo(f"In all: {', '.join(counts)}.")
     if not passes:
         raise click.exceptions.Exit(2 if results.keys() == {"does_not_apply"} else 1)
-
-
-def _state_dir(site_path: Path) -> Path:
-    is_state_dir = any((site_path / name).exists() for name in ("captures", "store.db"))
-    return site_path if is_state_dir and not site_file(site_path).exists() else state_dir_of(site_path)
 
 
 def _chosen(files: Sequence["CaptureFile"], choice: str) -> Sequence["CaptureFile"]:
