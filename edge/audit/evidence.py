@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from edge.audit.history import Admitted
+from edge.audit.history import Admitted, began_ms
 from edge.audit.source import Broken, Record
 from edge.protocol.codec import decode, digest
 from edge.protocol.messages import Approval, Body, Envelope, Grant, Permit, Proposal, Signed
@@ -79,7 +79,7 @@ class _Examination:
         )
         _require(permit.grant_digest.hex() == subject["grant_digest"], "the permit is for another grant")
         if subject["kind"] != "step_done":  # a switch takes its time
-            decided_ms = subject.get("since_ms", subject["at_ms"]) - _LATEST_CONFIRMATION_MS
+            decided_ms = began_ms(subject) - _LATEST_CONFIRMATION_MS
             _require(decided_ms < permit.hold_until_ms, "the permit had run out")
             if ended and decided_ms >= ended["at_ms"]:
                 raise Broken(f"the plan had ended with record {ended['seq']}")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from edge.audit.source import Broken, Record, Source, record_of
+from edge.site.restrictions import DISPATCH
 
 _PARTS = ("permit", "grant", "proposal")
 _RESTRICTING = ("max_export_kw", "max_import_kw")
@@ -28,13 +29,18 @@ class History:
     captures: list[Record] = field(default_factory=list)
 
 
+def began_ms(subject: Record) -> int:
+    """A summary of writes is recorded well after the first of them."""
+    return int(subject["since_ms" if "since_ms" in subject else "at_ms"])
+
+
 def find(source: Source, seq: int) -> Record | None:
     return next((record for record in _readable(source) if record["seq"] == seq), None)
 
 
 def history_of(source: Source, subject: Record) -> History:
     history, plan, standing = History(), _Plan(subject), _Standing(subject)
-    from_ms, to_ms = subject.get("since_ms", subject["at_ms"]), subject["at_ms"]
+    from_ms, to_ms = began_ms(subject), subject["at_ms"]
     for record in _readable(source):
         if record["seq"] < subject["seq"]:
             plan.note(record)
@@ -106,7 +112,7 @@ class _Standing:
         elif kind == "release":
             records.pop("stop", None)
         elif kind == "release_dispatch":
-            records.pop(("restriction", "dispatch"), None)
+            records.pop(("restriction", DISPATCH), None)
         elif kind == "restriction":
             records[place := (kind, str(record.get("source")))] = record
             if not record.get("stop") and all(record.get(name) is None for name in _RESTRICTING):

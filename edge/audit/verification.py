@@ -152,7 +152,7 @@ class _Walk:
         if counted_seq > last_seq:
             raise Broken(f"{_span(last_seq + 1, counted_seq)} missing from the end")
         self.result.notes.append(
-            "It is unsigned, so anyone who can write the file could have made it. The next `edge run` signs it."
+            "It is unsigned: anyone who can write the file could have made it. `edge run` signs it."
         )
 
     def _check_kept(self, name: str, checkpoint: Checkpoint) -> None:

@@ -1,4 +1,5 @@
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,7 +34,7 @@ def export(site_path: Path, form: str | None, output: Path | None) -> None:
     with open_site(site_path) as opened:
         lines = csv_lines(opened.source) if is_csv else export_lines(opened.source)
         if output is None:
-            stdout = click.get_binary_stream("stdout")
+            stdout = sys.stdout.buffer
             stdout.writelines(lines)
             stdout.flush()
         else:

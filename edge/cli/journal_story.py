@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from edge.audit.evidence import Evidence, Part
-from edge.audit.history import Admitted, History
+from edge.audit.history import Admitted, History, began_ms
 from edge.audit.source import Record
 from edge.cli.journal_text import SHORT_DIGEST_CHARS, iso_time, record_line
 from edge.protocol.messages import GRID, Envelope, Limit, Proposal
@@ -14,8 +14,8 @@ _MODES = {
     "PLAN": "it followed a plan under a live permit",
     "HOLD": "it followed a plan whose permit had expired, for as long as that permit said to hold",
     "DEFAULT": "it took the default that the site file gives it",
-    "SAFE": "it followed its safe curve",
-    "STOP": "it followed its safe curve",
+    "SAFE": "it was taken towards its safe value",
+    "STOP": "it was taken towards its safe value",
 }
 _CAUSES = {
     "no_plan": "no plan had a value for it",
@@ -148,7 +148,7 @@ def _proposal(proposal: Proposal | None, subject: Record, target: str) -> Iterat
     payload, agent = proposal.payload, proposal.originator.agent[:_MAX_QUOTED_CHARS]
     yield f"{subject['proposal_digest'][:SHORT_DIGEST_CHARS]}: {proposal.id[:_MAX_QUOTED_CHARS]} from {agent}"
     yield f"{proposal.type}, {proposal.timescale}, made {iso_time(proposal.created_at_ms)}"
-    at_ms = subject.get("since_ms", subject["at_ms"])
+    at_ms = began_ms(subject)
     index = (at_ms - payload.start_ms) // payload.step_ms
     for series in payload.series:
         value = series.values[index] if 0 <= index < len(series.values) else None

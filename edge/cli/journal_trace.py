@@ -56,7 +56,7 @@ def _checked(subject: Record | None, seq: int, chain: Verification) -> Record:
         raise BadInput(inert(f"Record {seq} is of the kind {subject['kind']}; choose one of these: {kinds}."))
     if seq <= chain.trimmed_through_seq:
         raise BadInput(
-            f"Record {seq} has been trimmed, with all up to {chain.trimmed_through_seq}; trace an earlier export."
+            f"Records up to {chain.trimmed_through_seq} have been trimmed; trace {seq} in an earlier export."
         )
     raise BadInput(f"There is no record {seq}; the last is {chain.last_seq}.")
 

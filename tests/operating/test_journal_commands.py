@@ -1,13 +1,12 @@
 import json
-import sqlite3
-from contextlib import closing
+import re
 from hashlib import sha256
 
 import pytest
 
-from edge.store import journal
+from edge.daemon import admin
 from edge.store.journal import Entry
-from edge.store.tables import open_store
+from tests.audit.support import alter, append, new_site
 from tests.operating.support import edge, edge_json
 
 OUTSIDE_TEXT = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e\r\n    6 a forged line\x7f"
@@ -16,19 +15,7 @@ OUTSIDE_TEXT = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e\r\n    6 a forged line\x7f"
 @pytest.fixture
 def site(tmp_path):
     """A folder with a journal of five records."""
-    (tmp_path / "site.toml").write_text('state_dir = "."')
-    append(tmp_path, *(Entry(number * 1000, "write", {"p_kw": number * 10}) for number in range(1, 6)))
-    return tmp_path
-
-
-def append(site, *entries):
-    with closing(open_store(site)) as database, database:
-        journal.append(database, entries)
-
-
-def alter(site, script):
-    with closing(sqlite3.connect(site / "store.db")) as database:
-        database.executescript(script)
+    return new_site(tmp_path, *(Entry(n * 1000, "write", {"p_kw": n * 10}) for n in range(1, 6)))
 
 
 def test_the_head_is_the_hash_that_the_manual_describes(site):
@@ -37,12 +24,8 @@ def test_the_head_is_the_hash_that_the_manual_describes(site):
         head = sha256(
             head + b'{"seq": %d, "at_ms": %d000, "kind": "write", "p_kw": %d0}' % (n, n, n)
         ).digest()
-    assert edge_json("journal", "verify", site) == {
-        "ok": True,
-        "records": 5,
-        "head": head.hex(),
-        "fault": None,
-    }
+    expected = {"ok": True, "records": 5, "head": head.hex(), "fault": None, "signed": True, "site": "depot"}
+    assert expected.items() <= edge_json("journal", "verify", site).items()
 
 
 DAMAGE = {
@@ -51,7 +34,7 @@ DAMAGE = {
     "first removed": ("DELETE FROM journal WHERE seq = 1", "1 is missing"),
     "middle removed": ("DELETE FROM journal WHERE seq = 3", "3 is missing"),
     "last removed": ("DELETE FROM journal WHERE seq = 5", "5 is missing"),
-    "all removed": ("DELETE FROM journal", "1 is missing"),
+    "all removed": ("DELETE FROM journal", "1 to 5 are missing"),
     "removed and renumbered": (
         "DELETE FROM journal WHERE seq = 3; UPDATE journal SET seq = seq - 1 WHERE seq > 3",
         "3 has been changed or moved",
@@ -69,7 +52,7 @@ def test_verify_finds_damage_even_after_more_is_written(site, script, fault):
     for _ in range(2):
         result = edge("journal", "verify", site, "--json")
         assert (result.exit_code, json.loads(result.stdout)["ok"]) == (1, False)
-        assert f"The chain is broken: record {fault}." in result.stderr
+        assert re.match(f"Error: The chain is broken: records? {fault}", result.stderr)
         append(site, Entry(9000, "start", {}))
 
 
@@ -92,7 +75,9 @@ def test_json_keeps_outside_text_whole(site):
     assert edge_json("journal", "show", site)[-1]["detail"] == OUTSIDE_TEXT
 
 
-@pytest.mark.parametrize("text", ["{cut", "[1]", '{"seq": 2}'])
+@pytest.mark.parametrize(
+    "text", ["{cut", "[1]", '{"seq": 2}', '{"seq": 2, "at_ms": 0, "kind": "", "x": NaN}']
+)
 def test_show_reports_a_record_that_is_not_one(site, text):
     alter(site, f"UPDATE journal SET record = '{text}' WHERE seq = 2")
     result = edge("journal", "show", site)
@@ -105,3 +90,11 @@ def test_a_store_from_a_newer_version_is_left_alone(site):
     result = edge("journal", "verify", site)
     assert result.exit_code == 1
     assert "written by a newer vpp-edge" in result.stderr
+
+
+def test_each_command_first_has_a_daemon_commit_what_waits(site, monkeypatch):
+    asked = []
+    monkeypatch.setattr(admin, "ask", lambda state_dir, command: asked.append((state_dir, command)))
+    for command, *rest in (["verify"], ["show"], ["export"], ["checkpoint"], ["replay"], ["trace", 1]):
+        edge("journal", command, site, *rest)
+    assert asked == [(site, "flush")] * 6

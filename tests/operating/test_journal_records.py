@@ -7,16 +7,18 @@ from pathlib import Path
 import pytest
 
 from edge.protocol.codec import digest
+from tests.audit.by_the_manual import verified_records
 from tests.operating.support import (
     PLAN_KW,
     battery_order,
+    edge,
     edge_json,
     send,
     site_following_a_plan,
     wait_for,
 )
 
-MANUAL = Path(__file__).parents[2] / "docs" / "operating.md"
+MANUALS = [Path(__file__).parents[2] / "docs" / name for name in ("journal.md", "replay.md")]
 NOT_AN_ORDER = b"\x93 cut short"
 
 
@@ -98,4 +100,32 @@ def test_each_changed_write_is_recorded_or_counted(ended_rig, records):
 
 def test_the_manual_explains_every_field(records):
     words = {word for record in records for word in (record["kind"], *record)}
-    assert words - set(re.findall(r"`(\w+)`", MANUAL.read_text())) == set()
+    assert words - {word for page in MANUALS for word in re.findall(r"`(\w+)`", page.read_text())} == set()
+
+
+def test_an_export_verifies_by_the_manual_alone(ended_rig, records):
+    exported = edge("journal", "export", ended_rig.site_path).stdout_bytes
+    key = bytes.fromhex((ended_rig.daemon.state_dir / "gateway.pub").read_text())
+    assert verified_records(exported, key) == records
+
+
+def test_every_kind_of_decision_is_traced_in_an_export(ended_rig, records, tmp_path):
+    export, key = tmp_path / "yard.jsonl", ended_rig.daemon.state_dir / "gateway.pub"
+    edge("journal", "export", ended_rig.site_path, "--output", export)
+    decisions = {
+        (each["kind"], each.get("mode"), each.get("rule"), each.get("permit_digest")): each
+        for each in records
+        if each["kind"] in ("write", "writes", "verdict")
+    }
+    for decision in decisions.values():
+        traced = edge_json("journal", "trace", export, decision["seq"], "--key", key)
+        assert traced["complete"]
+        if "permit_digest" in decision:
+            assert [signer["id"] for signer in traced["grant"]["signers"]] == ["dispatcher"]
+            assert traced["proposal"]["originator"]["agent"] == "optimiser"
+
+
+def test_a_verdict_leads_to_its_capture(ended_rig, records):
+    (verdict,) = select(records, kind="verdict", rule="state_of_charge")
+    (capture,) = edge_json("journal", "trace", ended_rig.site_path, verdict["seq"])["captures"]
+    assert "state_of_charge" in [trigger["rule"] for trigger in capture["triggers"]]
