@@ -82,7 +82,7 @@ class _Examination:
             decided_ms = began_ms(subject) - _LATEST_CONFIRMATION_MS
             _require(decided_ms < permit.hold_until_ms, "the permit had run out")
             if ended and decided_ms >= ended["at_ms"]:
-                raise Broken(f"the plan had ended with record {ended['seq']}")
+                raise Broken(f"the permit had ended with record {ended['seq']}")
 
     def grant(self) -> None:
         if "grant" not in self._admitted.quoting:

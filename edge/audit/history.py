@@ -19,7 +19,7 @@ class Admitted:
     keys: Record | None  # in force then
     quoting: dict[str, Record]  # by part, the admission that holds its signed bytes
     began_unquoted: bool  # under a version that kept no signed bytes
-    ended: Record | None = None
+    ended: Record | None = None  # the plan's ending, or the admission of the next permit
 
 
 @dataclass
@@ -62,6 +62,10 @@ def _readable(source: Source) -> Iterator[Record]:
                 yield record_of(row)
 
 
+def _agree(record: Record, subject: Record, *names: str) -> bool:
+    return all(record.get(name) == subject.get(name) for name in names)
+
+
 class _Plan:
     def __init__(self, subject: Record) -> None:
         self.admitted: Admitted | None = None
@@ -80,6 +84,8 @@ class _Plan:
             self._began_unquoted |= "permit" not in record
             if self._shares(record, "permit_digest"):
                 self.admitted = Admitted(record, self._keys, dict(self._quoting), self._began_unquoted)
+            elif self.admitted:
+                self.admitted.ended = self.admitted.ended or record
         elif kind == "ended" and self.admitted and self._shares(record, "proposal_digest"):
             self.admitted.ended = self.admitted.ended or record
 
@@ -101,9 +107,11 @@ class _Standing:
             records["start"] = record
             records.pop("curves", None)  # each run records them anew
         elif kind == "mode" and is_of_device:
-            records["mode"] = record
+            # Writes are recorded on confirmation, or summed up later, so the mode may have moved on.
+            if "mode" not in subject or _agree(record, subject, "mode", "cause", "proposal_digest"):
+                records["mode"] = record
         elif kind == "verdict" and is_of_device and subject["kind"] != "verdict":
-            if all(record.get(name) == subject.get(name) for name in ("rule", "element", "proposal_digest")):
+            if _agree(record, subject, "rule", "element", "proposal_digest"):
                 records["verdict"] = record
         elif kind == "curves" and subject.get("mode") in ("SAFE", "STOP"):
             records["curves"] = record

@@ -51,7 +51,7 @@ def story(subject: Record, history: History, evidence: Evidence) -> Iterator[str
     target = subject.get("device") or subject["target"]
     yield f"Record {subject['seq']}, {iso_time(subject['at_ms'])}: {_deed(subject, target)}"
     sections = {
-        "Verdict": [_verdict(subject)],
+        "Verdict": [_verdict(subject), *_rules_of_all(subject)],
         "Grounds": list(filter(None, [grounds(subject)])),
         "Admission": list(_admission(history.admitted)),
         "Permit": list(_permit(evidence, subject, target)),
@@ -96,6 +96,12 @@ def _verdict(subject: Record) -> str:
     return f"{outcome}, by the rule {subject['rule']} ({subject.get('detail') or figures or 'no figures'})"
 
 
+def _rules_of_all(subject: Record) -> Iterator[str]:
+    if "rules" in subject:
+        counts = ", ".join(f"{rule} {count} times" for rule, count in subject["rules"].items())
+        yield f"that is of the last write; rules broken in them all: {counts or 'none'}"
+
+
 def _admission(admitted: Admitted | None) -> Iterator[str]:
     if admitted is None:
         return
@@ -108,7 +114,8 @@ def _admission(admitted: Admitted | None) -> Iterator[str]:
         f"{', '.join(record['approvers'])}, permitted by {', '.join(record['permitted_by'])}"
     )
     if ended := admitted.ended:
-        yield f"the plan ended with record {ended['seq']}, {iso_time(ended['at_ms'])}: {ended['cause']}"
+        cause = ended.get("cause", "renewed")
+        yield f"the permit ended with record {ended['seq']}, {iso_time(ended['at_ms'])}: {cause}"
 
 
 def _permit(evidence: Evidence, subject: Record, target: str) -> Iterator[str]:

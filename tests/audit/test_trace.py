@@ -91,6 +91,7 @@ FORGERIES = {
     "permit has another digest": [KEYS, admission(DRAFT, permit=OTHER_PERMIT), write(DRAFT)],
     "had run out": [KEYS, admission(DRAFT), write(DRAFT, after_ms=1_300_000)],
     "had ended": [KEYS, admission(DRAFT), ENDED, write(DRAFT, after_ms=100_000)],
+    "ended with record 3": [KEYS, admission(DRAFT), admission(DRAFT.reissued(1)), write(DRAFT, 100_000)],
     "no admission has the permit": [KEYS, write(DRAFT)],
     "no admission quotes the grant": [KEYS, admission(DRAFT, ["grant"]), write(DRAFT)],
     "no record lists the keys": [admission(DRAFT), write(DRAFT)],
@@ -147,6 +148,15 @@ def test_a_write_with_no_plan_gives_its_grounds_and_its_captures(tmp_path):
     assert "safe value, since the site was stopped" in text
     assert [each["kind"] for each in fields["context"]] == ["stop"]
     assert [each["file"] for each in fields["captures"]] == ["covering"]
+
+
+def test_a_summary_of_writes_is_judged_by_when_they_began(tmp_path):
+    modes = [Entry(0, "mode", write(DRAFT, mode=mode).fields) for mode in ("PLAN", "HOLD")]
+    span = {"count": 9, "since_ms": NOW_MS, "min_kw": 1, "max_kw": 30, "rules": {"export_limit": 4}}
+    summary = write(DRAFT, 100_000, **span)._replace(kind="writes")
+    fields, text = trace_last(new_site(tmp_path, KEYS, admission(DRAFT), *modes, ENDED, summary))
+    assert (fields["ok"], [each["mode"] for each in fields["context"]]) == (True, ["PLAN"])
+    assert "export_limit 4 times" in text
 
 
 def test_a_broken_chain_fails_a_trace(tmp_path):
