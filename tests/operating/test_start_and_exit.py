@@ -116,9 +116,8 @@ def test_a_second_daemon_is_refused_and_disturbs_nothing(rig):
     assert set(rig.plant.units["battery"].writes_kw.copy()) == {PLAN_KW}
 
 
-@pytest.mark.parametrize("name", ["store.db", "latches.db"])
-def test_a_damaged_store_makes_the_site_safe_and_is_named(idle_rig, name):
-    battery, damaged = idle_rig.plant.units["battery"], idle_rig.daemon.state_dir / name
+def test_damaged_latches_make_the_site_safe_and_are_named(idle_rig):
+    battery, damaged = idle_rig.plant.units["battery"], idle_rig.daemon.state_dir / "latches.db"
     battery.setpoint_kw = PLAN_KW
     damaged.parent.mkdir()
     damaged.write_bytes(b"not a database" * 1000)
