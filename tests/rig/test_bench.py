@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from collections import Counter
+from itertools import islice
 
 import pytest
 from click.testing import CliRunner
@@ -11,9 +13,11 @@ from pytest import approx
 from edge.authority.keyring import Keyring
 from edge.cli.bench import bench
 from edge.protocol.refusals import Refusal
-from hil.bench import case, in_daemon, in_loop, lean_devices
+from edge.uplink.screen import Screen
+from hil.bench import case, daily_bytes, in_daemon, in_loop, lean_devices
 from hil.bench.audit import VOLTAGE_TOLERANCE_PU
 from hil.bench.flood import noise
+from hil.bench.forger import forgeries
 from hil.processes import RigError
 from hil.reference import SITE_ID, Reference
 from hil.virtual import VirtualSite
@@ -22,6 +26,7 @@ from hil.virtual import VirtualSite
 @pytest.fixture(scope="module")
 def result(mosquitto):
     options = ["--json", "--cycles", "100", "--daemon-s", "2", "--buses-s", "1"]
+    options += ["--flood-s", "2", "--revoke-s", "0.1", "--daily-s", "2"]
     command = [sys.executable, "-m", "edge", "bench", *options]
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.stdout, finished.stderr
@@ -81,6 +86,55 @@ def test_on_the_buses_each_client_corrects_and_the_ratio_is_to_the_quicker_bare_
         medians_us = {client: delays["corrected_us"]["p50"] for client, delays in site["delays"].items()}
         bare_us = min(medians_us["pymodbus_blocking"], medians_us["pymodbus_asyncio"])
         assert site["delay_ratio"]["value"] == approx(medians_us["daemon"] / bare_us, abs=0.006)
+
+
+def test_under_the_flood_forgeries_are_counted_at_the_uplink_and_revocations_are_timed(result):
+    run = result["under_flood"]
+    assert 0 < run["forgeries"]["answered"] < run["forgeries"]["reached"] <= run["forgeries"]["sent"]
+    assert min(run["revocations"]["sent"], run["cycles"], run["targets"]["revocation_ms"]["value"]) > 0
+    assert all(min(run["processes"][name]["resident_mb"]) > 0 for name in ("control", "uplink"))
+
+
+def test_every_forgery_is_new_and_fails_only_on_its_signature():
+    virtual = VirtualSite(Reference().site(), Reference().plant())
+    screen = Screen(Keyring(SITE_ID, virtual.site.trust.keys))
+    messages = list(islice(forgeries(SITE_ID, bytes.fromhex(virtual.signers.permit.public_hex)), 100))
+    assert len(set(messages)) == len(messages)
+    named = [(topic.rpartition("/")[2], payload) for topic, payload in messages]
+    assert {screen.sort(*message, now_s).reason for now_s, message in enumerate(named)} == {"bad_signature"}
+    assert {"order", "revocation", "ack", "time"} <= {name for name, _ in named}
+
+
+def test_revoking_is_timed_as_often_in_the_daemon_as_in_the_relay(result):
+    assert [site["batteries"] for site in result["revoking"].values()] == [1, 10]
+    for site in result["revoking"].values():
+        daemon_us, relay_us = (site["first_write_us"][name] for name in ("daemon", "relay"))
+        assert all(0 < each["p50"] <= each["p90"] <= each["max"] for each in (daemon_us, relay_us))
+        assert site["delay_ratio"]["value"] == approx(daemon_us["p50"] / relay_us["p50"], rel=0.01, abs=0.006)
+
+
+def test_bytes_are_counted_on_the_disk_and_on_the_socket(result):
+    whole = result["daily"]["whole_run"]
+    rates = whole["mb_a_day"]
+    assert 0 < rates["checkpoint"] < rates["disk"]
+    assert 0 < rates["sent"] < rates["sent_with_headers"]
+    assert min(rates["peer_disk"], rates["log"], whole["setpoints_per_cycle"], whole["permits"]) > 0
+    assert result["daily"]["scaled_from"] == "whole_run"
+
+
+@pytest.mark.parametrize(("steady_s", "disk_mb"), [(300, 5 + 0.3 + 85.5), (3, 5.003 * 86_400 / 603)])
+def test_a_day_has_the_warm_up_once_and_is_never_scaled_from_a_short_quiet_span(steady_s, disk_mb):
+    warm = Counter(elapsed_ms=600_000, disk_bytes=5_000_000)
+    ended = warm + Counter(elapsed_ms=1000 * steady_s, disk_bytes=1000 * steady_s)
+    target = daily_bytes._result(Counter(), warm, ended)["targets"]["disk_mb"]
+    assert (target["value"], target["met"]) == (approx(disk_mb, abs=0.01), disk_mb < 100)
+
+
+def test_each_target_is_printed_with_its_verdict(result, monkeypatch):
+    monkeypatch.setattr(in_loop, "time_in_loop", lambda _cycles: dict(result))
+    lines = CliRunner().invoke(bench).stdout.splitlines()
+    for target in ("at least 2000", "at most 1000", "at most 3,", "under 100 ", "under 10 "):
+        assert any(target in line and line.rstrip(". ").endswith(("met", "MISSED")) for line in lines)
 
 
 def test_the_devices_stop_the_clock_only_once_every_cap_is_cut_and_the_limit_met():
