@@ -17,8 +17,9 @@ from edge.store.database import Statement, StoreError, explained, open_for_readi
 FILE_NAME = "store.db"
 LOG_BYTES = 1024 * 1024  # the write-ahead log beside it
 # A commit writes a whole page for each table that it touches, so small pages spare the flash.
+# The commonest records take just over 512 bytes, and would each have a page of 1024 to themselves.
 _PRAGMAS = f"""
-    PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {LOG_BYTES};
+    PRAGMA page_size = 512; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {LOG_BYTES};
     PRAGMA secure_delete = OFF; PRAGMA busy_timeout = 500;"""
 _SWEEP_PROPOSALS: Statement = (
     "DELETE FROM proposals WHERE digest NOT IN (SELECT proposal_digest FROM held)",

@@ -28,7 +28,8 @@ def alter(path, script):
 def spoil_table(path, name):
     with closing(sqlite3.connect(path)) as database:
         (page,) = database.execute("SELECT rootpage FROM sqlite_schema WHERE name = ?", (name,)).fetchone()
-    overwrite(path, (page - 1) * 1024, 1024)
+        (page_bytes,) = database.execute("PRAGMA page_size").fetchone()
+    overwrite(path, (page - 1) * page_bytes, page_bytes)
 
 
 DAMAGE = {
@@ -62,12 +63,12 @@ def test_a_damaged_store_is_set_aside_whole_each_time(store, damage):
 
 
 def test_damage_that_shows_only_in_use_is_dealt_with_at_the_next_start(store):
-    overwrite(store, store.stat().st_size - 20 * 1024, 1024)
+    overwrite(store, store.stat().st_size - 20 * 1024, 8 * 1024)  # a leaf too, not only records' text
     with (
         closing(salvage.claim_store(store.parent)) as database,
         pytest.raises(sqlite3.DatabaseError) as fault,
     ):
-        database.execute("SELECT * FROM journal").fetchall()
+        database.execute("SELECT CAST(record AS BLOB) FROM journal").fetchall()
     salvage.mark_if_damaged(store.parent, fault.value)
     for _ in range(2):
         salvage.claim_store(store.parent).close()
