@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from edge.authority.plan import Plan
-from edge.control.image import Cause
+from edge.control.image import Cause, Policy
 from edge.control.outcome import Finding, Outcome
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop
@@ -104,7 +104,10 @@ class Recorder:
         def note_finding(kind: str, source: str, finding: Finding | None, **fields: object) -> None:
             if finding and is_news(kind, source, finding.identity):
                 fields |= finding.as_fields() | plan_fields(finding.plan)
-                self.record_thinned((kind, source, finding.action), kind, **fields)
+                key = kind, source, finding.action
+                if kind == "verdict" and finding.action is Policy.CORRECT and key not in self._allowances:
+                    self._allowances[key] = Allowance(_BURST, _SELDOM_PER_S)  # `writes` counts these too
+                self.record_thinned(key, kind, **fields)
 
         for name, outcome in loop.outcomes.items():
             if self._modes.get(name) != (grounds := _grounds(outcome)):

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from edge.control.image import Cause, Mode
-from edge.control.outcome import Outcome
+from edge.control.image import Cause, Mode, Policy, Rule
+from edge.control.outcome import Finding, Outcome
 from edge.daemon.clock import Clock
 from edge.daemon.recorder import Recorder
 
@@ -57,6 +57,17 @@ def test_a_noisy_source_is_counted_and_does_not_silence_another(bench):
         {"device": "battery"},
         {"device": "pv", "skipped_before": 80},
     ]
+
+
+@pytest.mark.parametrize(("action", "kept"), [(Policy.CORRECT, 20 + 2), (Policy.REJECT, 20 + 25)])
+def test_corrections_that_keep_coming_are_thinned_further_than_other_verdicts(bench, action, kept):
+    finding = Finding(Rule.IMPORT_LIMIT, "grid", -10.0, -11.0, action, None, False)
+    field = SimpleNamespace(drivers={})
+    for second in range(1530):
+        bench.now_s += 1
+        outcome = Outcome(0, 0, Mode.PLAN, Cause.NONE, None, True, finding if second % 2 else None, None)
+        bench.recorder.note_cycle(SimpleNamespace(outcomes={"pv": outcome}, unmet_limits=[], field=field))
+    assert sum(entry.kind == "verdict" for entry in bench.entries) == kept
 
 
 def test_a_restless_site_asks_for_few_commits_but_a_change_of_mode_always_does(bench):
