@@ -23,7 +23,7 @@ from edge.site.connection import BrokerAddress
 from edge.uplink.mqtt import MqttConnection
 
 _REPEAT_S = 1.0
-_ASK_AGAIN_S = 10.0
+_FIRST_ASK_AGAIN_S, _LONGEST_ASK_AGAIN_S = 10.0, 1800.0  # each asking overrides the gateway's pacing
 _MAX_WAITING_REPORTS = 1000
 _MAX_WAITING_BATCHES = 16
 _BACKLOGS: tuple[type[Backlog], ...] = (JournalBatch, TelemetryBatch, ExecutionReport)
@@ -94,11 +94,12 @@ class Link:
 
         A batch is acknowledged only when the next is asked for, so store each before going on.
         """
-        deadline_s, ask_at_s = time.monotonic() + timeout_s, 0.0
+        deadline_s, ask_at_s, ask_after_s = time.monotonic() + timeout_s, 0.0, _FIRST_ASK_AGAIN_S
         while (left_s := deadline_s - time.monotonic()) > 0 and self._mqtt.subscribed.wait(left_s):
             if time.monotonic() >= ask_at_s:
                 self._publish(Ack(site=self._site, issued_at_ms=or_now(None)), key)
-                ask_at_s = time.monotonic() + _ASK_AGAIN_S
+                ask_at_s = time.monotonic() + ask_after_s
+                ask_after_s = min(2 * ask_after_s, _LONGEST_ASK_AGAIN_S)
             if batch := self._next_batch(min(deadline_s, ask_at_s) - time.monotonic()):
                 yield batch
                 self._publish(

@@ -26,7 +26,7 @@ _MOST_DISK_MB, _MOST_SENT_MB = 100, 10
 _DAY_S = 86_400
 _WARM_UP_SHARE = 2 / 3
 _RENEW_EVERY_S, _STEP_S = 300, 900
-_COLLECT_S = 10.0
+_COLLECT_S = 600.0
 _STIR_S = 0.05
 _LOAD_KW, _NOISE_KW, _IMPORT_LIMIT_KW = 200.0, 50.0, 230  # the noise keeps running into the limit
 _SITE_ID = "bench"
@@ -149,7 +149,6 @@ class _Run:
 
 @contextmanager
 def _acknowledging(rig: Rig) -> Iterator[None]:
-    """`collect` keeps asking for all that waits, so batches are as small and as many as they can be."""
     is_over = threading.Event()
 
     def collect() -> None:
