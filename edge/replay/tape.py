@@ -23,6 +23,8 @@ class Tape:
         self._pack = struct.Struct(f"<{len(self._names) * len(Measurement._fields)}d").pack
         self._site_spans, self._outputs = state.site_spans(checker), state.output_span(checker)
         self._plan_tables, self._plan_spans = checker.plan_tables, state.plan_spans(checker)
+        # The checker comes back to its tables without plans, and a revocation's write waits for this.
+        self._first_tables, self._first_spans = self._plan_tables, self._plan_spans
         curves, memory = state.curve_spans(checker), state.memory_spans(checker)
         self._curves, self._memory = _Watch(curves), _Watch(memory)
         spans = self._site_spans | self._plan_spans | curves | memory | {"outputs": self._outputs}
@@ -35,7 +37,10 @@ class Tape:
         """Notes only what the step may overwrite, which is little, and which it reads anyway."""
         self._edits, self._newly_held = self._memory.edits(), None
         if (plan_tables := self._checker.plan_tables) is not self._plan_tables:
-            self._plan_tables, self._plan_spans = plan_tables, state.plan_spans(self._checker)
+            spans = (
+                self._first_spans if plan_tables is self._first_tables else state.plan_spans(self._checker)
+            )
+            self._plan_tables, self._plan_spans = plan_tables, spans
             self._newly_held = plan_tables.held
             self._edits |= {name: Edit(span.read()) for name, span in self._plan_spans.items()}
 
