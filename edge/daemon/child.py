@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from edge.daemon import frames
 
@@ -40,6 +40,53 @@ class Channel(NamedTuple):
                 yield frame
                 await asyncio.sleep(0)  # a cycle that is due goes first
         raise Lost("it ended")
+
+    async def pass_frames(self, take: Callable[..., None]) -> None:
+        """As `frames`, without a turn of the event loop before each. Call it before anything has come."""
+        transport = cast(asyncio.Transport, self.writer.transport)
+        transport.set_protocol(prompt := _Prompt(transport, take))
+        await prompt.ended
+
+
+class _Prompt(asyncio.BufferedProtocol):
+    """Takes one frame a turn, so a cycle that is due goes first. It lends a buffer, to spare an allocation."""
+
+    def __init__(self, transport: asyncio.Transport, take: Callable[..., None]) -> None:
+        self._loop, self._transport, self._take = asyncio.get_running_loop(), transport, take
+        self.ended: asyncio.Future[None] = self._loop.create_future()
+        self._buffer, self._unpacker = memoryview(bytearray(frames.CHUNK_BYTES)), frames.new_unpacker()
+        self._is_busy = False
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._unpacker.feed(self._buffer[:nbytes])
+        if self._is_busy:
+            self._transport.pause_reading()
+        else:
+            self._take_next()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._is_busy:  # what has come is still taken
+            self._loop.call_soon(self.connection_lost, exc)
+        elif not self.ended.done():
+            self.ended.set_exception(exc or Lost("it ended"))
+
+    def _take_next(self) -> None:
+        self._is_busy = False
+        if self.ended.done():
+            return
+        try:
+            if (frame := next(self._unpacker, None)) is None:
+                self._transport.resume_reading()
+                return
+            self._take(*frame)
+        except Exception as error:
+            self.ended.set_exception(error)
+            return
+        self._is_busy = True
+        self._loop.call_soon(self._take_next)
 
 
 async def spawn(module: str, channel_count: int, cleanup: ExitStack) -> tuple[int, list[Channel]]:

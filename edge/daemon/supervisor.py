@@ -84,8 +84,7 @@ class Supervisor:
             await asyncio.shield(self._in_hand[queue])
 
     async def _pass_revocations(self, channel: child.Channel, desk: Desk) -> None:
-        async for _name, payload, is_repeat in channel.frames():
-            desk.take_revocation(payload, is_repeat)
+        await channel.pass_frames(lambda _name, payload, is_repeat: desk.take_revocation(payload, is_repeat))
 
     async def _read_notes(self, channel: child.Channel, desk: Desk) -> None:
         with suppress(TimeoutError):
