@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from operator import itemgetter
 from typing import cast
 
 from edge.field.driver import Command, Driver, Operation
@@ -31,6 +32,10 @@ class Field:
         self._endpoints = [
             _endpoint(url, on_it, self.drivers.get(grid_meter)) for url, on_it in sharing.items()
         ]
+        # Tasks run in the order that they are woken, and one with only meters has nothing to write.
+        has_only_meters = [all(each.device.kind == "meter" for each in on_it) for on_it in sharing.values()]
+        by_haste = sorted(zip(has_only_meters, self._endpoints, strict=True), key=itemgetter(0))
+        self._waking_order = [endpoint for _, endpoint in by_haste]
 
     def _driver(self, device: Device) -> Driver:
         if isinstance(device.profile, Iec104Profile):
@@ -47,7 +52,7 @@ class Field:
             return
         for name, command in commands.items():
             self.drivers[name].command(command)
-        for endpoint in self._endpoints:
+        for endpoint in self._waking_order:
             endpoint.wake()
 
     def offer(self, name: str, operation: Operation) -> None:
