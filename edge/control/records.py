@@ -1,7 +1,6 @@
 """Record layouts as classes: NumPy takes a dtype from them, and mypy checks the kernel by them."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Annotated, Any, Protocol, TypeVar, get_args, get_origin, get_type_hints, overload
 
 import numpy as np
@@ -20,6 +19,8 @@ class Record:
 
 R = TypeVar("R", bound=Record)
 R_co = TypeVar("R_co", bound=Record, covariant=True)
+
+_dtypes: dict[type[Record], np.dtype[Any]] = {}
 
 
 class Table(Protocol[R_co]):
@@ -56,8 +57,13 @@ def _element_dtype(annotation: Any) -> Any:
     return annotation
 
 
-@cache
 def _dtype_of(layout: type[Record]) -> np.dtype[Any]:
+    if layout not in _dtypes:
+        _dtypes[layout] = _lay_out(layout)
+    return _dtypes[layout]
+
+
+def _lay_out(layout: type[Record]) -> np.dtype[Any]:
     fields: list[Any] = []
     for name, hint in get_type_hints(layout, include_extras=True).items():
         assert not hasattr(np.record, name), f"NumPy's own attribute would hide the field {name}"

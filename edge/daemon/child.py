@@ -49,7 +49,7 @@ class Channel(NamedTuple):
 
 
 class _Prompt(asyncio.BufferedProtocol):
-    """Takes one frame a turn, so a cycle that is due goes first. It lends a buffer, to spare an allocation."""
+    """Takes one frame a turn, so a cycle that is due goes first. Its own buffer spares an allocation."""
 
     def __init__(self, transport: asyncio.Transport, take: Callable[..., None]) -> None:
         self._loop, self._transport, self._take = asyncio.get_running_loop(), transport, take

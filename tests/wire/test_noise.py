@@ -7,7 +7,6 @@ import pytest
 
 from edge.authority.keyring import Keyring
 from edge.uplink.screen import Screen, Sort
-from hil.processes import wait_for
 from tests.wire.depot import NOW_MS, wall_ms
 from tests.wire.messages import ALICE, BOB, FALSE_PLANE, HOUR_MS, PLANE, STRANGER, Draft, digest
 
@@ -126,9 +125,8 @@ def test_forged_revocations_change_nothing_and_get_one_receipt_each_within_the_l
 
 
 def test_a_burst_of_true_revocations_is_taken_whole_and_in_order(depot):
-    revocations, since = [Draft(wall_ms()).revocation() for _ in range(200)], len(depot.journal("revocation"))
+    revocations = [Draft(wall_ms()).revocation() for _ in range(200)]
     for revocation in revocations:
         depot.sender.publish("revocation", revocation)
-    wait_for(lambda: len(depot.journal("revocation")) >= since + len(revocations), "every record", 30)
-    subjects = [record["subject"] for record in depot.journal("revocation")[since:]]
-    assert subjects == [digest(revocation).hex() for revocation in revocations]
+    sent = [digest(revocation).hex() for revocation in revocations]
+    assert [record["subject"] for record in depot.journal("revocation") if record["subject"] in sent] == sent
