@@ -264,6 +264,7 @@ class _Gateway:
 
     async def _flush(self) -> Mapping[str, object]:
         """For one who is about to read the store."""
+        self._recorder.flush()
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.wrap_future(self._parts.disk.writer.attempt()), DISK_PATIENCE_S)
         return {}

@@ -16,7 +16,7 @@ from edge.daemon.clock import Clock
 from edge.daemon.energy_book import EnergyBook
 from edge.daemon.latching import DISK_PATIENCE_S, Latching, store_failed
 from edge.daemon.loss_book import LossBook
-from edge.daemon.recorder import MAX_QUOTED_CHARS, Recorder, plan_fields
+from edge.daemon.recorder import DAY_MS, MAX_QUOTED_CHARS, Recorder, plan_fields
 from edge.daemon.reports.execution_book import Ending, ExecutionBook
 from edge.protocol.codec import digest, encode
 from edge.store import tables
@@ -116,18 +116,15 @@ class Holdings:
         plan = ruling.plan
         await self.loss.foresee(plan.made_at_ms, now_ms)
         entry = self._recorder.entry("admission", subject=subject, **describe(plan), **self._evidence(plan))
-        statements, was_held = tables.save_ruling(ruling), self.holds(plan)
+        statements = tables.save_ruling(ruling)
         if not self.plans:
             statements += tables.save_ledger({}, entry.at_ms)
         # With no timeout: the answer must not be "failed" for an order that may yet reach the disk.
         if not await asyncio.wrap_future(self._writer.attempt(statements, entry)):
             raise store_failed(self._writer.problem)
-        self._changed, has_ended_meanwhile = True, was_held and not self.holds(plan)
+        self._changed = True
         if refusal := self._authority.apply(ruling):
-            if has_ended_meanwhile:  # and has had its report
-                self._writer.insist(tables.drop_permit(plan.permit.digest))
-            else:
-                self._note_ended(plan, refusal.reason.value)
+            self._note_ended(plan, refusal.reason.value)
             raise refusal
 
     def revoke(self, payload: bytes) -> Awaitable[None]:
@@ -178,8 +175,13 @@ class Holdings:
             self._note_endings(self._authority.revoke(ban))
 
     def _evidence(self, plan: Plan) -> dict[str, object]:
-        """The signed parts, as far as the journal lacks them, so that an auditor need not take our word."""
+        """The signed parts, as far as the journal lacks them, so that an auditor need not take our word.
+
+        The first renewal of a day quotes them all again, as the first admission may be trimmed away.
+        """
         held = next((each for each in self.plans if each.digest == plan.digest), None)
+        if held and held.permit.body.issued_at_ms // DAY_MS != plan.permit.body.issued_at_ms // DAY_MS:
+            held = None
         evidence: dict[str, object] = {"permit": encode(plan.permit.signed)}
         if held is None or held.grant.signed != plan.grant.signed:
             evidence["grant"] = encode(plan.grant.signed)

@@ -150,6 +150,7 @@ class Parts:
         outcomes, now_s = self.loop.outcomes, self.clock.monotonic_s()
         self.timekeeper.follow(self.uplink.connection)
         self.recorder.note_cycle(self.loop)
+        self.roots.follow()
         self._samples.take(now_s)
         self._executions.follow(self.holdings.plans, outcomes, now_ms)
         if now_ms is not None and self._judges_deviations:

@@ -16,6 +16,7 @@ from edge.store.journal import Entry, to_json
 from edge.store.writer import Writer
 from edge.uplink.allowance import Allowance
 
+DAY_MS = 86_400_000
 MAX_QUOTED_CHARS = 200  # a signed id or reason can run to megabytes, which would choke the status
 _BURST = 20
 _PER_S = 1 / 60

@@ -9,7 +9,7 @@ from edge.control.energy import end_of_day_ms
 from edge.daemon.clock import Clock
 from edge.daemon.holdings import Holdings
 from edge.daemon.latching import Latching, store_failed
-from edge.daemon.recorder import Recorder
+from edge.daemon.recorder import DAY_MS, Recorder
 from edge.daemon.supervisor import Supervisor
 from edge.protocol.codec import encode
 from edge.protocol.upkeep import ROOT_UPDATES, Curves, Keys, RootUpdate, TimeReset
@@ -35,6 +35,7 @@ class RootBook:
         self._latching, self._recorder, self._clock = latching, recorder, clock
         self._own_curves = {name: device.safe_curve for name, device in site.controlled.items()}
         self._curves_version = 0
+        self._keys_recorded_s = 0.0
         self._unsaved: dict[type[RootUpdate], tuple[bytes, list[Ban]]] = {}
 
     def versions(self) -> dict[str, int]:
@@ -44,6 +45,11 @@ class RootBook:
         self._record_keys()
         if takes_curves:
             self._take_curves()
+
+    def follow(self) -> None:
+        """Records the keys again each day, as an auditor needs them and old records are trimmed away."""
+        if self._clock.monotonic_s() >= self._keys_recorded_s + DAY_MS / 1000:
+            self._record_keys()
 
     async def take(self, shape: type[RootUpdate], payload: bytes) -> None:
         """Returns once it is on disk and in force. Raises a Refusal. One update at a time."""
@@ -99,7 +105,7 @@ class RootBook:
         self._recorder.record("curves", version=version, curves=curves, **evidence)
 
     def _record_keys(self, **evidence: object) -> None:
-        roots = self._roots
+        roots, self._keys_recorded_s = self._roots, self._clock.monotonic_s()
         listing = {"root_threshold": roots.threshold, "keys": roots.keyring.listing()}
         self._recorder.record("keys", version=roots.version(Keys), **listing, **evidence)
 

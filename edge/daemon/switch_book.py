@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edge.control.switching.image import Position
-from edge.daemon.recorder import Recorder
+from edge.daemon.recorder import DAY_MS, Recorder
 from edge.field.driver import Driver
 from edge.site.site import Site
 from edge.store import switching
@@ -15,7 +15,6 @@ from edge.store.database import Statement
 from edge.store.switching import History
 from edge.store.writer import Writer
 
-_DAY_MS = 86_400_000
 _POSITIONS: dict[float | None, Position] = {position.value: position for position in Position}
 
 
@@ -35,7 +34,7 @@ class _Switch:
     def turn_to(self, now_ms: int | None) -> None:
         """A clock that has gone back gives no fresh count."""
         if now_ms is not None:
-            today = now_ms // _DAY_MS
+            today = now_ms // DAY_MS
             self.day, self.operations = today, 0 if today > self.day else self.operations
 
 

@@ -139,3 +139,16 @@ def test_nothing_expired_comes_back_when_the_clock_steps_back_or_boots_behind(mo
         depot.settle(10)
         assert depot.status()["mode"] == "HOLD"
         assert set(depot.battery.writes_kw.copy()) == {0, 10}
+
+
+def test_a_plan_that_runs_into_another_day_has_its_evidence_recorded_again(mosquitto, tmp_path, machine):
+    machine.set_clock(ahead_ms := 2 * DAY_MS - HOUR_MS // 6 - wall_ms() % DAY_MS)  # ten minutes to midnight
+    with open_depot(tmp_path) as depot:
+        draft = Draft(wall_ms() + ahead_ms)
+        assert depot.sender.order(draft.order()) == "accepted"
+        for after_ms in (1, 700_000, 700_001):
+            machine.set_clock(ahead_ms + after_ms)
+            renewal = draft.reissued(after_ms).changed({"permit.expires_at_ms": After(after_ms + 400_000)})
+            assert depot.sender.order(renewal.renewal()) == "accepted"
+        quoted = [{"grant", "proposal"} <= record.keys() for record in depot.journal("admission")]
+        assert quoted == [True, False, True, False]

@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgpack
@@ -181,7 +181,7 @@ def test_a_link_with_no_answer_times_out(broker):
 
 def test_the_example_in_the_docs_moves_the_battery_and_lets_it_go(mosquitto, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "plane.md").read_text()
-    send, revoke, _switch = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    send, revoke, _switch, collect = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     public_keys = json.loads(CliRunner().invoke(main, ["init", "depot", "--json"]).stdout)["public_keys"]
     keys = [{"id": role, "role": role, "public_key": key} for role, key in public_keys.items()]
@@ -191,3 +191,7 @@ def test_the_example_in_the_docs_moves_the_battery_and_lets_it_go(mosquitto, tmp
         depot.settle(40)
         exec(revoke, names)
         depot.settle(0)
+        exec(collect, names)
+    with closing(names["archive"]) as archive:
+        (report,) = archive.execute("SELECT record FROM records WHERE stream = 'report'").fetchone()
+    assert json.loads(report)["cause"] == "revoked"
