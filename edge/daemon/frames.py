@@ -32,7 +32,8 @@ class Settings(NamedTuple):
 
 
 def new_unpacker() -> Any:
-    return msgpack.Unpacker(max_buffer_size=2 * MAX_MESSAGE_BYTES)
+    """Its buffer grows as needed. The default one would take a megabyte, a page at a time, like a leak."""
+    return msgpack.Unpacker(read_size=CHUNK_BYTES, max_buffer_size=2 * MAX_MESSAGE_BYTES)
 
 
 def received_on(channel: socket.socket) -> Iterator[Any]:
