@@ -130,7 +130,7 @@ def _echo_daily(run: dict[str, Any]) -> None:
     click.echo()
     echo_table([(f"{run['devices']} devices, tracking: MB a day", *_SPANS.values()), *rows])
     for label, span in zip(_SPANS.values(), spans, strict=True):
-        counts = ", ".join(f"{span[key]:,} {key}" for key in ("cycles", "permits", "verdicts", "captures"))
+        counts = ", ".join(f"{span[key]:,} {key}" for key in ("cycles", "permits", "corrections", "captures"))
         load = f"{span['setpoints_per_cycle']} new setpoints a cycle"
         click.echo(f"  {label.capitalize()}: {span['duration_s']:.0f} s, {counts}, {load}.")
     _echo_targets(f"The first day, the rest of it as in the {_SPANS[run['scaled_from']]}", run["targets"])

@@ -129,7 +129,7 @@ class _Run:
         return counts + Counter(
             elapsed_ms=round(1000 * time.monotonic()),
             cycles=status["cycles"],
-            verdicts=_count_verdicts(daemon.state_dir),
+            corrections=_count_corrections(daemon.state_dir),
             captures=status["captures"]["saved"],
             disk_bytes=sum(map(written_bytes, self._pids)) + counts["checkpoint_bytes"],
             peer_disk_bytes=self._logger.written_bytes,
@@ -164,11 +164,11 @@ def _acknowledging(rig: Rig) -> Iterator[None]:
             is_over.set()
 
 
-def _count_verdicts(state_dir: Path) -> int:
-    """Those that began, as far as the journal has told of them."""
+def _count_corrections(state_dir: Path) -> int:
+    """The writes that a verdict shaped, as far as the journal has summed them up."""
     with tables.reading_store(state_dir) as database:
-        verdicts = (each for each in journal.records(database, None) if each["kind"] == "verdict")
-        return sum(1 + each.get("skipped_before", 0) for each in verdicts)
+        summaries = (each for each in journal.records(database, None) if each["kind"] == "writes")
+        return sum(count for each in summaries for count in each["rules"].values())
 
 
 def _rates(span: Counter[str]) -> dict[str, Any]:
@@ -180,7 +180,7 @@ def _rates(span: Counter[str]) -> dict[str, Any]:
     kinds = ("disk", "checkpoint", "peer_disk", "log", "sent", "sent_with_headers")
     return {
         "duration_s": round(duration_s, 1),
-        **{key: span[key] for key in ("cycles", "permits", "verdicts", "captures")},
+        **{key: span[key] for key in ("cycles", "permits", "corrections", "captures")},
         "setpoints_per_cycle": round(span["setpoints"] / max(span["cycles"], 1), 2),
         "mb_a_day": {kind: mb_a_day(f"{kind}_bytes") for kind in kinds},
         "topics_mb_a_day": {

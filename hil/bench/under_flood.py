@@ -12,7 +12,7 @@ from edge.protocol.refusals import Reason
 from hil.bench.asking import listening, status_of
 from hil.bench.sidekick import Sidekick
 from hil.bench.targets import at_least, at_most, under
-from hil.bench.trials import LOST_AFTER_S, SITE_ID, Trials, open_trials
+from hil.bench.trials import CYCLE_S, LOST_AFTER_S, SITE_ID, Trials, open_trials
 from hil.bench.usage import cpu_s, resident_bytes
 from hil.processes import RigError
 
@@ -21,6 +21,7 @@ _MOST_DELAY_MS = 1000
 _MOST_GROWTH_MB = 1  # over the second half. In a minute, a leak of 9 bytes a message would pass it
 _BATTERIES = 10
 _SHORTEST_RUN_S = 2.0
+_AFTERMATH_S = 2.0  # of a revocation: its capture and its report
 _COUNT_LAG_S = 0.7  # the uplink tells its count twice a second
 
 
@@ -40,7 +41,7 @@ def time_under_flood(duration_s: float) -> dict[str, Any]:
         pids = {"control": before["pid"], "uplink": before["uplink_pid"]}
         forger.start()
         try:
-            delays_s, processes = _revoke_for(duration_s, trials, pids)
+            delays_s, processes = _watch(duration_s, trials, pids)
         except FileNotFoundError as error:
             raise RigError(f"A process ended under the flood: {trials.daemon.last_words()}") from error
         sent = forger.finish()
@@ -78,32 +79,31 @@ def _settled_status(trials: Trials) -> dict[str, Any]:
         last = status
 
 
-def _revoke_for(
+def _watch(
     duration_s: float, trials: Trials, pids: dict[str, int]
 ) -> tuple[list[float | None], dict[str, Any]]:
-    """Returns each delay to the last battery's write, or None if lost, and what each process used."""
+    """Returns each delay to the last battery's write, or None if lost, and what each process used.
+
+    True plans fill caches and leave bans, so the second half has none, and shows the flood's own growth.
+    """
     began_s, began_cpu_s = time.monotonic(), {name: cpu_s(pid) for name, pid in pids.items()}
-    sizes_bytes = {name: [resident_bytes(pid)] for name, pid in pids.items()}
+    sizes_mb = {name: [resident_bytes(pid) / 1e6] for name, pid in pids.items()}
     delays_s: list[float | None] = []
-    while not delays_s or time.monotonic() < began_s + duration_s - 1:  # the last must fall within the flood
-        written_s = trials.of_daemon()
-        delays_s.append(max(written_s) if written_s else None)
+    for quarter in range(1, 5):
+        while time.monotonic() < began_s + duration_s * quarter / 4:
+            if delays_s and time.monotonic() > began_s + duration_s / 2 - _AFTERMATH_S:
+                time.sleep(CYCLE_S)
+            else:
+                written_s = trials.of_daemon()
+                delays_s.append(max(written_s) if written_s else None)
         for name, pid in pids.items():
-            sizes_bytes[name].append(resident_bytes(pid))
+            sizes_mb[name].append(resident_bytes(pid) / 1e6)
     elapsed_s = time.monotonic() - began_s
     return delays_s, {
         name: {
             "cpu_cores": round((cpu_s(pid) - began_cpu_s[name]) / elapsed_s, 3),
-            **_memory(sizes_bytes[name]),
+            "resident_mb": [round(size_mb, 2) for size_mb in sizes_mb[name]],
+            "growth_mb": round(max(sizes_mb[name][2:]) - sizes_mb[name][2], 2),
         }
         for name, pid in pids.items()
-    }
-
-
-def _memory(sizes_bytes: list[int]) -> dict[str, Any]:
-    quarters = [(len(sizes_bytes) - 1) * quarter // 4 for quarter in range(5)]
-    second_half = sizes_bytes[quarters[2] :]
-    return {
-        "resident_mb": [round(sizes_bytes[index] / 1e6, 2) for index in quarters],
-        "growth_mb": round((max(second_half) - second_half[0]) / 1e6, 2),
     }
