@@ -22,7 +22,7 @@ mutants: .venv/with-dev
 	nice -n 19 $(BIN)/python -m tests.mutation $(MUTANTS_ARGS) $(FILES)
 
 bench: .venv/with-dev
-	$(BIN)/edge bench --daemon-s 120 --buses-s 60 --flood-s 120 --revoke-s 90 --daily-s 1800
+	$(BIN)/edge bench --daemon-s 120 --buses-s 60 --flood-s 120 --revoke-s 90 --daily-s 3600
 
 # Writes docs/devices.md from the shipped profiles.
 devices: .venv/with-dev

@@ -25,8 +25,9 @@ _IDLE_S = 0.3
 _HANDS_OFF_S = 0.05  # reading the stopwatch would take a core from the trial
 _PLAN_S = 60
 # The first point of this curve is the safe value, so a device can tell that write from the plan's.
+# The ramp lets it through whole, however soon after a cycle it comes.
 _BATTERY = {"kind": "battery", "min_kw": -100, "max_kw": 100, "capacity_kwh": 400}
-_BATTERY |= {"ramp_kw_per_s": 10_000, "safe_curve": [[0, 0.0]]}
+_BATTERY |= {"ramp_kw_per_s": 1e6, "safe_curve": [[0, 0.0]]}
 
 
 @contextmanager
