@@ -129,8 +129,8 @@ def for_plane(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
 
 def _brief(outcome: Outcome, power_kw: float, ranks: Mapping[bytes, int]) -> dict[str, object]:
     status: dict[str, object] = {"mode": outcome.mode.name, "p_kw": _or_nil(power_kw)}
-    if outcome.plan and outcome.plan.digest in ranks:
-        status["plan"] = ranks[outcome.plan.digest]
+    if outcome.plan and (rank := ranks.get(outcome.plan.digest)):
+        status["plan"] = rank
     if outcome.cause not in (Cause.NONE, Cause.NO_PLAN):
         status["cause"] = outcome.cause.name.lower()
     if finding := outcome.verdict or outcome.fallback:

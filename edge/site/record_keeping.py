@@ -23,7 +23,7 @@ class Store(Section):
 
 class Sync(Section):
     interval_s: Annotated[int, Field(ge=1, le=900)] = 60
-    send_every_s: Annotated[float, Field(ge=1, le=86_400)] = 120.0
+    send_every_s: Annotated[float, Field(ge=1, le=86_400)] = 300.0
     drain_kb_per_s: Annotated[float, Field(ge=0.1, le=1e5)] = 32.0
 
 

@@ -35,7 +35,12 @@ def test_a_status_tells_each_devices_mode_and_plan(depot):
     status = wait_for_status(depot.sender, permits=[draft.permit_digest])
     battery, spare = status["devices"]["battery"], status["devices"]["spare"]
     assert (status["mode"], battery["mode"], spare["mode"]) == ("PLAN", "PLAN", "SAFE")
-    assert (status["permits"][battery["plan"]], spare) == (draft.permit_digest, {"mode": "SAFE", "p_kw": 0})
+    assert ("plan" in battery, spare) == (False, {"mode": "SAFE", "p_kw": 0})
+
+    higher = Draft(wall_ms(), None).changed({"proposal.timescale": "REALTIME"})
+    assert depot.sender.order(higher.order()) == "accepted"
+    status = wait_for_status(depot.sender, permits=[higher.permit_digest, draft.permit_digest])
+    assert status["devices"]["battery"]["plan"] == 1
 
 
 def test_a_change_brings_a_status_of_its_own(depot):

@@ -37,6 +37,6 @@ def test_a_flood_of_signed_orders_is_told_busy_and_a_revocation_passes_them(depo
             depot.sender.publish("order", waiting.reissued(after_ms).order())
         wait_for(lambda: "busy" in reasons(), "the queue to be full")
         depot.settle(30)
-        assert depot.sender.revoke(draft.revocation()) == "store_failed"
+        assert depot.sender.revoke(draft.revocation()) == "accepted"
         depot.settle(0)
     wait_for(lambda: depot.sender.order(waiting.reissued(500).order()) == "accepted", "the queue to clear")
