@@ -10,6 +10,8 @@ from edge.protocol.messages import MAX_MESSAGE_BYTES
 from edge.protocol.refusals import Reason, Refusal
 from edge.protocol.upkeep import Backlog, ExecutionReport, JournalBatch, TelemetryBatch
 
+_MAX_RECORDS = 10_000  # far more than a gateway sends at once
+
 
 class Batch(NamedTuple):
     """A batch can come twice. Within one `journal` and `stream`, a record's `seq` tells a repeat."""
@@ -28,13 +30,20 @@ def open_batch(body: Backlog, payload: bytes, gateway_key: bytes) -> Batch:
         fields = body.model_dump(exclude={"site", "run", "seq", "at_ms", "journal", "number"})
         return Batch("report", body.journal, [{"seq": body.number, **fields}], payload)
     assert isinstance(body, JournalBatch | TelemetryBatch)
-    lines = _inflated(body.records).split(b"\n")
+    lines = _inflated(body.records).split(b"\n", _MAX_RECORDS)
+    if len(lines) > _MAX_RECORDS:
+        raise Refusal(Reason.TOO_LARGE, f"The batch has over {_MAX_RECORDS} records.")
     records = [record for record in map(_record, lines) if record]
     fault = None if len(records) == len(lines) else "a record cannot be read"
     if isinstance(body, TelemetryBatch):
         return Batch("telemetry", body.journal, records, payload, fault=fault)
-    if reduce(link, lines, body.previous) != open_checkpoint(body.checkpoint, gateway_key).head:
+    checkpoint = open_checkpoint(body.checkpoint, gateway_key)
+    if reduce(link, lines, body.previous) != checkpoint.head:
         fault = "a record has been changed, moved or removed"
+    elif (checkpoint.site, checkpoint.journal) != (body.site, body.journal):
+        fault = "the checkpoint is of another journal"
+    elif not fault and checkpoint.last_seq != records[-1]["seq"]:
+        fault = "the checkpoint is of another record"
     return Batch("journal", body.journal, records, payload, body.checkpoint, fault)
 
 
@@ -54,4 +63,4 @@ def _record(line: bytes) -> dict[str, Any] | None:
         record = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    return record if isinstance(record, dict) and isinstance(record.get("seq"), int) else None
+    return record if isinstance(record, dict) and type(record.get("seq")) is int else None
