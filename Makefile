@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Debian keeps the Mosquitto broker where an ordinary user's PATH does not look.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: demo test lint mutants bench devices constraints
+.PHONY: demo test lint mutants endurance fuzz bench devices constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
@@ -20,6 +20,14 @@ lint: .venv/with-dev
 # FILES names files or folders to mutate; by default, all of edge/authority and edge/control.
 mutants: .venv/with-dev
 	nice -n 19 $(BIN)/python -m tests.mutation $(MUTANTS_ARGS) $(FILES)
+
+# The long forms of tests/endurance. Each prints its figures.
+endurance: .venv/with-dev
+	nice $(BIN)/pytest tests/endurance --long --capture=no $(PYTEST_ARGS)
+
+FUZZ_S ?= 600
+fuzz: .venv/with-fuzz
+	nice $(BIN)/python -m tests.fuzz .fuzz_cache -max_total_time=$(FUZZ_S) $(FUZZ_ARGS)
 
 bench: .venv/with-dev
 	$(BIN)/edge bench --daemon-s 120 --buses-s 60

@@ -9,6 +9,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 pytest.register_assert_rewrite(
+    "tests.endurance.collector",
+    "tests.endurance.evidence",
+    "tests.endurance.traffic",
+    "tests.fuzz.targets",
     "tests.iec104.script",
     "tests.replay.support",
     "tests.switching.live",
@@ -20,6 +24,8 @@ pytest.register_assert_rewrite(
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="Fail the run if any test is skipped.")
+    parser.addoption("--long", action="store_true", help="Run the long forms of the endurance tests.")
+    parser.addoption("--seed", type=int, default=1, help="For the endurance tests' random choices.")
 
 
 def pytest_sessionfinish(session):
