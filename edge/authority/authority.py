@@ -59,6 +59,9 @@ class Ruling:
     plan: Plan
     late: bool
     footing: object = None  # the keys and the clock that it was judged by
+    is_spent: bool = (
+        False  # it renews a plan that has run its course and been let go, so only its rank is kept
+    )
 
 
 class Authority:
@@ -112,7 +115,8 @@ class Authority:
             return None
         if plan.digest not in self._held and len(self._held) >= MAX_HELD_PLANS:
             raise Refusal(Reason.BUSY, f"The gateway already holds {MAX_HELD_PLANS} plans.")
-        return Ruling(plan, late=False, footing=self._footing)
+        is_spent = seen is not None and plan.digest not in self._held and plan.is_over(now_ms)
+        return Ruling(plan, late=False, footing=self._footing, is_spent=is_spent)
 
     def apply(self, ruling: Ruling) -> Refusal | None:
         """Returns why the plan is not held: an ending may have overtaken it on its way to disk."""
@@ -121,6 +125,8 @@ class Authority:
         if ruling.late:
             self._held.pop(plan.digest, None)
             return expired()
+        if ruling.is_spent:
+            return None
         if plan.envelope:
             self._envelope_digests[plan.envelope.id] = plan.grant.digest
         self._held[plan.digest] = plan

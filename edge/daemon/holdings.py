@@ -2,9 +2,9 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from edge.authority.authority import Authority, Endings, Ruling, expired
 from edge.authority.keyring import Keyring
@@ -51,6 +51,7 @@ class Holdings:
         self._bans = BanBook(writer, latching)
         self._forget_due_ms = 0
         self._unconfirmed: set[bytes] = set()  # late orders: in force, perhaps not on disk
+        self._put_off: dict[bytes, Ending | None] = {}  # for the proposal whose order is on its way to disk
         for ban in self._bans.latched:
             authority.revoke(ban)
 
@@ -111,7 +112,12 @@ class Holdings:
             await self._confirm_late(subject, self._end_lower_permit(ruling))
             raise expired()
         plan = ruling.plan
-        await self.loss.foresee(plan.made_at_ms, now_ms)
+        with self._one_report(plan.digest):
+            await self.loss.foresee(plan.made_at_ms, now_ms)
+            await self._save_and_apply(ruling, subject)
+
+    async def _save_and_apply(self, ruling: Ruling, subject: bytes) -> None:
+        plan = ruling.plan
         entry = self._recorder.entry("admission", subject=subject, **describe(plan), **self._evidence(plan))
         statements = tables.save_ruling(ruling)
         if not self.plans:
@@ -121,8 +127,20 @@ class Holdings:
             raise store_failed(self._writer.problem)
         self._changed = True
         if refusal := self._authority.apply(ruling):
+            await asyncio.sleep(0)  # behind the bookkeeping of the revocation that overtook it
             self._note_ended(plan, refusal.reason.value)
             raise refusal
+
+    @contextmanager
+    def _one_report(self, proposal_digest: bytes) -> Iterator[None]:
+        """A plan may end while its renewal is on its way to disk. It then goes on, or ends a second time."""
+        self._put_off[proposal_digest] = None
+        try:
+            yield
+        finally:
+            ending = self._put_off.pop(proposal_digest)
+            if ending and all(plan.digest != proposal_digest for plan in self.plans):
+                self._executions.end(ending)
 
     def revoke(self, payload: bytes) -> Awaitable[None]:
         """Takes effect now, or raises a Refusal. The result raises one too, unless it is soon on disk."""
@@ -212,7 +230,11 @@ class Holdings:
         self._changed = True
         self._recorder.record("ended", **plan_fields(plan), cause=cause)
         self.on_ended(plan, cause)
-        self._executions.end(Ending(plan.schedule, plan.digest, plan.permit.digest, cause))
+        ending = Ending(plan.schedule, plan.digest, plan.permit.digest, cause)
+        if plan.digest in self._put_off:
+            self._put_off[plan.digest] = ending
+        else:
+            self._executions.end(ending)
 
 
 def describe(plan: Plan) -> dict[str, object]:

@@ -80,7 +80,7 @@ def save_ruling(ruling: Ruling) -> list[Statement]:
     plan = ruling.plan
     origin, rank = HighestPermit.of(plan)
     statements: list[Statement] = [("REPLACE INTO highest_permits VALUES (?, ?, ?, ?, ?)", (*origin, *rank))]
-    if ruling.late:
+    if ruling.late or ruling.is_spent:
         return statements
     if plan.envelope:
         statements.append(
