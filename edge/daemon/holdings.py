@@ -140,7 +140,7 @@ class Holdings:
         finally:
             ending = self._put_off.pop(proposal_digest)
             if ending and all(plan.digest != proposal_digest for plan in self.plans):
-                self._executions.end(ending)
+                self._report(ending)
 
     def revoke(self, payload: bytes) -> Awaitable[None]:
         """Takes effect now, or raises a Refusal. The result raises one too, unless it is soon on disk."""
@@ -234,7 +234,12 @@ class Holdings:
         if plan.digest in self._put_off:
             self._put_off[plan.digest] = ending
         else:
-            self._executions.end(ending)
+            self._report(ending)
+
+    def _report(self, ending: Ending) -> None:
+        self._executions.end(ending)
+        if self.is_restored:  # or the sequences are not known yet
+            self._executions.report_endings()
 
 
 def describe(plan: Plan) -> dict[str, object]:
