@@ -69,7 +69,7 @@ class Forwarder:
         self._lanes = {name: _Lane(Allowance(_BURST, 1 / site.sync.send_every_s)) for name in BATCH_RECORDS}
         self._free_at_s = -math.inf
         self._connection = 0
-        self._asked_at_ms = -1
+        self._asked_at_ms = self._asked_ahead_ms = -1
         self._acknowledged = asyncio.Event()
 
     def status(self) -> dict[str, dict[str, int]]:
@@ -83,8 +83,9 @@ class Forwarder:
         while True:
             self._acknowledged.clear()
             await self.send_next(connection())
+            pause_s = self._free_at_s - self._clock.monotonic_s()
             with suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_S):
+                async with asyncio.timeout(pause_s if 0 < pause_s < _POLL_S else _POLL_S):
                     await self._acknowledged.wait()
 
     async def send_next(self, connection: int) -> None:
@@ -104,22 +105,30 @@ class Forwarder:
         if batch := await asyncio.to_thread(self._read, name, self._position(name)):
             payload = self._send(name, batch.fields)
             lane.sent[digest(payload)] = batch.through_seq, batch.is_last
-            self._free_at_s = now_s + len(payload) / (1000 * self._site.sync.drain_kb_per_s)
+            pause_s = len(payload) / (1000 * self._site.sync.drain_kb_per_s)
+            self._free_at_s = self._clock.monotonic_s() + pause_s
 
     def acknowledge(self, ack: Ack) -> None:
         """It counts only for a batch of this run, so an old one, or one for another journal, does nothing."""
-        if ack.subject is None and ack.issued_at_ms > self._asked_at_ms:
-            self._asked_at_ms = min(ack.issued_at_ms, self._clock.stamp_ms() + CLOCK_SKEW_MS)
+        if ack.subject is None and self._is_new_request(ack.issued_at_ms):
             self._ask_for_all()
         for name, lane in self._lanes.items():
             through_seq, is_last = lane.sent.pop(ack.subject or b"", (0, True))
             if through_seq > lane.acknowledged:
                 lane.acknowledged, lane.repeat_at_s, lane.repeat_after_s = through_seq, -math.inf, 0.0
                 lane.is_asked_for |= not is_last
-                self._writer.offer(outbox.save_acknowledged(name, through_seq), may_wait=True)
+                self._writer.insist(outbox.save_acknowledged(name, through_seq), may_wait=True)
                 if name == "telemetry" and not is_last:  # it goes one batch beyond what the store knows of
                     lane.saving = self._writer.attempt()
         self._acknowledged.set()
+
+    def _is_new_request(self, issued_at_ms: int) -> bool:
+        """Those dated ahead rank among themselves, so that one of them cannot shut out all later ones."""
+        if issued_at_ms > self._clock.stamp_ms() + CLOCK_SKEW_MS:
+            last_ms, self._asked_ahead_ms = self._asked_ahead_ms, max(self._asked_ahead_ms, issued_at_ms)
+        else:
+            last_ms, self._asked_at_ms = self._asked_at_ms, max(self._asked_at_ms, issued_at_ms)
+        return issued_at_ms > last_ms
 
     def _ask_for_all(self) -> None:
         for name, lane in self._lanes.items():
