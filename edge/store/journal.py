@@ -4,12 +4,15 @@ import json
 import sqlite3
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from nacl.signing import SigningKey
 
 from edge.protocol.chain import Checkpoint, link, open_checkpoint, seal
 from edge.protocol.refusals import Refusal
+
+_MAX_RECORD_BYTES = 1024 * 1024  # a batch that no message can hold would keep back all behind it for good
 
 
 class Entry(NamedTuple):
@@ -36,6 +39,15 @@ class Seal(NamedTuple):
 def to_json(value: object) -> str:
     """Printable ASCII, so it is inert in a terminal. Digests and keys are written in hexadecimal."""
     return json.dumps(value, default=bytes.hex, allow_nan=False)
+
+
+def _bounded(record: dict[str, object]) -> str:
+    """The largest fields give way. `left_out` has the SHA-256 of each one's JSON."""
+    left_out: dict[str, bytes] = {}
+    while len(text := to_json(record | {"left_out": left_out} if left_out else record)) > _MAX_RECORD_BYTES:
+        largest = max(record, key=lambda key: len(to_json(record[key])))
+        left_out[largest] = sha256(to_json(record.pop(largest)).encode()).digest()
+    return text
 
 
 def load_seal(database: sqlite3.Connection) -> Seal:
@@ -72,7 +84,7 @@ class Scribe:
             entries.insert(0, Entry(entries[0].at_ms, "unsealed", {"through_seq": seq, "cause": cause}))
         for entry in entries:
             seq += 1
-            record = to_json({"seq": seq, "at_ms": entry.at_ms, "kind": entry.kind, **entry.fields})
+            record = _bounded({"seq": seq, "at_ms": entry.at_ms, "kind": entry.kind, **entry.fields})
             head = link(head, record.encode())
             database.execute("INSERT INTO journal VALUES (?, ?, ?)", (seq, record, head))
         site_id = self._site_id or (signed.site if signed else "")
