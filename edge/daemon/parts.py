@@ -52,7 +52,7 @@ class Disk:
         self.key = gateway_key(state_dir)
         clock.resume(trust.load_time(state_dir))
         housekeeping = Housekeeping(
-            site.store.database_bytes - tables.LOG_BYTES,
+            site.store.database_bytes - tables.OVERHEAD_BYTES,
             lambda: clock.floor()[0],
             lambda: tables.save_floor(*clock.floor()),
             partial(salvage.mark_if_damaged, state_dir),

@@ -16,6 +16,8 @@ from edge.store.database import Statement, StoreError, explained, open_for_readi
 
 FILE_NAME = "store.db"
 LOG_BYTES = 1024 * 1024  # the write-ahead log beside it
+# With the log's index, and the commit by which the log and the store each pass their limit before it acts.
+OVERHEAD_BYTES = LOG_BYTES + 384 * 1024
 # A commit writes a whole page for each table that it touches, so small pages spare the flash.
 _PRAGMAS = f"""
     PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {LOG_BYTES};
