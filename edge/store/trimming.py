@@ -16,6 +16,7 @@ _KEPT_RECORDS = 100
 _HOUR_MS = 3_600_000
 # What intervals are merged to, once they are this much older than the newest.
 _THINNINGS_MS = ((_HOUR_MS // 4, _HOUR_MS), (6 * _HOUR_MS, 24 * _HOUR_MS))
+_LAST_THINNINGS_MS = tuple((span_ms, 0) for span_ms, _ in _THINNINGS_MS)  # before any energy is given up
 _LARGEST_SHARE = 0.25  # for reports, and for thinned telemetry, before they go ahead of the journal
 
 
@@ -37,8 +38,8 @@ def trim(database: sqlite3.Connection, max_bytes: int) -> list[Record] | None:
     last_to_go = records.newest - _KEPT_RECORDS
     return (
         _trim_journal(database, min(records.acknowledged, last_to_go), records.acknowledged)
-        or _thin_telemetry(database)
-        or _drop_oldest(database, "telemetry", _LARGEST_SHARE * max_bytes)
+        or _thin_telemetry(database, _THINNINGS_MS)
+        or _shrink_telemetry(database, _LARGEST_SHARE * max_bytes)
         or _drop_oldest(database, "report", _LARGEST_SHARE * max_bytes)
         or _trim_journal(database, last_to_go, records.acknowledged)
     )
@@ -62,12 +63,20 @@ def _trim_journal(database: sqlite3.Connection, last_seq: int, acknowledged: int
     return [("trimmed", fields)]
 
 
-def _thin_telemetry(database: sqlite3.Connection) -> list[Record] | None:
+def _shrink_telemetry(database: sqlite3.Connection, max_bytes: float) -> list[Record] | None:
+    if database.execute("SELECT total(length(record)) FROM telemetry").fetchone()[0] <= max_bytes:
+        return None
+    return _thin_telemetry(database, _LAST_THINNINGS_MS) or _drop_oldest(database, "telemetry", max_bytes)
+
+
+def _thin_telemetry(
+    database: sqlite3.Connection, thinnings_ms: Iterable[tuple[int, int]]
+) -> list[Record] | None:
     newest = database.execute("SELECT from_ms FROM telemetry ORDER BY seq DESC LIMIT 1").fetchone()
     query = """
         SELECT seq, first_seq, from_ms, record FROM telemetry
         WHERE seq > ? AND thinned_to_ms < ? AND from_ms < ? ORDER BY seq LIMIT ?"""
-    for span_ms, age_ms in _THINNINGS_MS if newest else ():
+    for span_ms, age_ms in thinnings_ms if newest else ():
         before_ms = (newest[0] - age_ms) // span_ms * span_ms
         after_seq = outbox.last_sendable_interval(database)
         if rows := database.execute(query, (after_seq, span_ms, before_ms, _THINNED_ROWS)).fetchall():
