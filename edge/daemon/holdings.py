@@ -2,9 +2,9 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from edge.authority.authority import Authority, Endings, Ruling, expired
 from edge.authority.keyring import Keyring
@@ -51,7 +51,6 @@ class Holdings:
         self._bans = BanBook(writer, latching)
         self._forget_due_ms = 0
         self._unconfirmed: set[bytes] = set()  # late orders: in force, perhaps not on disk
-        self._put_off: dict[bytes, Ending | None] = {}  # for the proposal whose order is on its way to disk
         for ban in self._bans.latched:
             authority.revoke(ban)
 
@@ -112,7 +111,7 @@ class Holdings:
             await self._confirm_late(subject, self._end_lower_permit(ruling))
             raise expired()
         plan = ruling.plan
-        with self._one_report(plan.digest):
+        with self._executions.one_report(plan.digest, lambda: self.plans):
             await self.loss.foresee(plan.made_at_ms, now_ms)
             await self._save_and_apply(ruling, subject)
 
@@ -130,17 +129,6 @@ class Holdings:
             await asyncio.sleep(0)  # behind the bookkeeping of the revocation that overtook it
             self._note_ended(plan, refusal.reason.value)
             raise refusal
-
-    @contextmanager
-    def _one_report(self, proposal_digest: bytes) -> Iterator[None]:
-        """A plan may end while its renewal is on its way to disk. It then goes on, or ends a second time."""
-        self._put_off[proposal_digest] = None
-        try:
-            yield
-        finally:
-            ending = self._put_off.pop(proposal_digest)
-            if ending and all(plan.digest != proposal_digest for plan in self.plans):
-                self._report(ending)
 
     def revoke(self, payload: bytes) -> Awaitable[None]:
         """Takes effect now, or raises a Refusal. The result raises one too, unless it is soon on disk."""
@@ -230,14 +218,7 @@ class Holdings:
         self._changed = True
         self._recorder.record("ended", **plan_fields(plan), cause=cause)
         self.on_ended(plan, cause)
-        ending = Ending(plan.schedule, plan.digest, plan.permit.digest, cause)
-        if plan.digest in self._put_off:
-            self._put_off[plan.digest] = ending
-        else:
-            self._report(ending)
-
-    def _report(self, ending: Ending) -> None:
-        self._executions.end(ending)
+        self._executions.end(Ending(plan.schedule, plan.digest, plan.permit.digest, cause))
         if self.is_restored:  # or the sequences are not known yet
             self._executions.report_endings()
 

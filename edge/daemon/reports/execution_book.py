@@ -6,7 +6,8 @@ A plan leaves the store in the same transaction as its report enters it, so ther
 import math
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from edge.authority.plan import Plan, Schedule
@@ -54,7 +55,8 @@ class ExecutionBook:
         self._writer, self._recorder, self._clock = writer, recorder, clock
         self._saved: dict[bytes, dict[int, Any]] = {}
         self._open: dict[bytes, Execution] = {}
-        self._ended: list[tuple[Ending, Execution]] = []
+        self._ended: dict[bytes, tuple[Ending, Execution]] = {}
+        self._being_admitted: bytes | None = None
         self._due_s = 0.0
 
     def restore(self, database: sqlite3.Connection) -> None:
@@ -62,6 +64,9 @@ class ExecutionBook:
 
     def end(self, ending: Ending) -> None:
         """For `report_endings`. The last samples stand for the moments since they were taken."""
+        if unreported := self._ended.get(ending.proposal_digest):
+            self._ended[ending.proposal_digest] = ending, unreported[1]
+            return
         execution, now_ms = self._execution(ending.schedule, ending.proposal_digest), self._clock.now_ms()
         if now_ms is not None:
             execution.meter(
@@ -69,7 +74,19 @@ class ExecutionBook:
                 now_ms,
                 self._samples.powers_kw,
             )
-        self._ended.append((ending, self._open.pop(ending.proposal_digest)))
+        self._ended[ending.proposal_digest] = ending, self._open.pop(ending.proposal_digest)
+
+    @contextmanager
+    def one_report(self, proposal_digest: bytes, held: Callable[[], Sequence[Plan]]) -> Iterator[None]:
+        """A plan may end while its renewal is on its way to disk. It then goes on, or ends a second time."""
+        self._being_admitted = proposal_digest
+        try:
+            yield
+        finally:
+            self._being_admitted = None
+            if proposal_digest in self._ended and any(plan.digest == proposal_digest for plan in held()):
+                self._open[proposal_digest] = self._ended.pop(proposal_digest)[1]
+            self.report_endings()
 
     def follow(self, plans: Sequence[Plan], outcomes: Mapping[str, Outcome], now_ms: int | None) -> None:
         """After the samples have been taken."""
@@ -85,12 +102,9 @@ class ExecutionBook:
 
     def report_endings(self, waits: bool = True) -> None:
         """If it `waits`, a switch that is on its way may still complete its sequence."""
-        ended, self._ended = self._ended, []
-        for ending, execution in ended:
-            if waits and self._sequences.has_command_out(ending.proposal_digest):
-                self._ended.append((ending, execution))
-            else:
-                self._report(ending, execution)
+        for digest in list(self._ended):
+            if digest != self._being_admitted and not (waits and self._sequences.has_command_out(digest)):
+                self._report(*self._ended.pop(digest))
 
     def save(self) -> None:
         self._due_s = self._clock.monotonic_s() + _SAVE_EVERY_S
