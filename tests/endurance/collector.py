@@ -1,4 +1,4 @@
-"""A plane that keeps the backlog, written from the protocol alone. It must import nothing from the product."""
+"""A plane that keeps the backlog, written from the protocol alone. It imports nothing from the product."""
 
 import json
 import time
@@ -97,7 +97,7 @@ class Collector(Sender):
             yield arrival
 
     def until(self, condition, what, asks=True):
-        """Patient for as long as new records come. If it `asks`, a lost message does not cost a repeat's wait."""
+        """Patient for as long as new records come. If it `asks`, a lost message is soon repeated."""
         kept, kept_s, asked_s = None, 0, time.monotonic()
         while not (result := condition()):
             if next(self.pump(), None) is None:

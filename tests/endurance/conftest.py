@@ -16,4 +16,4 @@ def random(pytestconfig):
 def pytest_generate_tests(metafunc):
     """With many devices, even thinned telemetry outgrows its share of a small store."""
     if "batteries" in metafunc.fixturenames:
-        metafunc.parametrize("batteries", [2, 24] if metafunc.config.getoption("--long") else [24])
+        metafunc.parametrize("batteries", [2, 40] if metafunc.config.getoption("--long") else [40])

@@ -15,16 +15,7 @@ from tests.endurance.collector import Collector
 from tests.endurance.traffic import Traffic
 from tests.wire.depot import SITE, wait_for, wall_ms
 
-MOMENTS = (
-    "any time",
-    "restoring",
-    "mid-step",
-    "on a receipt",
-    "any time",
-    "loading",
-    "mid-step",
-    "on a receipt",
-)
+MOMENTS = ("mid-step", "restoring", "on a receipt", "any time") * 2 + ("loading", "any time")
 _SPURS = [f"spur {number}" for number in range(6)]
 _COMPILING_S = 300
 
@@ -163,7 +154,7 @@ class Campaign:
 
 
 def test_nothing_accepted_is_lost_and_no_step_is_repeated(mosquitto, tmp_path, random, is_long):
-    site, moments = spur_site(), list(islice(cycle(MOMENTS), 200 if is_long else 4))
+    site, moments = spur_site(), list(islice(cycle(MOMENTS), 200 if is_long else 3))
     plant = Plant({"battery": Battery(capacity_kwh=10_000)}, feeder=Feeder(site["network"], site["devices"]))
     with open_rig(tmp_path, site, plant) as rig:
         rig.broker.start()

@@ -1,7 +1,6 @@
 """A week with no link, in virtual time. Then the real daemon takes over the folder, and drains it."""
 
 import asyncio
-import json
 from bisect import bisect_left
 from collections import Counter
 from contextlib import closing, contextmanager
@@ -101,7 +100,7 @@ def store_bytes(state_dir):
 
 
 def reconnect(rig, random, mishaps):
-    """Each mishap comes with a batch that is never acknowledged. Returns what the plane has, and the status."""
+    """Each mishap comes with a batch that is never acknowledged. Returns the archive and the status."""
     rig.broker.start()
     with closing(Collector(rig)) as collector:
         rig.daemon.start()
@@ -212,7 +211,7 @@ def test_a_small_store_gives_up_the_least_first_and_says_what(
     )
     peak_bytes = max(outage.peak_bytes, store_bytes(outage.state_dir))
     print(
-        f"\n{hours} h, {batteries} batteries, store of {peak_bytes} bytes at most; {json.dumps(status['queue'])};",
+        f"\n{hours} h, {batteries} batteries, store of {peak_bytes} bytes at most; {status['queue']};",
         f"{len(history)} records made; {len(intervals)} intervals; meter: {outage.check_figures(intervals)}",
     )
     assert peak_bytes <= outage.gateway.site.store.database_bytes

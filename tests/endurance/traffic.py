@@ -1,4 +1,4 @@
-"""A busy plane: orders, renewals, revocations and switching, repeated and retained. It remembers its answers."""
+"""A busy plane: orders, renewals, revocations and switching, repeated and retained. It notes the answers."""
 
 import time
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of every target. Takes a folder for its corpus and findings, then libFuzzer's flags.
+"""Coverage-guided fuzzing of every target. Takes a folder for what it finds, then libFuzzer's flags.
 
 An input's first byte chooses the target.
 """
@@ -25,7 +25,7 @@ def _take(data):
 
 
 def _mutate(data, max_size, seed):
-    """Starts afresh now and then, or targets that share their code with others would drop out of the corpus."""
+    """Starts afresh now and then, or targets that share their code with others would leave the corpus."""
     chance = random.Random(seed)
     if not data or chance.random() < 0.1:
         index = chance.randrange(len(_TARGETS))

@@ -1,4 +1,4 @@
-"""The fuzzer's targets under seeded changes, and what the plane makes of a batch that does not hold together."""
+"""The fuzzer's targets under seeded changes, and what the plane makes of a faulty batch."""
 
 import zlib
 from random import Random
