@@ -14,6 +14,13 @@ from tests.wire.messages import HOUR_MS
 from tests.wire.sender import PATIENCE_S
 
 
+def settle(writer):
+    """Lets the disk catch up, as it would have long since in real time."""
+    before = None
+    while before != (before := (writer.used_bytes, writer.queues)) or writer._is_trimming:
+        assert writer.attempt().result(PATIENCE_S)
+
+
 class Offline:
     """Devices do as they are told. `readings` has what each of them, and the meter, showed in each cycle."""
 
@@ -50,7 +57,7 @@ class Offline:
                 self.cycle(0)
                 yield self.parts
                 self.parts.close_books()
-                self.settle()
+                settle(disk.writer)
         finally:
             disk.close()
 
@@ -66,12 +73,6 @@ class Offline:
         now_ms = self.parts.prepare_cycle()
         self.parts.loop.decide(now_ms, stopped=False)
         self.parts.keep_books(now_ms)
-
-    def settle(self):
-        """Lets the disk catch up, as it would have long since in real time."""
-        writer, before = self.parts.disk.writer, None
-        while before != (before := (writer.used_bytes, writer.queues)) or writer._is_trimming:
-            assert writer.attempt().result(PATIENCE_S)
 
     def _write(self, commands):
         for name, command in commands.items():

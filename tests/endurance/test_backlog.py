@@ -14,7 +14,7 @@ from edge.daemon import admin
 from edge.site.keyfile import write_key
 from tests.endurance import evidence
 from tests.endurance.collector import Collector, ack
-from tests.endurance.offline import Offline
+from tests.endurance.offline import Offline, settle
 from tests.wire.depot import open_depot_rig, wall_ms
 from tests.wire.messages import ALICE, FALSE_PLANE, PLANE, ROOT, STRANGER, Draft, digest
 from tests.wire.sender import PATIENCE_S
@@ -33,7 +33,7 @@ def piled_up(mosquitto, tmp_path_factory, kb_per_s):
         with gateway.running():
             for _ in range(RECORDS // 5000):
                 gateway.pile_up(5000)
-                gateway.settle()
+                settle(gateway.parts.disk.writer)
 
     sync = {"drain_kb_per_s": kb_per_s, "send_every_s": 1}
     with open_depot_rig(tmp_path_factory.mktemp("backlog"), sync=sync) as rig:

@@ -1,11 +1,13 @@
 """The forwarder on a real store, in virtual time, against planes that answer badly."""
 
 import asyncio
+from functools import partial
 from itertools import pairwise
 from random import Random
 from types import SimpleNamespace
 from unittest import mock
 
+import msgpack
 import pytest
 
 from edge.daemon.clock import Clock
@@ -15,6 +17,10 @@ from edge.protocol.codec import decode, digest, pack
 from edge.protocol.upkeep import Ack, JournalBatch
 from edge.store import outbox
 from edge.store.journal import Entry
+from edge.store.writer import Housekeeping
+from tests.endurance import evidence
+from tests.endurance.collector import Archive
+from tests.endurance.offline import settle
 from tests.stores import KEY, open_writer
 from tests.wire.depot import NOW_MS, paper_site
 from tests.wire.messages import HOUR_MS, SITE_ID
@@ -129,3 +135,54 @@ def test_no_record_is_too_large_for_a_message(bench, fields):
     batch = open_batch(decode(JournalBatch, bench.sent[0].payload), b"", bytes(KEY.verify_key))
     (record,) = batch.records
     assert (batch.fault, record["small"], record["left_out"].keys()) == (None, 1, fields.keys())
+
+
+def minute(number):
+    figures = {"p_kw": [60, 60, 60, 60], "export_kwh": 1, "import_kwh": 0}
+    span = {"from_ms": NOW_MS + 60_000 * number, "to_ms": NOW_MS + 60_000 * (number + 1)}
+    return span | {"clock_trusted": True, "devices": {f"device {each}": figures for each in range(10)}}
+
+
+def test_what_may_have_arrived_is_never_thinned_into_another_record(tmp_path, random):
+    """The store is always full. Most acks are lost, and each run forgets those that it had not saved."""
+    archive, minutes = Archive(), iter(range(10_000))
+
+    def answer(bench, share):
+        while bench.sent:
+            sent = bench.sent.pop(0)
+            archive.take(sent.name, msgpack.unpackb(sent.payload), bytes(KEY.verify_key))
+            if random.random() < share:
+                bench.hear(subject=digest(sent.payload))
+
+    for share in (0, 0.3, 0, 0.3, 1):
+        with open_writer(tmp_path, Housekeeping(max_bytes=700_000)) as writer:
+            bench = Bench(tmp_path, writer)
+            for _ in range(3):
+                bench.save([each for _ in range(300) for each in outbox.save_interval(minute(next(minutes)))])
+                settle(writer)
+                bench.run(2, after_each=partial(answer, bench, share))
+            while share == 1 and bench.forwarder.status()["telemetry"]["waiting"]:
+                bench.run(1, after_each=partial(answer, bench, share))
+                settle(writer)
+            queue = bench.forwarder.status()["telemetry"]
+
+    intervals = archive.records["telemetry"].values()
+    assert (
+        sum(each["devices"]["device 0"]["export_kwh"] for each in intervals) == len(archive.covered) == 4500
+    )
+    assert queue == {"waiting": 0, "dropped": 0, "thinned": 4500 - len(intervals)}
+    assert queue["thinned"] > 1000
+
+
+def test_reports_that_outgrow_their_share_go_oldest_first_and_are_counted(tmp_path):
+    with open_writer(tmp_path, Housekeeping(max_bytes=400_000)) as writer:
+        bench = Bench(tmp_path, writer)
+        bench.save([each for _ in range(50) for each in outbox.save_report({"filler": bytes(10_000)})])
+        settle(writer)
+        dropped = bench.forwarder.status()["report"]["dropped"]
+        bench.run(100, after_each=bench.acknowledge_last)
+    numbers = [msgpack.unpackb(sent.payload)["number"] for sent in bench.sent if sent.name == "report"]
+    assert 0 < dropped < 50
+    assert numbers == list(range(dropped + 1, 51))
+    lines = dict(evidence.query(tmp_path / "store.db", "SELECT seq, record FROM journal"))
+    assert sum(record["count"] for record in evidence.of_kind(lines, "dropped")) == dropped

@@ -15,7 +15,8 @@ from tests.endurance.collector import Collector
 from tests.endurance.traffic import Traffic
 from tests.wire.depot import SITE, wait_for, wall_ms
 
-MOMENTS = ("mid-step", "restoring", "on a receipt", "any time") * 2 + ("loading", "any time")
+_AIMED = ("mid-step", "restoring", "order accepted", "revocation accepted")
+MOMENTS = (*_AIMED, "any time", "loading", "any time", "mid-step", "order accepted", "any time")
 _SPURS = [f"spur {number}" for number in range(6)]
 _COMPILING_S = 300
 
@@ -53,17 +54,20 @@ class Campaign:
             return
         self.start()
         end_s = time.monotonic() + self.random.uniform(0.1, 1.2)
-        self._keep_busy(lambda _arrivals: time.monotonic() > end_s)
+        self._keep_busy(lambda: time.monotonic() > end_s)
+        counts = self.traffic.counts
         if moment == "mid-step":
-            count = len(self.commands)
-            self._keep_busy(lambda _arrivals: len(self.commands) > count)
-        elif moment == "on a receipt":
-            self._keep_busy(lambda arrivals: any(each.body.get("result") == "accepted" for each in arrivals))
+            self.traffic.spares_sequences = True  # one that is revoked could not repeat its step anyway
+            self._keep_busy(self.traffic.has_a_switch_on_its_way)
+        elif moment != "any time":
+            before = counts[moment]
+            self._keep_busy(lambda: counts[moment] > before)
 
     def start(self):
         self.daemon.start()
         self.check_what_is_held()
         self.daemon.wait_for_link()
+        self.traffic.spares_sequences = False
 
     def _begin_to_start(self, moment):
         """The latches are the first thing that a start writes."""
@@ -78,7 +82,10 @@ class Campaign:
 
     def _keep_busy(self, is_time):
         act_s, deadline_s = 0, time.monotonic() + 120
-        while not is_time(list(self.collector.pump())):
+        while True:
+            list(self.collector.pump())
+            if is_time():
+                return
             assert time.monotonic() < deadline_s, "The moment never came."
             if time.monotonic() > act_s:
                 act_s = time.monotonic() + self.random.expovariate(25)
@@ -88,8 +95,8 @@ class Campaign:
 
     def kill(self):
         assert self.daemon.process.poll() is None, self.daemon.last_words()
-        Program.kill(self.daemon)  # without first asking for its status, which would choose the moment
         moving = [switch for switch in self.gear.values() if not switch.position]
+        Program.kill(self.daemon)  # without first asking for its status, which would choose the moment
         self.counts["kills with a switch on its way"] += bool(moving)
         wait_for(lambda: all(switch.position for switch in self.gear.values()), "the switches to arrive")
         for switch in moving:  # by hand, so that by its position alone the step would run again
@@ -174,8 +181,6 @@ def test_nothing_accepted_is_lost_and_no_step_is_repeated(mosquitto, tmp_path, r
     reports = Counter(report["proposal_digest"] for report in archive.records["report"].values())
     print(
         f"\nkills: {dict(Counter(moments))}; {dict(campaign.counts + traffic.counts)}",
-        f"accepted: {sum(len(each.accepted) for each in traffic.proposals)} orders and renewals,",
-        f"{sum(bool(each.revoked_at) for each in traffic.proposals)} revocations;",
         f"{len(traffic.sequences)} sequences, {len(campaign.commands)} commands; {len(lines)} records;",
         f"{len(admitted)} proposals, {reports.total()} reports; repeats: {dict(archive.repeats)}",
     )

@@ -12,7 +12,7 @@ from hil.plant import Battery, Plant
 from hil.rig import open_rig
 from tests.endurance import evidence
 from tests.endurance.collector import STREAMS, Collector
-from tests.endurance.offline import Offline
+from tests.endurance.offline import Offline, settle
 from tests.wire.depot import EVERYONE, SITE, trust
 from tests.wire.messages import HOUR_MS, After, Draft, series
 
@@ -65,7 +65,7 @@ class Outage:
         for _ in range(_QUARTER_MS // self._cycle_ms):
             gateway.cycle(self._cycle_ms)
         gateway.pile_up(self._records_a_quarter)
-        gateway.settle()
+        settle(gateway.parts.disk.writer)
         news = "SELECT seq, CAST(record AS BLOB) FROM journal WHERE seq > ?"
         self.history |= (lines := dict(evidence.query(store, news, len(self.history))))
         self.peak_bytes = max(self.peak_bytes, store_bytes(self.state_dir))

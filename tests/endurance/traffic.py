@@ -36,16 +36,23 @@ class Traffic:
         self.proposals, self.sequences, self.counts = [], [], Counter()
         self._collector, self._gear, self._commands, self._random = collector, gear, commands, random
         self._sent, self._unanswered, self._switching = {}, {}, None
+        self.spares_sequences = False
         collector.on_arrival = self._hear
 
     @property
     def is_answered(self):
         return not self._unanswered
 
+    def has_a_switch_on_its_way(self):
+        sequence = self._switching
+        is_moving = not all(switch.position for switch in self._gear.values())
+        return is_moving and sequence is not None and not sequence.is_being_revoked
+
     def act(self):
         random, now_ms = self._random, wall_ms()
         recent = self.proposals[-_MOST_OPEN:]
         open_ = [each for each in self.proposals if not each.is_being_revoked and each.end_ms > now_ms]
+        open_ = [each for each in open_ if not (self.spares_sequences and each is self._switching)]
         choice = random.random()
         if self._switching is None and all(switch.position for switch in self._gear.values()):
             self._begin_sequence(now_ms)
@@ -144,9 +151,11 @@ class Traffic:
         if answer != "accepted":
             return
         if permit is None:
+            self.counts["revocation accepted"] += not proposal.revoked_at
             proposal.revoked_at = proposal.revoked_at or place
             if proposal is self._switching and not proposal.accepted:
                 self._switching = None  # it was never held, so no report will come
         else:
             assert proposal.revoked_at is None or place < proposal.revoked_at, "a revocation was forgotten"
+            self.counts["order accepted"] += permit not in proposal.accepted
             proposal.accepted.add(permit)
