@@ -26,6 +26,7 @@ pytest.register_assert_rewrite(
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="Fail the run if any test is skipped.")
     parser.addoption("--long", action="store_true", help="Run the long forms of the endurance tests.")
+    parser.addoption("--kills", type=int, default=200, help="How often the long form kills the daemon.")
     parser.addoption("--seed", type=int, default=1, help="For the endurance tests' random choices.")
 
 

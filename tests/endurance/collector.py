@@ -6,9 +6,7 @@ import zlib
 from collections import Counter
 from typing import NamedTuple
 
-import msgpack
-
-from tests.wire.messages import PLANE, SITE_ID, digest, opened, signed
+from tests.wire.messages import PLANE, digest, opened, upkeep
 from tests.wire.sender import PATIENCE_S, Sender
 
 STREAMS = ("journal", "telemetry", "report")
@@ -17,8 +15,8 @@ _ASK_AGAIN_S = 0.5
 
 
 def ack(subject=None, signer=PLANE, **changes):
-    body = {"site": SITE_ID, "issued_at_ms": time.time_ns() // 1_000_000, "subject": subject} | changes
-    return msgpack.packb(signed("ack", msgpack.packb(body), [signer]))
+    body = {"issued_at_ms": time.time_ns() // 1_000_000, "subject": subject} | changes
+    return upkeep("ack", [signer], **body)
 
 
 class Arrival(NamedTuple):

@@ -5,6 +5,7 @@ import json
 from contextlib import closing
 from itertools import pairwise
 from random import Random
+from uuid import uuid4
 
 import pytest
 from nacl.signing import SigningKey
@@ -16,7 +17,7 @@ from tests.endurance import evidence
 from tests.endurance.collector import Collector, ack
 from tests.endurance.offline import Offline, settle
 from tests.wire.depot import open_depot_rig, wall_ms
-from tests.wire.messages import ALICE, FALSE_PLANE, PLANE, ROOT, STRANGER, Draft, digest
+from tests.wire.messages import ALICE, FALSE_PLANE, PLANE, ROOT, STRANGER, Draft, digest, upkeep
 from tests.wire.sender import PATIENCE_S
 
 RECORDS = 70_000
@@ -61,8 +62,9 @@ def test_only_a_permit_key_acknowledges_and_only_what_was_sent(piled_up):
     rig, collector = piled_up
 
     def acknowledged():
-        """Acks are taken in turn, so all before this one have been seen to."""
-        assert answer_to(collector, "ack", ack(site="other")) == "wrong_site"
+        """Acks have no receipt, but are taken in turn with messages that have."""
+        unasked = upkeep("time", [PLANE], nonce=uuid4().bytes, now_ms=wall_ms())
+        assert answer_to(collector, "time", unasked) == "expired"
         admin.ask(rig.daemon.state_dir, "flush", timeout_s=PATIENCE_S)
         position = "SELECT acknowledged FROM streams WHERE name = 'journal'"
         return evidence.query(rig.daemon.state_dir / "store.db", position)[0][0]
@@ -87,9 +89,18 @@ def test_only_a_permit_key_acknowledges_and_only_what_was_sent(piled_up):
 
 def test_all_arrive_paced_with_live_status_ahead(piled_up, kb_per_s):
     _, collector = piled_up
-    collector.acknowledges, kept = lambda _arrival: True, collector.archive.records["journal"]
+    kept, draft = collector.archive.records["journal"], Draft(wall_ms())
+
+    def status_with_the_plan():
+        return next(
+            (each.body for each in collector.arrivals if draft.permit_digest in each.body.get("permits", ())),
+            None,
+        )
+
+    # On a busy machine the drain might otherwise be over first.
+    collector.acknowledges = lambda _arrival: len(kept) < RECORDS / 2 or status_with_the_plan()
     collector.until(lambda: len(kept) > RECORDS / 10, "a tenth")
-    before, draft = len(collector.batches), Draft(wall_ms())
+    before = len(collector.batches)
     assert answer_to(collector, "order", draft.order()) == "accepted"
     collector.drain()
 
@@ -97,14 +108,13 @@ def test_all_arrive_paced_with_live_status_ahead(piled_up, kb_per_s):
     assert len(evidence.of_kind(kept, "refusal")) >= RECORDS
     batches = sorted(collector.batches, key=lambda batch: batch.body["seq"])
     for batch, following in pairwise(batches):
-        assert (
-            following.body["at_ms"] - batch.body["at_ms"] >= batch.size / kb_per_s - 2
-        )  # stamps are rounded
+        pause_ms = following.body["at_ms"] - batch.body["at_ms"] + 2  # each stamp is rounded
+        assert pause_ms >= batch.size / kb_per_s
     statuses = [each.body for each in collector.arrivals if each.name == "status"]
-    told = next(status for status in statuses if draft.permit_digest in status["permits"])
+    told = status_with_the_plan()
     ahead = [sum(batch.body["seq"] < status["seq"] for batch in batches) for status in (statuses[0], told)]
     assert statuses[0]["waiting"] >= RECORDS
-    assert told["waiting"] > 0
+    assert told["waiting"] >= RECORDS / 2
     size, span_s = (
         sum(each.size for each in batches[before:]),
         (batches[-1].body["at_ms"] - told["at_ms"]) / 1000,

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import closing
 from itertools import cycle, islice
 
+from edge.daemon import admin
 from hil.feeder import Feeder
 from hil.plant import Battery, Plant
 from hil.processes import Program
@@ -14,6 +15,7 @@ from tests.endurance import evidence
 from tests.endurance.collector import Collector
 from tests.endurance.traffic import Traffic
 from tests.wire.depot import SITE, wait_for, wall_ms
+from tests.wire.sender import PATIENCE_S
 
 _AIMED = ("mid-step", "restoring", "order accepted", "revocation accepted")
 MOMENTS = (*_AIMED, "any time", "loading", "any time", "mid-step", "order accepted", "any time")
@@ -156,12 +158,14 @@ class Campaign:
         self.collector.until(lambda: self.traffic.repeat() or self.traffic.is_answered, "every answer")
         store = self.daemon.state_dir / "store.db"
         self.collector.until(lambda: not evidence.query(store, "SELECT * FROM held"), "the last report")
+        admin.ask(self.daemon.state_dir, "flush", timeout_s=PATIENCE_S)  # so that the status counts it
         self.collector.drain()
         self.kill()
 
 
-def test_nothing_accepted_is_lost_and_no_step_is_repeated(mosquitto, tmp_path, random, is_long):
-    site, moments = spur_site(), list(islice(cycle(MOMENTS), 200 if is_long else 3))
+def test_nothing_accepted_is_lost_and_no_step_is_repeated(mosquitto, tmp_path, random, is_long, pytestconfig):
+    count = pytestconfig.getoption("--kills") if is_long else 3
+    site, moments = spur_site(), list(islice(cycle(MOMENTS), count))
     plant = Plant({"battery": Battery(capacity_kwh=10_000)}, feeder=Feeder(site["network"], site["devices"]))
     with open_rig(tmp_path, site, plant) as rig:
         rig.broker.start()

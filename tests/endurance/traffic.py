@@ -1,5 +1,6 @@
 """A busy plane: orders, renewals, revocations and switching, repeated and retained. It notes the answers."""
 
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -132,15 +133,13 @@ class Traffic:
         body = arrival.body
         if arrival.name == "receipt" and body["subject"] in self._sent:
             self._note_answer(body)
-        elif (
-            arrival.name == "report" and self._switching and body["proposal_digest"] == self._switching.digest
-        ):
-            self._switching = None
         elif arrival.name == "status" and self._switching:
             states = {each["proposal_digest"]: each["state"] for each in body.get("sequences", ())}
             if (state := states.get(self._switching.digest)) in ("done", "halted"):
                 self.counts[f"sequences {state}"] += 1
                 self._switching = None
+            elif state is None and (body["run"], body["seq"]) > (self._switching.revoked_at or (math.inf,)):
+                self._switching = None  # revoked before it began
 
     def _note_answer(self, receipt):
         _, _, proposal, permit = self._sent[receipt["subject"]]
@@ -153,8 +152,6 @@ class Traffic:
         if permit is None:
             self.counts["revocation accepted"] += not proposal.revoked_at
             proposal.revoked_at = proposal.revoked_at or place
-            if proposal is self._switching and not proposal.accepted:
-                self._switching = None  # it was never held, so no report will come
         else:
             assert proposal.revoked_at is None or place < proposal.revoked_at, "a revocation was forgotten"
             self.counts["order accepted"] += permit not in proposal.accepted
