@@ -114,7 +114,12 @@ class Holdings:
             await self._confirm_late(subject, self._end_lower_permit(ruling))
             raise expired()
         plan = ruling.plan
-        await self.loss.foresee(plan.made_at_ms, now_ms)
+        with self._executions.one_report(plan.digest, lambda: self.plans):
+            await self.loss.foresee(plan.made_at_ms, now_ms)
+            await self._save_and_apply(ruling, subject)
+
+    async def _save_and_apply(self, ruling: Ruling, subject: bytes) -> None:
+        plan = ruling.plan
         entry = self._recorder.entry("admission", subject=subject, **describe(plan), **self._evidence(plan))
         statements = tables.save_ruling(ruling)
         if not self.plans:
@@ -124,6 +129,7 @@ class Holdings:
             raise store_failed(self._writer.problem)
         self._changed = True
         if refusal := self._authority.apply(ruling):
+            await asyncio.sleep(0)  # behind the bookkeeping of the revocation that overtook it
             self._note_ended(plan, refusal.reason.value)
             raise refusal
 

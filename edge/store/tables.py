@@ -16,6 +16,8 @@ from edge.store.database import Statement, StoreError, explained, open_for_readi
 
 FILE_NAME = "store.db"
 LOG_BYTES = 1024 * 1024  # the write-ahead log beside it
+# With the log's index, and the commit by which the log and the store each pass their limit before it acts.
+OVERHEAD_BYTES = LOG_BYTES + 384 * 1024
 # A commit writes a whole page for each table that it touches, so small pages spare the flash.
 # The commonest records take just over 512 bytes, and would each have a page of 1024 to themselves.
 _PRAGMAS = f"""
@@ -81,7 +83,7 @@ def save_ruling(ruling: Ruling) -> list[Statement]:
     plan = ruling.plan
     origin, rank = HighestPermit.of(plan)
     statements: list[Statement] = [("REPLACE INTO highest_permits VALUES (?, ?, ?, ?, ?)", (*origin, *rank))]
-    if ruling.late:
+    if ruling.late or ruling.is_spent:
         return statements
     if plan.envelope:
         statements.append(
