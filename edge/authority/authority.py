@@ -59,9 +59,7 @@ class Ruling:
     plan: Plan
     late: bool
     footing: object = None  # the keys and the clock that it was judged by
-    is_spent: bool = (
-        False  # it renews a plan that has run its course and been let go, so only its rank is kept
-    )
+    is_spent: bool = False  # it renews a plan that has run its course, so only its rank is kept
 
 
 class Authority:

@@ -4,9 +4,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from edge.authority.checks import CLOCK_SKEW_MS
+from edge.protocol.codec import digest
 from edge.protocol.messages import Revocation
 from edge.protocol.refusals import Reason, Refusal
 
+_LONGEST_KEPT_ID = 200
 _CUTOFFS = ("created_until_ms", "made_until_ms")
 
 
@@ -25,11 +27,18 @@ class Ban(NamedTuple):
     subject: bytes | str | int
 
     @classmethod
+    def on_envelope(cls, kind: Literal["envelope", "suspended_envelope"], envelope_id: str) -> "Ban":
+        """Bans are kept for good, and an id can run to megabytes."""
+        return cls(
+            kind, envelope_id if len(envelope_id) <= _LONGEST_KEPT_ID else digest(envelope_id.encode())
+        )
+
+    @classmethod
     def of(cls, revocation: Revocation) -> "Ban":
         if revocation.proposal_digest is not None:
             return cls("proposal", revocation.proposal_digest)
         if revocation.envelope_id is not None:
-            return cls("envelope", revocation.envelope_id)
+            return cls.on_envelope("envelope", revocation.envelope_id)
         return cls("created_until_ms", min(revocation.issued_at_ms + CLOCK_SKEW_MS, 2**63 - 1))
 
 
@@ -71,8 +80,8 @@ class Revocations:
         return ban
 
     def lowering(self, to_ms: int) -> list[Ban]:
-        """What to add so that no cutoff lies after this time."""
-        later = sorted(ban for ban in self._cutoffs if int(ban.subject) > to_ms)
+        """What to add so that cutoffs far after this time come down to it. An honest one is never so far."""
+        later = sorted(ban for ban in self._cutoffs if int(ban.subject) > to_ms + 2 * CLOCK_SKEW_MS)
         while Ban("lifted_ms", to_ms) in self._bans:
             to_ms += 1
         earlier = [Ban(kind, to_ms) for kind in dict.fromkeys(ban.kind for ban in later)]
@@ -82,7 +91,7 @@ class Revocations:
         bans, envelope_id = self._bans, origin.envelope_ref
         if (
             Ban("proposal", origin.digest) in bans
-            or (envelope_id is not None and Ban("envelope", envelope_id) in bans)
+            or (envelope_id is not None and Ban.on_envelope("envelope", envelope_id) in bans)
             or origin.created_at_ms <= self._until_ms["created_until_ms"]
         ):
             return Refusal(Reason.REVOKED, "The proposal has been revoked.")
@@ -91,7 +100,7 @@ class Revocations:
             return Refusal(
                 Reason.REVOKED, "The proposal or its grant predates the loss of the gateway's store."
             )
-        if envelope_id is not None and Ban("suspended_envelope", envelope_id) in bans:
+        if envelope_id is not None and Ban.on_envelope("suspended_envelope", envelope_id) in bans:
             return Refusal(Reason.SUSPENDED, "The envelope is suspended, as its plans kept deviating.")
         if Ban("suspended_proposal", origin.digest) in bans:
             return Refusal(Reason.SUSPENDED, "The site deviated from this plan, which now needs a review.")

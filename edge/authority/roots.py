@@ -5,6 +5,7 @@ Invariants:
 - A new key set has the threshold of the roots before it, and that of its own.
 - Any other update is in force only while the present roots that signed it make up their threshold. So
   removing a stolen root also frees the version numbers that it used up.
+- No update is taken that predates the key set, as a freed version would let old ones come back.
 """
 
 from collections.abc import Mapping
@@ -48,10 +49,15 @@ class Roots:
         # Signers that are unknown may belong to a key set that has yet to arrive.
         may_pass_later = any(entry.key not in self.keyring for entry in update.signed.sigs)
         _check_threshold(update, self.threshold, "the present", may_pass_later)
-        if update.body.version <= (version := self.version(shape)):
+        keys = self.in_force(Keys)
+        # The site file's keys have no date to go by, so under them no version is ever freed.
+        version = self.version(shape) if keys or shape is Keys else self._held_version(shape)
+        if update.body.version <= version:
             raise Refusal(Reason.SUPERSEDED, f"The gateway has version {version}; a new one must be higher.")
         if isinstance(update.body, Keys):
             _check_own_roots(update.body, payload)
+        elif keys and update.body.issued_at_ms < keys.issued_at_ms:
+            raise Refusal(Reason.SUPERSEDED, "It is dated before the key set in force; sign it anew.")
         if isinstance(update.body, Curves):
             _check_curves(update.body, self._site)
         return update
@@ -59,6 +65,10 @@ class Roots:
     def apply(self, name: str, payload: bytes) -> None:
         self._held[name] = payload
         self._derive()
+
+    def _held_version(self, shape: type[RootUpdate]) -> int:
+        payload = self._held.get(shape.NAME)
+        return decode(shape, decode(Signed, payload).body).version if payload else 0
 
     def _derive(self) -> None:
         site = self._site

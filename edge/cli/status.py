@@ -36,7 +36,7 @@ def status(site_path: Path, as_json: bool) -> None:
     click.echo("Link: up" if link["connected"] else f"Link: down ({inert(link['error'] or 'connecting')})")
     _echo_restrictions(reply)
     if not reply["clock_trusted"]:
-        click.echo("Clock: untrusted, until NTP or the plane gives a time that is not below the floor")
+        click.echo("Clock: untrusted, until the system clock or the plane gives a time that can be believed")
     if reply["store_error"]:
         click.echo(f"Store: cannot be written ({reply['store_error']})")
     _echo_record_keeping(reply)

@@ -100,14 +100,10 @@ class Clock:
         lead_ms = self._lead_ns // _NS_PER_MS if self.source else None
         return self._saved._replace(floor_ms=self.floor()[0], lead_ms=lead_ms)
 
-    def after_reset(self, to_ms: int) -> SavedTime:
+    def after_reset(self, to_ms: int, doubts_system: bool = False) -> SavedTime:
         """What to resume from, for the floor to be no later than this. The time must then be found anew."""
-        floor_ms, saved = self.floor()[0], self._saved
-        to_ms, tolerance_ms = min(to_ms, floor_ms), _TOLERANCE_NS // _NS_PER_MS
-        # The system clock may be what jumped, and may still be there.
-        doubted_from_ms = (
-            floor_ms - tolerance_ms if floor_ms > to_ms + tolerance_ms else saved.doubted_from_ms
-        )
+        to_ms, saved = min(to_ms, self.floor()[0]), self._saved
+        doubted_from_ms = (self._read_wall_ns() - _TOLERANCE_NS) // _NS_PER_MS if doubts_system else None
         return SavedTime(to_ms, saved.boot_id, None, doubted_from_ms, saved.resets + 1, to_ms)
 
     def hear_plane(self, now_ms: int) -> bool:

@@ -143,7 +143,7 @@ class Holdings:
 
         def keep(endings: Endings) -> None:
             fields = revocation.body.model_dump(exclude={"site"}, exclude_none=True)
-            fields["reason"] = revocation.body.reason[:MAX_QUOTED_CHARS]
+            fields |= {key: text[:MAX_QUOTED_CHARS] for key, text in fields.items() if isinstance(text, str)}
             signers = sorted(revocation.signers)
             self._bans.save(
                 ban, self._recorder.entry("revocation", subject=digest(payload), signers=signers, **fields)
@@ -173,11 +173,13 @@ class Holdings:
     def void_permits(self, issued_until_ms: int) -> None:
         """For a reset of the clock, after which no time that has been noted is of use."""
         self._end_all(self._authority.void_permits(issued_until_ms), "time_reset")
+        self._executions.report_all()  # a restart would not drop a permit that is dated after the reset
         self._forget_due_ms = 0
         self._energy.restart_timer()
 
     def _date_any_loss(self, now_ms: int) -> None:
         if ban := self.loss.date(now_ms):
+            self._writer.insist(tables.save_ban(ban))
             self._note_endings(self._authority.revoke(ban))
 
     def _evidence(self, plan: Plan) -> dict[str, object]:

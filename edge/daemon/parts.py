@@ -164,7 +164,7 @@ class Parts:
             if (now_ms := self.clock.now_ms()) is not None:
                 self.holdings.save_energy(now_ms)
             self.memory.save(now_ms)
-            self._executions.report_endings(waits=False)
+            self._executions.report_all()
             self._executions.save()
         self._telemetry.close()
         self.timekeeper.save()
@@ -176,4 +176,4 @@ class Parts:
             self.holdings.restore(database, resumes)
             self.sequencer.restore(database, self.holdings.plans)
             self._deviations.restore(database)
-        self._executions.report_endings()
+        self._executions.report_all()

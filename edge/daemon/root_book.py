@@ -12,6 +12,7 @@ from edge.daemon.latching import Latching, store_failed
 from edge.daemon.recorder import DAY_MS, Recorder
 from edge.daemon.supervisor import Supervisor
 from edge.protocol.codec import encode
+from edge.protocol.refusals import Reason, Refusal
 from edge.protocol.upkeep import ROOT_UPDATES, Curves, Keys, RootUpdate, TimeReset
 from edge.site.site import Site
 from edge.store import trust
@@ -68,12 +69,11 @@ class RootBook:
 
     def _take_at_once(self, update: Verified[RootUpdate]) -> None:
         body, payload = update.body, encode(update.signed)
+        lowering = self._lowering(body) if isinstance(body, Keys) and body.lower_cutoff else []
         self._roots.apply(body.NAME, payload)
-        lowers = isinstance(body, Keys) and bool(body.lower_cutoff)
-        lowering = self._authority.revocations.lowering(body.issued_at_ms) if lowers else []
         self._unsaved[type(body)] = payload, lowering
         if isinstance(body, Keys):
-            lowered = {"cutoff_ms": body.issued_at_ms} if lowering else {}
+            lowered = {"cutoff_ms": lowering[0].subject} if lowering else {}
             self._record_keys(**_evidence(update), **lowered)
             self._holdings.trust(self._roots.keyring)
             self._uplink.trust(self._roots.keyring)
@@ -81,8 +81,16 @@ class RootBook:
         else:
             self._take_curves(**_evidence(update))
 
+    def _lowering(self, keys: Keys) -> list[Ban]:
+        """Not below the present either: honest revocations may have come since the update was signed."""
+        if (now_ms := self._clock.now_ms()) is None:
+            raise Refusal(Reason.CLOCK_UNTRUSTED, "A cutoff can be lowered only under a trusted clock.")
+        return self._authority.revocations.lowering(max(keys.issued_at_ms, now_ms))
+
     async def _reset_time(self, update: Verified[RootUpdate]) -> None:
-        payload, time = encode(update.signed), self._clock.after_reset(update.body.issued_at_ms)
+        reset, payload = update.body, encode(update.signed)
+        assert isinstance(reset, TimeReset)
+        time = self._clock.after_reset(reset.issued_at_ms, bool(reset.system_clock_is_wrong))
         if problem := await self._latching.write(trust.latch_root_update, TimeReset.NAME, payload, time=time):
             raise store_failed(problem)
         was_ms = self._clock.floor()[0]

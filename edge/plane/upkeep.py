@@ -45,9 +45,17 @@ def replace_curves(
     )
 
 
-def reset_time(site: str, *roots: Key, version: int, now_ms: int | None = None) -> bytes:
+def reset_time(
+    site: str, *roots: Key, version: int, system_clock_is_wrong: bool = False, now_ms: int | None = None
+) -> bytes:
     """Undoes a jump of the gateway's clock into the future, and drops every permit that it holds."""
-    return encode(sign_body(TimeReset(site=site, issued_at_ms=or_now(now_ms), version=version), *roots))
+    reset = TimeReset(
+        site=site,
+        issued_at_ms=or_now(now_ms),
+        version=version,
+        system_clock_is_wrong=system_clock_is_wrong or None,
+    )
+    return encode(sign_body(reset, *roots))
 
 
 def countersign(update: bytes, *roots: Key) -> bytes:

@@ -104,6 +104,7 @@ class TimeReset(RootUpdate):
     """Lowers the floor of time to `issued_at_ms`."""
 
     NAME = "time_reset"
+    system_clock_is_wrong: bool | None = None
 
 
 ROOT_UPDATES: dict[str, type[RootUpdate]] = {shape.NAME: shape for shape in (Keys, Curves, TimeReset)}

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from edge.site.restrictions import DISPATCH, Restriction
 from edge.store import formats
-from edge.store.database import StoreError, open_for_writing
+from edge.store.database import Damaged, StoreError, open_for_writing
 
 _FILE_NAME = "latches.db"
+_JOURNAL_NAME = f"{_FILE_NAME}-journal"
 _RESERVED_BYTES = 512 * 1024  # some thousand revocations
 _RESERVED_JOURNAL_BYTES = 256 * 1024
 
@@ -54,7 +55,7 @@ def begin_run(state_dir: Path) -> tuple[int, bool]:
 def reserve_space(state_dir: Path) -> None:
     """As far as the disk allows. Call it with the state folder locked."""
     with suppress(StoreError, OSError), transaction(state_dir) as database:
-        with (state_dir / f"{_FILE_NAME}-journal").open("ab") as journal:
+        with (state_dir / _JOURNAL_NAME).open("ab") as journal:
             os.posix_fallocate(journal.fileno(), 0, _RESERVED_JOURNAL_BYTES)
         query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
         if database.execute(query).fetchone()[0] < _RESERVED_BYTES:
@@ -116,8 +117,19 @@ def _replace(database: sqlite3.Connection, standings: Mapping[str, Standing]) ->
 @contextmanager
 def transaction(state_dir: Path, only_reads: bool = False) -> Iterator[sqlite3.Connection]:
     path, pragmas = state_dir / _FILE_NAME, "PRAGMA journal_mode = PERSIST; PRAGMA secure_delete = OFF;"
+    if _has_vanished(path):
+        mend = (
+            f"restore it, or remove {_JOURNAL_NAME} too, to begin anew with the site file's keys and no stop"
+        )
+        raise Damaged(f"{path}: is missing or empty, but has been in use; {mend}.")
     try:
         with closing(open_for_writing(path, formats.LATCHES, pragmas, only_reads)) as database, database:
             yield database
     except sqlite3.Error as error:
         raise StoreError(f"{path}: cannot be written ({error}); check the disk.") from error
+
+
+def _has_vanished(path: Path) -> bool:
+    """SQLite would begin it anew without a word. Only a file that has been used has its journal reserved."""
+    sizes = [each.stat().st_size if each.exists() else 0 for each in (path, path.with_name(_JOURNAL_NAME))]
+    return sizes[0] == 0 and sizes[1] >= _RESERVED_JOURNAL_BYTES

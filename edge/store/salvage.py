@@ -43,8 +43,10 @@ def _open_checked(state_dir: Path) -> sqlite3.Connection:
     path = state_dir / tables.FILE_NAME
     if path.exists() and not (path.is_file() and os.access(path, os.R_OK)):
         raise Damaged("it is not a file that this user can read")
-    if path.exists() and (state_dir / _MARK_NAME).exists():
-        raise Damaged("the last run found damage in it")
+    if (mark := state_dir / _MARK_NAME).exists():
+        if path.exists():
+            raise Damaged("the last run found damage in it")
+        mark.unlink()
     with ExitStack() as on_failure:
         database = on_failure.enter_context(closing(tables.open_store(state_dir)))
         try:
@@ -81,7 +83,6 @@ def _set_aside(state_dir: Path, fault: str) -> None:
         for path in sorted(state_dir.glob(f"{tables.FILE_NAME}-[ws]*")):
             path.rename(folder / path.name)
         (state_dir / tables.FILE_NAME).rename(folder / tables.FILE_NAME)
-        (state_dir / _MARK_NAME).unlink(missing_ok=True)
     except OSError as error:
         raise StoreError(f"{state_dir}: a damaged store cannot be set aside ({error.strerror}).") from error
     log.error("%s.", detail)

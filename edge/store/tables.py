@@ -19,7 +19,7 @@ LOG_BYTES = 1024 * 1024  # the write-ahead log beside it
 # With the log's index, and the commit by which the log and the store each pass their limit before it acts.
 OVERHEAD_BYTES = LOG_BYTES + 384 * 1024
 # A commit writes a whole page for each table that it touches, so small pages spare the flash.
-# The commonest records take just over 512 bytes, and would each have a page of 1024 to themselves.
+# At 1024 bytes, each of the commonest records would still have a page to itself.
 _PRAGMAS = f"""
     PRAGMA page_size = 512; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {LOG_BYTES};
     PRAGMA secure_delete = OFF; PRAGMA busy_timeout = 500;"""

@@ -15,7 +15,7 @@ class SavedTime(NamedTuple):
     floor_ms: int = 0
     boot_id: str = ""
     lead_ms: int | None = None  # of trusted time over that boot's monotonic clock
-    doubted_from_ms: int | None = None  # after a reset, the system clock may still show the wrong future
+    doubted_from_ms: int | None = None  # root keys have said that the system clock is wrong up there
     resets: int = 0
     reset_at_ms: int = -1
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from edge.store import latches
 from hil.processes import is_running
 from tests.operating.support import (
     FREE_KW,
@@ -14,6 +15,7 @@ from tests.operating.support import (
     PLAN_KW,
     SAFE_KW,
     assert_came_down_a_curve,
+    edge,
     edge_json,
     forget_writes,
     setpoints_kw,
@@ -114,6 +116,20 @@ def test_a_second_daemon_is_refused_and_disturbs_nothing(rig):
     assert rig.daemon.status()["pid"] == rig.daemon.process.pid
     wait_for_writes(rig.plant)
     assert set(rig.plant.units["battery"].writes_kw.copy()) == {PLAN_KW}
+
+
+@pytest.mark.parametrize("vanish", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["gone", "emptied"])
+def test_latches_that_have_vanished_do_not_release_a_stop(idle_rig, vanish):
+    state_dir = idle_rig.daemon.state_dir
+    edge("stop", idle_rig.site_path)
+    latches.begin_run(state_dir)
+    vanish(state_dir / "latches.db")
+    assert edge("release", idle_rig.site_path).exit_code == 1
+    result = run_to_its_end(idle_rig.site_path)
+    assert (result.returncode, "is missing or empty" in result.stderr) == (1, True)
+    assert setpoints_kw(idle_rig.plant) == SAFE_KW
+    (state_dir / "latches.db-journal").unlink()
+    assert not latches.is_stopped(state_dir)
 
 
 def test_damaged_latches_make_the_site_safe_and_are_named(idle_rig):

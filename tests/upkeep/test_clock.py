@@ -137,10 +137,10 @@ def test_a_floor_from_the_store_counts_unless_a_reset_has_followed_it():
     assert machine.run(0) == START_MS
 
 
-def test_after_a_reset_a_system_clock_that_is_still_in_the_future_is_not_followed_there_again():
+def test_a_system_clock_that_a_reset_calls_wrong_is_not_followed_into_the_future_again():
     machine = Machine()
     machine.run(0, step_ms=DAY_MS)
-    machine.start(machine.clock.after_reset(START_MS))
+    machine.start(machine.clock.after_reset(START_MS, doubts_system=True))
     machine.reboot()
     assert (machine.run(1000), machine.clock.stamp_ms()) == (None, START_MS + 999)
     assert machine.clock.hear_plane(START_MS + 1000)
@@ -150,6 +150,13 @@ def test_after_a_reset_a_system_clock_that_is_still_in_the_future_is_not_followe
     assert machine.clock.hear_plane(machine.wall_ms)
     machine.run(0)
     assert machine.clock.source == "system"
+
+
+def test_a_reset_that_was_long_on_its_way_leaves_a_good_system_clock_trusted():
+    machine = Machine()
+    machine.run(0)
+    machine.start(machine.clock.after_reset(START_MS - DAY_MS))
+    assert machine.run(5) == START_MS + 5
 
 
 def test_a_reset_never_raises_the_floor():

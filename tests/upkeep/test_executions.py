@@ -118,9 +118,10 @@ def test_deviations_in_a_row_suspend_an_envelope_with_its_plans(depot):
 
     bystander = send(depot, [None, 5], 600_000, envelope, "strict")
     assert cause_of([40], 600_000, corrected) == "deviation"
-    assert cause_of([29], 2500, corrected) is None  # within 10 kW, and so the count starts anew
+    assert cause_of([29], 3500, corrected) is None  # within 10 kW, and so the count starts anew
     assert cause_of([40], 600_000, corrected) == "deviation"
     depot.crash_and_restart()
+    assert cause_of([None], 200, corrected) is None  # it has shown nothing, so the count stands
     assert depot.status()["permits"] == [bystander.permit_digest.hex()]
     assert cause_of([], 600_000, out_of_reach | {"permit.effect_limits.battery.max_kw": 20}) == "deviation"
 

@@ -85,6 +85,14 @@ def test_the_library_hands_over_to_a_new_root_and_lowers_a_cutoff(depot, tmp_pat
         depot.run(20 + restarts)
 
 
+def test_an_update_that_was_long_on_its_way_undoes_no_revocation_that_came_meanwhile(depot):
+    update = key_set(wall_ms() - HOUR_MS, 1, EVERYONE, lower_cutoff=True)
+    draft = depot.run(40)
+    assert depot.sender.revoke(revocation(wall_ms(), all=True)) == "accepted"
+    assert depot.sender.send(update) == "accepted"
+    assert depot.sender.order(draft.order()) == "revoked"
+
+
 def test_a_replaced_curve_is_followed_after_a_restart_and_until_its_root_is_removed(depot):
     def writes_on_a_stop_kw():
         depot.settle(80)

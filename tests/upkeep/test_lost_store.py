@@ -84,6 +84,14 @@ def test_a_store_that_has_vanished_is_a_loss_and_a_first_start_is_not(store, van
     assert "removed" in trust.load_loss(store.parent).detail
 
 
+def test_a_mark_of_damage_does_not_pass_to_the_next_store(store):
+    store.with_name("store.db-damaged").touch()
+    store.unlink()
+    for _ in range(2):
+        salvage.claim_store(store.parent).close()
+    assert not list(store.parent.glob("*damaged*"))
+
+
 def test_a_store_from_a_newer_version_stays_where_it_is(store):
     alter(store, "PRAGMA user_version = 999")
     before = store.read_bytes()

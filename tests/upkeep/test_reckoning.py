@@ -113,7 +113,7 @@ def deviating(trial, values, misread_kw=lambda _now_s: {}):
     blamed = []
     holdings = SimpleNamespace(suspend=lambda _ban, _kind, fields: blamed.append(fields["device"]))
     deviations = Deviations(trial.site, holdings, lambda *_: None)
-    trial.plan(values, dict.fromkeys(["battery", "pv", "load", "grid"], kw(-200, 200)))
+    trial.plan(values, dict.fromkeys([*trial.units, "grid"], kw(-200, 200)))
     holdings.holds = trial.authority.plans.__contains__
 
     def follow():
@@ -165,3 +165,34 @@ def test_with_a_figure_so_is_what_the_site_cannot_give(values, restriction_kw, b
     trial = mixed_site(keys={"deviation": {"after_s": 10, "max_kw": 5}})
     trial.checker.restrict(restriction_kw, None)
     assert deviating(trial, values) == blamed
+
+
+def test_a_slow_ramp_toward_a_grid_series_is_no_deviation():
+    keys = {"deviation": {"after_s": 10, "max_kw": 5}}
+    trial = Trial(keys=keys, battery=(battery(ramp_kw_per_s=3), Battery(capacity_kwh=1e4)))
+    assert deviating(trial, {"grid": {"p_kw": [60]}}) == set()
+    assert trial.plant.grid_kw == approx(60, abs=1)
+
+
+def test_short_plans_under_one_envelope_add_up_to_a_deviation():
+    trial, suspended = mixed_site(keys={"deviation": {"after_s": 10, "max_kw": 5}}), []
+    holdings = SimpleNamespace(holds=bool, suspend=lambda *_: suspended.append(trial.plant.now_s))
+    deviations, envelope = (
+        Deviations(trial.site, holdings, lambda *_: None),
+        trial.envelope({"battery": kw(0, 200)}),
+    )
+    for _ in range(6):
+        trial.plan({"battery": [200]}, step_s=5, envelope=envelope)
+        trial.run(
+            4, lambda: deviations.follow(trial.outcomes, powers_kw(trial), trial.now_ms, trial.plant.now_s)
+        )
+    assert suspended == approx([10, 20], abs=0.5)
+
+
+@pytest.mark.parametrize(("stopped_s", "cause"), [(4, None), (6, "stopped")])
+def test_a_plan_that_was_hindered_most_of_its_time_has_not_completed(stopped_s, cause):
+    execution = Execution(schedule_of([1], 10_000), ["battery"], NOW_MS, {})
+    execution.note(stopped_s, (), {"stopped"})
+    execution.note(10 - stopped_s, (), ())
+    execution.meter(NOW_MS, NOW_MS + 10_000, np.ones(1))
+    assert execution.shortfall("finished") == cause

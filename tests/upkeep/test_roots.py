@@ -131,6 +131,20 @@ def test_removing_a_root_voids_its_curves_and_frees_their_version(site):
     assert send(roots, "curves", curves(1, (SECOND,))) == "accepted"
 
 
+def test_removing_a_root_lets_no_older_update_come_back():
+    site = paper_site(trust=trust(*CREW, ROOT, SECOND))
+    roots, older, newer = Roots(site, {}), curves(1), curves(2, (SECOND,))
+    assert [send(roots, "curves", each) for each in (older, newer, older)] == [
+        "accepted",
+        "accepted",
+        "superseded",
+    ]
+    assert send(roots, "keys", key_set(NOW_MS + 1, 1, (ROOT,))) == "accepted"
+    assert send(roots, "curves", older) == "superseded"
+    removed_in_the_site_file = Roots(paper_site(trust=trust(*CREW, ROOT)), {"curves": newer})
+    assert send(removed_in_the_site_file, "curves", older) == "superseded"
+
+
 @pytest.mark.parametrize(
     ("removed", "survivors"),
     [(ALICE, {"bob", "both"}), (BOB, {"alice", "both", "standby"}), (PLANE, {"standby"})],
@@ -187,10 +201,19 @@ def test_a_cutoff_is_lowered_to_the_updates_own_time_in_whatever_order_the_bans_
         assert (is_banned(revocations, NOW_MS), is_banned(revocations, NOW_MS + 1)) == (True, False)
 
 
-def test_a_cutoff_that_is_already_low_is_not_raised():
+@pytest.mark.parametrize(("ahead_ms", "is_lowered"), [(-HOUR_MS, False), (30_000, False), (30_001, True)])
+def test_only_a_revocation_that_is_dated_ahead_is_lowered(ahead_ms, is_lowered):
     revocations = Revocations()
-    revocations.add(Ban("created_until_ms", NOW_MS - 1))
-    assert revocations.lowering(NOW_MS) == []
+    revocations.add(Ban.of(everything(NOW_MS + ahead_ms)))
+    assert bool(revocations.lowering(NOW_MS)) == is_lowered
+
+
+def test_a_ban_on_a_huge_envelope_id_is_small_and_ends_that_envelope_alone():
+    revocations, huge = Revocations(), "e" * 1_000_000
+    revocations.add(ban := Ban.of(Revocation(site="depot", issued_at_ms=0, reason="", envelope_id=huge)))
+    assert len(ban.subject) == 32
+    assert revocations.refusal(Origin(bytes(32), 0, huge)).reason == "revoked"
+    assert revocations.refusal(Origin(bytes(32), 0, huge + "e")) is None
 
 
 def test_a_lowered_revocation_is_void_until_its_date_comes():

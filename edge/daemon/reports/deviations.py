@@ -31,14 +31,21 @@ class _Miss(NamedTuple):
     allowed_kw: float
     by_kw: float
 
+    @property
+    def holder(self) -> bytes | str:
+        return self.plan.envelope.id if self.plan.envelope else self.plan.digest
+
 
 class Deviations:
     def __init__(
         self, site: Site, holdings: Holdings, send: Callable[[str, Mapping[str, object]], object]
     ) -> None:
         self._site, self._holdings, self._send = site, holdings, send
-        self._since_s: dict[tuple[bytes, str], float] = {}
+        self._since_s: dict[tuple[bytes | str, str], float] = {}
         self._in_a_row: dict[str, int] = {}
+        self._kept_to_s: dict[str, float] = {}  # by envelope, since its last deviation
+        self._setpoints_kw: dict[str, float] = {}
+        self._followed_s = math.inf
 
     def restore(self, database: sqlite3.Connection) -> None:
         self._in_a_row = tables.load_deviations(database)
@@ -46,50 +53,59 @@ class Deviations:
     def follow(
         self, outcomes: Mapping[str, Outcome], powers_kw: Mapping[str, float], now_ms: int, now_s: float
     ) -> None:
+        """Under an envelope the time runs on from plan to plan, or short plans could never deviate."""
         before, self._since_s = self._since_s, {}
-        for miss in self._misses(outcomes, powers_kw, now_ms):
-            if miss.by_kw > miss.allowed_kw:
-                key = miss.plan.digest, miss.target
-                self._since_s[key] = before.get(key, now_s)
-                if now_s >= self._since_s[key] + self._site.deviation.after_s:
-                    self._fall_back(miss)
+        elapsed_s, self._followed_s = min(max(now_s - self._followed_s, 0), self._site.cycle_s), now_s
+        misses = list(self._misses(outcomes, powers_kw, now_ms))
+        beyond = [miss for miss in misses if miss.by_kw > miss.allowed_kw]
+        for holder in {miss.holder for miss in misses} - {miss.holder for miss in beyond}:
+            if isinstance(holder, str) and holder in self._in_a_row:
+                self._kept_to_s[holder] = self._kept_to_s.get(holder, 0.0) + elapsed_s
+        for miss in beyond:
+            self._since_s[miss.holder, miss.target] = before.get((miss.holder, miss.target), now_s)
+        for miss in beyond:
+            if now_s >= self._since_s.get((miss.holder, miss.target), now_s) + self._site.deviation.after_s:
+                self._fall_back(miss)
+        self._setpoints_kw = {name: outcome.p_kw for name, outcome in outcomes.items()}
 
     def note_completed(self, envelope_id: str | None) -> Sequence[Statement]:
-        if envelope_id is None or not self._in_a_row.pop(envelope_id, 0):
+        """A plan that asks nothing, or lasts a moment, must not start the count again."""
+        if envelope_id is None or self._kept_to_s.get(envelope_id, 0.0) < self._site.deviation.after_s:
             return ()
+        del self._kept_to_s[envelope_id], self._in_a_row[envelope_id]
         return tables.save_deviations(envelope_id, 0)
 
     def _misses(
         self, outcomes: Mapping[str, Outcome], powers_kw: Mapping[str, float], now_ms: int
     ) -> Iterator[_Miss]:
-        governing: dict[bytes, tuple[Plan, float]] = {}
-        excused: set[bytes] = set()
-        for name, outcome in outcomes.items():
-            if (plan := outcome.plan) is None:
-                continue
-            if plan.digest not in governing:
-                governing[plan.digest] = plan, self._figure_kw(plan)
-            device, allowed_kw, expected_kw = (
-                self._site.devices[name],
-                governing[plan.digest][1],
-                outcome.p_kw,
-            )
-            if outcome.verdict and _is_excused(outcome.verdict):
-                excused.add(plan.digest)
-            elif outcome.verdict and math.isfinite(allowed_kw):
-                planned_kw = plan.schedule.value_at(name, "p_kw", now_ms)
-                expected_kw = expected_kw if math.isnan(planned_kw) else planned_kw
-            over_kw = powers_kw[name] - expected_kw
-            by_kw = abs(over_kw) if device.kind == "battery" else over_kw if device.kind == "pv" else -over_kw
-            yield _Miss(
-                plan,
-                name,
-                allowed_kw if math.isfinite(allowed_kw) else _SHARE_OF_RATING * device.rating_kw,
-                by_kw,
-            )
-        for digest, (plan, allowed_kw) in governing.items():
-            if math.isfinite(allowed_kw) and digest not in excused and GRID in plan.permit.body.effect_limits:
-                yield _Miss(plan, GRID, allowed_kw, _beyond_band_kw(plan, powers_kw[GRID], now_ms))
+        for plan in {each.plan.digest: each.plan for each in outcomes.values() if each.plan}.values():
+            figure_kw = self._figure_kw(plan)
+            own = {name: each for name, each in outcomes.items() if each.plan is plan}
+            for name, outcome in own.items():
+                yield self._miss_of(plan, name, outcome, powers_kw[name], figure_kw, now_ms)
+            is_judged = math.isfinite(figure_kw) and GRID in plan.permit.body.effect_limits
+            if is_judged and not any(
+                _is_excused(own[name].verdict) or self._ramps(name, own[name]) for name in own
+            ):
+                yield _Miss(plan, GRID, figure_kw, _beyond_band_kw(plan, powers_kw[GRID], now_ms))
+
+    def _miss_of(
+        self, plan: Plan, name: str, outcome: Outcome, power_kw: float, figure_kw: float, now_ms: int
+    ) -> _Miss:
+        device, expected_kw = self._site.devices[name], outcome.p_kw
+        if math.isinf(figure_kw):
+            figure_kw = _SHARE_OF_RATING * device.rating_kw
+        elif outcome.verdict and not _is_excused(outcome.verdict):
+            planned_kw = plan.schedule.value_at(name, "p_kw", now_ms)
+            expected_kw = expected_kw if math.isnan(planned_kw) else planned_kw
+        over_kw = power_kw - expected_kw
+        return _Miss(
+            plan, name, figure_kw, {"battery": abs(over_kw), "pv": over_kw}.get(device.kind, -over_kw)
+        )
+
+    def _ramps(self, name: str, outcome: Outcome) -> bool:
+        stride_kw = self._site.devices[name].ramp_kw_per_s * self._site.cycle_s
+        return abs(outcome.p_kw - self._setpoints_kw.get(name, outcome.p_kw)) >= stride_kw / 2
 
     def _figure_kw(self, plan: Plan) -> float:
         rule = plan.envelope and plan.envelope.escalation
@@ -98,7 +114,8 @@ class Deviations:
     def _fall_back(self, miss: _Miss) -> None:
         plan, after_s = miss.plan, self._site.deviation.after_s
         if not self._holdings.holds(plan):
-            return  # another of its devices was first
+            return  # its envelope has just been suspended
+        self._since_s = {key: at_s for key, at_s in self._since_s.items() if key[0] != miss.holder}
         by_kw = round(min(miss.by_kw, 1e15), 4)
         fields = plan_fields(plan) | {
             "device": miss.target,
@@ -114,17 +131,18 @@ class Deviations:
         if envelope is None or envelope.escalation is None:
             self._holdings.suspend(ban, "deviation", fields)
             return
+        self._kept_to_s.pop(envelope.id, None)
         count = self._in_a_row[envelope.id] = self._in_a_row.get(envelope.id, 0) + 1
         self._holdings.suspend(
             ban, "deviation", fields | {"in_a_row": count}, tables.save_deviations(envelope.id, count)
         )
         if count >= envelope.escalation.count:
             named = {"envelope_id": envelope.id[:MAX_QUOTED_CHARS], "in_a_row": count}
-            self._holdings.suspend(Ban("suspended_envelope", envelope.id), "suspension", named)
+            self._holdings.suspend(Ban.on_envelope("suspended_envelope", envelope.id), "suspension", named)
 
 
-def _is_excused(verdict: Finding) -> bool:
-    return verdict.is_restriction or verdict.rule in _NOT_THE_PLANS_DOING
+def _is_excused(verdict: Finding | None) -> bool:
+    return verdict is not None and (verdict.is_restriction or verdict.rule in _NOT_THE_PLANS_DOING)
 
 
 def _beyond_band_kw(plan: Plan, grid_kw: float, now_ms: int) -> float:

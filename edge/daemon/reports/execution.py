@@ -28,11 +28,13 @@ class Execution:
         shape = (math.ceil(self._payload.step_count / self._merged_steps), len(targets))
         self._metered_kwh, self._metered_s = np.zeros(shape), np.zeros(shape)
         self._unsaved: set[int] = {_HEAD}
+        self.figure_count = self._metered_s.size
         self._standing: Collection[tuple[str, str]] = ()
 
         head = saved.get(_HEAD, {})
         self._from_ms: int = head.get("from_ms", now_ms)
         self._reached_ms: int = head.get("reached_ms", 0)
+        self._unhindered_s: float = head.get("unhindered_s", 0.0)
         self._hindrance: str | None = head.get("hindrance")
         self._hindered_s: Counter[str] = Counter(head.get("hindered_s", {}))
         self._corrections = {(device, rule): rest for device, rule, *rest in head.get("corrections", ())}
@@ -69,6 +71,7 @@ class Execution:
             count, span_s = self._corrections.get(correction, (0, 0.0))
             self._corrections[correction] = [count + (correction not in self._standing), span_s + elapsed_s]
         self._standing, self._hindrance = corrections, min(hindrances, default=None)
+        self._unhindered_s += 0.0 if hindrances else elapsed_s
         self._hindered_s.update(dict.fromkeys(hindrances, elapsed_s))
 
     def shortfall(self, ending: str) -> str | None:
@@ -77,7 +80,8 @@ class Execution:
             return None
         if self._reached_ms < self._payload.series_end_ms:
             return "interrupted" if ending == "finished" else ending
-        return self._hindrance
+        mostly = (cause for cause, span_s in self._hindered_s.most_common(1) if span_s > self._unhindered_s)
+        return self._hindrance or next(mostly, None)
 
     def take_unsaved(self) -> dict[int, object]:
         parts: dict[int, object] = {
@@ -96,6 +100,7 @@ class Execution:
                 "merged_steps": self._merged_steps,
                 "hindrance": self._hindrance,
                 "hindered_s": self._hindered_s,
+                "unhindered_s": self._unhindered_s,
                 "corrections": [[*key, *figures] for key, figures in self._corrections.items()],
             }
         self._unsaved, self.is_laid_out_anew = set(), False

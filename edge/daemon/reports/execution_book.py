@@ -24,6 +24,7 @@ from edge.store.switching import Progress
 from edge.store.writer import Writer
 
 _SAVE_EVERY_S = 60.0
+_FIGURES_A_CYCLE = 5000  # a few milliseconds' work
 _NO_HINDRANCE = (Cause.NONE, Cause.NO_PLAN, Cause.ASLEEP)
 _FOR_REVIEW = ("deviation", "suspended")
 
@@ -58,6 +59,7 @@ class ExecutionBook:
         self._ended: dict[bytes, tuple[Ending, Execution]] = {}
         self._being_admitted: bytes | None = None
         self._due_s = 0.0
+        self._figures_left = _FIGURES_A_CYCLE
 
     def restore(self, database: sqlite3.Connection) -> None:
         self._saved = tables.load_executions(database)
@@ -96,15 +98,25 @@ class ExecutionBook:
             for execution in executions:
                 execution.meter(from_ms, now_ms, powers_kw)
             self._note_outcomes(plans, outcomes, now_ms)
+        self._figures_left = _FIGURES_A_CYCLE
         self.report_endings()
         if self._clock.monotonic_s() >= self._due_s and not self._writer.is_behind:
             self.save()
 
-    def report_endings(self, waits: bool = True) -> None:
-        """If it `waits`, a switch that is on its way may still complete its sequence."""
+    def report_endings(self) -> None:
+        """As many as one cycle has time for. A switch that is on its way may still complete its sequence."""
         for digest in list(self._ended):
-            if digest != self._being_admitted and not (waits and self._sequences.has_command_out(digest)):
+            if (
+                self._figures_left > 0
+                and digest != self._being_admitted
+                and not self._sequences.has_command_out(digest)
+            ):
+                self._figures_left -= self._ended[digest][1].figure_count
                 self._report(*self._ended.pop(digest))
+
+    def report_all(self) -> None:
+        for digest in [each for each in self._ended if each != self._being_admitted]:
+            self._report(*self._ended.pop(digest))
 
     def save(self) -> None:
         self._due_s = self._clock.monotonic_s() + _SAVE_EVERY_S
