@@ -56,6 +56,7 @@ class Disk:
             lambda: clock.floor()[0],
             lambda: tables.save_floor(*clock.floor()),
             partial(salvage.mark_if_damaged, state_dir),
+            partial(salvage.check_room, state_dir),
         )
         self.writer = Writer(partial(salvage.claim_store, state_dir), Scribe(self.key, site.id), housekeeping)
         self.latching = Latching(state_dir)

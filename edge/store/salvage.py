@@ -11,6 +11,7 @@ from edge.store import journal, outbox, switching, tables, trust
 from edge.store.database import Damaged, StoreError, explained
 
 _LARGE_TABLES = ("journal", "telemetry", "reports")  # checking these through would take minutes on flash
+_LEAST_ROOM_BYTES = 256 * 1024
 _MARK_NAME = "store.db-damaged"
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,16 @@ def mark_if_damaged(state_dir: Path, error: BaseException) -> None:
             (state_dir / _MARK_NAME).touch()
         except OSError as failure:
             log.warning("The store is damaged, and cannot be marked so: %s", failure)
+
+
+def check_room(state_dir: Path) -> None:
+    """On a full disk a small commit may still fit the last block, which does not mean that an order would."""
+    disk = os.statvfs(state_dir)
+    if (
+        disk.f_blocks
+        and (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize < _LEAST_ROOM_BYTES
+    ):
+        raise StoreError("the disk is full")
 
 
 def _open_checked(state_dir: Path) -> sqlite3.Connection:

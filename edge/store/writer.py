@@ -40,6 +40,7 @@ class Housekeeping:
     stamp_ms: Callable[[], int] = lambda: time.time_ns() // 1_000_000
     with_each_commit: Callable[[], Sequence[Statement]] = tuple
     on_failure: Callable[[Exception], None] = lambda _error: None
+    check_recovery: Callable[[], None] = lambda: None  # raises while a failure is to stand
 
 
 class Writer:
@@ -175,6 +176,8 @@ class Writer:
 
     def _commit(self, write: Callable[[sqlite3.Connection], None]) -> bool:
         try:
+            if self.problem:
+                self._housekeeping.check_recovery()
             database = self._database = self._database or self._open_store()
             with database:
                 database.execute("BEGIN IMMEDIATE")
