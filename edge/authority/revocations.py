@@ -114,4 +114,4 @@ class Revocations:
         }
 
     def _is_lifted(self, ban: Ban) -> bool:
-        return ban.kind in _CUTOFFS and Ban("lifted_ms", ban.subject) in self._bans
+        return Ban("lifted_ms", ban.subject) in self._bans

@@ -97,12 +97,17 @@ def test_a_site_file_takes_the_keys_back_only_with_a_version_that_is_as_high():
     held = {"keys": key_set(NOW_MS, 3, (ROOT, STANDBY))}
     assert ids(Roots(paper_site(trust=trust(*CREW, version=2)), held)) == {"root", "standby"}
     roots = Roots(paper_site(trust=trust(*CREW, ROOT, version=3)), held)
-    assert ids(roots) == {"alice", "bob", "plane", "root"}
+    assert (ids(roots), roots.version(Curves)) == ({"alice", "bob", "plane", "root"}, 0)
+    assert (
+        send(Roots(paper_site(trust=trust(*CREW, ROOT, version=3)), {}), "keys", held["keys"]) == "superseded"
+    )
     assert send(roots, "keys", held["keys"]) == "superseded"
 
 
 CURVES = {
     "good": ("accepted", {"battery": [[0, 1], [2.5, 0]]}),
+    "one point": ("accepted", {"battery": [[0, 0]]}),
+    "16 points in an hour": ("accepted", {"battery": [[240 * point, 0] for point in range(16)]}),
     "none": ("accepted", {}),
     "of a meter": ("unknown_target", {"meter": [[0, 0]]}),
     "empty": ("malformed", {"battery": []}),
@@ -223,5 +228,37 @@ def test_a_lowered_revocation_is_void_until_its_date_comes():
         revocations.add(ban)
     revocations.add(revocations.ban_for(everything(later_ms), NOW_MS))
     assert not is_banned(revocations, NOW_MS + 1)
-    revocations.add(revocations.ban_for(everything(later_ms), later_ms))
-    assert is_banned(revocations, later_ms)
+    revocations.add(revocations.ban_for(everything(later_ms), later_ms - 30_000))
+    assert is_banned(revocations, later_ms + 30_000)
+
+
+def test_a_cutoff_is_not_lowered_onto_one_that_has_been_lifted():
+    revocations = Revocations()
+    for ban in (Ban("lifted_ms", NOW_MS), Ban("created_until_ms", NOW_MS + HOUR_MS)):
+        revocations.add(ban)
+    for ban in revocations.lowering(NOW_MS):
+        revocations.add(ban)
+    assert (is_banned(revocations, NOW_MS), is_banned(revocations, NOW_MS + 2)) == (True, False)
+
+
+def test_a_cutoff_stands_when_it_is_added_again_or_another_is_lifted():
+    revocations = Revocations()
+    for ban in (*[Ban("created_until_ms", NOW_MS)] * 2, Ban("lifted_ms", NOW_MS + 1)):
+        revocations.add(ban)
+    assert is_banned(revocations, NOW_MS)
+
+
+def test_curves_lapse_when_the_threshold_rises_above_their_signers(site):
+    roots = Roots(site, {"curves": curves(1)})
+    assert roots.version(Curves) == 1
+    assert (
+        send(roots, "keys", key_set(NOW_MS, 1, (ROOT, SECOND), (ROOT, SECOND), root_threshold=2))
+        == "accepted"
+    )
+    assert roots.in_force(Curves) is None
+
+
+def test_lowering_leaves_the_other_bans_alone():
+    revocations = Revocations()
+    revocations.add(Ban("envelope", "e"))
+    assert revocations.lowering(NOW_MS) == []
