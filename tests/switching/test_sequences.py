@@ -76,7 +76,7 @@ def test_a_refused_step_halts_the_sequence_for_good(live):
 
 def test_the_manual_s_example_hears_of_its_halt(live):
     page = (Path(__file__).parents[2] / "docs" / "plane.md").read_text()
-    example = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
+    example = re.findall(r"```python\n(.*?)```", page.partition("## Switching")[2], re.DOTALL)[0]
     for there, here in (("q1", "coupler"), ("d1", "dl"), ("outgoing", "y"), ("works", "far")):
         example = example.replace(there, here)
     signers, key = live.rig.signers, live.status()["gateway_key"]
