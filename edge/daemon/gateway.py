@@ -144,10 +144,9 @@ class _Gateway:
         if self._is_cycling:
             self._parts.holdings.update_checker()
             self._loop.decide(self._parts.clock.now_ms(), self._stopped)
+            # Two turns on: after the revocation's own record, and before any reply to the writes.
             loop = asyncio.get_running_loop()
-            loop.call_soon(
-                loop.call_soon, self._recorder.note_cycle, self._loop
-            )  # behind the revocation's record
+            loop.call_soon(loop.call_soon, self._recorder.note_cycle, self._loop)
 
     def _follow_and_report(self) -> None:
         now_ms = self._parts.clock.now_ms()
