@@ -1,8 +1,8 @@
 """Opening a database file, and bringing it up to the present format."""
 
 import sqlite3
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 Statement = tuple[str, tuple[object, ...]]
@@ -26,38 +26,46 @@ def open_for_writing(
 
     One who `only_reads` migrates a copy, since a daemon of the older version may still be using the file.
     """
-    try:
-        with ExitStack() as on_failure:
-            database = on_failure.enter_context(closing(_connect(path, "mode=rwc")))
-            version = _version(database, path, migrations)
-            database.executescript(f"{pragmas} PRAGMA synchronous = FULL;")  # a commit survives a power cut
-            if only_reads and 0 < version < len(migrations):
-                database = on_failure.enter_context(closing(_copy_of(database)))
-            _migrate(database, migrations, version)
-            on_failure.pop_all()
-    except sqlite3.Error as error:
-        raise explained(path, error) from error
+    with _opening(path) as on_failure:
+        database = on_failure.enter_context(closing(_connect(path, "mode=rwc")))
+        version = _version(database, path, migrations)
+        database.executescript(f"{pragmas} PRAGMA synchronous = FULL;")  # a commit survives a power cut
+        if only_reads and 0 < version < len(migrations):
+            database = on_failure.enter_context(closing(_copy_of(database)))
+        _migrate(database, migrations, version)
     return database
 
 
 def open_for_reading(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     """A file of an older format is left as it is, and a copy is migrated."""
-    try:
-        with ExitStack() as on_failure:
-            database = on_failure.enter_context(closing(_connect_to_read(path)))
-            if (version := _version(database, path, migrations)) < len(migrations):
-                database = on_failure.enter_context(closing(_copy_of(database)))
-                _migrate(database, migrations, version)
-            on_failure.pop_all()
-    except sqlite3.Error as error:
-        raise explained(path, error) from error
+    with _opening(path) as on_failure:
+        database = on_failure.enter_context(closing(_connect_to_read(path)))
+        if (version := _version(database, path, migrations)) < len(migrations):
+            database = on_failure.enter_context(closing(_copy_of(database)))
+            _migrate(database, migrations, version)
     return database
 
 
+def result_code(error: BaseException) -> int:
+    """SQLite's primary code. An error from elsewhere counts as its generic one."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+
+
 def explained(path: Path, error: Exception) -> StoreError:
-    if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF in _OF_THE_CONTENT:
+    if result_code(error) in _OF_THE_CONTENT:
         return Damaged(f"{path}: is damaged ({error}); restore it, or move it aside.")
     return StoreError(f"{path}: cannot be used ({error}); check the disk and the file's owner.")
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[ExitStack]:
+    """What is put on the stack is closed only if the opening fails."""
+    try:
+        with ExitStack() as on_failure:
+            yield on_failure
+            on_failure.pop_all()
+    except sqlite3.Error as error:
+        raise explained(path, error) from error
 
 
 def _connect(path: Path, options: str) -> sqlite3.Connection:

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from edge.store import journal, outbox, switching, tables, trust
-from edge.store.database import Damaged, StoreError, explained
+from edge.store.database import Damaged, StoreError, explained, result_code
 
 _LARGE_TABLES = ("journal", "telemetry", "reports")  # checking these through would take minutes on flash
 _LEAST_ROOM_BYTES = 256 * 1024
@@ -33,7 +33,7 @@ def claim_store(state_dir: Path) -> sqlite3.Connection:
 
 def mark_if_damaged(state_dir: Path, error: BaseException) -> None:
     """Damage deep in a large table shows only in use. The next start then sets the store aside."""
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+    if result_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         try:
             (state_dir / _MARK_NAME).touch()
         except OSError as failure:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from edge.store import outbox, trimming
-from edge.store.database import Statement
+from edge.store.database import Statement, result_code
 from edge.store.journal import Entry, Scribe
 
 _RETRY_S = 1.0
@@ -190,7 +190,7 @@ class Writer:
                 log.error("The store cannot be written: %s", error)
             self.problem = str(error).rstrip(".")
             self._housekeeping.on_failure(error)
-            if _is_read_only(error) and not self.queues:
+            if result_code(error) == sqlite3.SQLITE_READONLY and not self.queues:
                 self._let_go()
             return False
         self.problem, (self.queues, self.used_bytes) = None, figures
@@ -201,7 +201,3 @@ class Writer:
         if self._database:
             self._database.close()
         self._database = None
-
-
-def _is_read_only(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY
