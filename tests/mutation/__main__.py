@@ -2,7 +2,7 @@
 
 import math
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import click
@@ -57,11 +57,10 @@ def main(paths, slowest_s, budget_s, suites):
         raise click.UsageError(f"Nothing there is mutated; name files or folders in {' or '.join(TARGETS)}.")
     compiled._compile = lambda entry, *_: interpreted(entry)
     checker.bound_step = lambda tables: partial(interpreted(step), *tables)
-    records._dtype_of = cache(records._dtype_of)
     np._core.multiarray._set_madvise_hugepage(False)  # or a fork clears megabytes to use a table's first rows
 
     def work(tests):
-        records._dtype_of.cache_clear()  # each fork fills it afresh, with its mutant in place
+        records._dtypes.clear()  # each fork fills it afresh, with its mutant in place
         explanations = read_explanations(EXPLANATIONS)
         campaign, report = Campaign(units, tests, CACHE, slowest_s), Report(explanations)
         print(f"Using {len(campaign.usable)} of {len(tests)} tests.", flush=True)
