@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from random import Random
 from typing import Generic, TypeVar
 
 from hil.feeder import Feeder
@@ -38,11 +39,17 @@ class Unit:
     report_s: float = 0.0
     gain: float = 1.0
     online: bool = True
+    reply_s: float = 0.0  # how long each answer on its bus takes
+    frozen: bool = False  # it goes on working, and keeps reporting its last power
+    noise_kw: float = 0.0  # the standard deviation of its reading
+    revert_after_s: float = math.inf  # left alone for so long, it takes `revert_kw` as its setpoint
+    revert_kw: float = 0.0
     says: dict[str, float] = field(default_factory=dict)  # further points, or ones in place of the truth
     writes_kw: deque[float] = field(default_factory=lambda: deque(maxlen=10_000))
 
     def __post_init__(self) -> None:
         self.energised = True
+        self.writes, self._left_alone_s = 0, 0.0
         self.p_kw = self.reported_kw = self._possible_kw(self.gain * self.setpoint_kw)
         self.q_kvar = self.reported_kvar = self.gain * self.setpoint_kvar
         self._orders = _Delay((self.setpoint_kw, self.setpoint_kvar))
@@ -52,7 +59,18 @@ class Unit:
     def readings(self) -> dict[str, float]:
         return {"p_kw": self.reported_kw, "q_kvar": self.reported_kvar} | self.says
 
+    def command(self, p_kw: float) -> None:
+        self.setpoint_kw, self.writes = p_kw, self.writes + 1
+        self.writes_kw.append(p_kw)
+        self.keep_alive()
+
+    def keep_alive(self) -> None:
+        self._left_alone_s = 0.0
+
     def advance(self, now_s: float, step_s: float) -> None:
+        if self._left_alone_s >= self.revert_after_s:
+            self.setpoint_kw, self.setpoint_kvar = self.revert_kw, 0.0
+        self._left_alone_s += step_s
         order_kw, order_kvar = self._orders.pass_on(
             (self.setpoint_kw, self.setpoint_kvar), now_s, self.dead_s
         )
@@ -62,9 +80,9 @@ class Unit:
         self.q_kvar = goal_kvar + remaining * (self.q_kvar - goal_kvar)
         if not self.energised:
             self.p_kw = self.q_kvar = 0.0
-        self.reported_kw, self.reported_kvar = self._reports.pass_on(
-            (self.p_kw, self.q_kvar), now_s, self.report_s
-        )
+        reported = self._reports.pass_on((self.p_kw, self.q_kvar), now_s, self.report_s)
+        if not self.frozen:
+            self.reported_kw, self.reported_kvar = reported
 
     def _possible_kw(self, wanted_kw: float) -> float:
         return wanted_kw
@@ -74,6 +92,7 @@ class Unit:
 class Battery(Unit):
     capacity_kwh: float = 200.0
     soc_pct: float = 50.0
+    efficiency: float = 1.0  # each way
     limit_kw: float = math.inf  # what its own management allows, unannounced
 
     @property
@@ -82,7 +101,8 @@ class Battery(Unit):
 
     def advance(self, now_s: float, step_s: float) -> None:
         super().advance(now_s, step_s)
-        self.soc_pct = min(max(self.soc_pct - self.p_kw * step_s / 36 / self.capacity_kwh, 0), 100)
+        drawn_kw = self.p_kw / self.efficiency if self.p_kw > 0 else self.p_kw * self.efficiency
+        self.soc_pct = min(max(self.soc_pct - drawn_kw * step_s / 36 / self.capacity_kwh, 0), 100)
 
     def _possible_kw(self, wanted_kw: float) -> float:
         charge_kw = self.limit_kw if self.soc_pct < 100 else 0
@@ -109,8 +129,8 @@ class Meter:
     """Shows the truth `delay_s` late, but for the points in `forced`. NaN is no value."""
 
     def __init__(self, truth: dict[str, float]) -> None:
-        self.delay_s = 0.0
-        self.online = True
+        self.delay_s = self.reply_s = self.noise_kw = 0.0
+        self.online, self.frozen = True, False
         self.forced: dict[str, float] = {}
         self._shown, self._delay = truth, _Delay(truth)
 
@@ -119,7 +139,9 @@ class Meter:
         return self._shown | self.forced
 
     def observe(self, truth: dict[str, float], now_s: float) -> None:
-        self._shown = self._delay.pass_on(truth, now_s, self.delay_s)
+        delayed = self._delay.pass_on(truth, now_s, self.delay_s)
+        if not self.frozen:
+            self._shown = delayed
 
 
 class Plant:
@@ -134,15 +156,22 @@ class Plant:
         base_load_kw: float = 0.0,
         meter_delay_s: float = 0.0,
         feeder: Feeder | None = None,
+        grid_meter: str = METER,
     ) -> None:
+        self.grid_meter = grid_meter
         self.units, self.base_load_kw, self.feeder = units, base_load_kw, feeder
         self.frequency_hz, self.ambient_c = 50.0, 20.0
-        self.now_s = 0.0
+        self.now_s, self.random = 0.0, Random(0)
         self.switchgear = feeder.switchgear if feeder else {}
         self._energise()
         self._solve(warming_s=math.inf)
-        self.meters = {name: Meter(self._truth(name)) for name in (METER, *(feeder.meters if feeder else ()))}
-        self.meters[METER].delay_s = meter_delay_s
+        self.meters: dict[str, Meter] = {}
+        for name in (grid_meter, *(feeder.meters if feeder else ())):
+            self.add_meter(name)
+        self.meters[grid_meter].delay_s = meter_delay_s
+
+    def add_meter(self, name: str) -> None:
+        self.meters[name] = Meter(self._truth(name))
 
     @property
     def devices(self) -> dict[str, Meter | Unit | Switch]:
@@ -159,11 +188,11 @@ class Plant:
 
     @property
     def meter_online(self) -> bool:
-        return self.meters[METER].online
+        return self.meters[self.grid_meter].online
 
     @meter_online.setter
     def meter_online(self, online: bool) -> None:
-        self.meters[METER].online = online
+        self.meters[self.grid_meter].online = online
 
     def advance(self, step_s: float) -> None:
         self.now_s += step_s
@@ -172,9 +201,14 @@ class Plant:
         self._energise()
         for unit in self.units.values():
             unit.advance(self.now_s, step_s)
+            if unit.noise_kw and not unit.frozen:
+                unit.reported_kw += self.random.gauss(0, unit.noise_kw)
         self._solve(warming_s=step_s)
         for name, meter in self.meters.items():
-            meter.observe(self._truth(name), self.now_s)
+            seen = self._truth(name)
+            if meter.noise_kw and "p_kw" in seen:
+                seen["p_kw"] += self.random.gauss(0, meter.noise_kw)
+            meter.observe(seen, self.now_s)
 
     def _energise(self) -> None:
         if self.feeder:
@@ -191,4 +225,4 @@ class Plant:
     def _truth(self, meter: str) -> dict[str, float]:
         truth = {"frequency_hz": self.frequency_hz, "ambient_c": self.ambient_c}
         truth |= self.feeder.seen_by(meter) if self.feeder else {}
-        return truth | ({"p_kw": self.grid_kw, "q_kvar": self.grid_kvar} if meter == METER else {})
+        return truth | ({"p_kw": self.grid_kw, "q_kvar": self.grid_kvar} if meter == self.grid_meter else {})

@@ -48,8 +48,7 @@ def _unit_device(unit: Unit) -> SimDevice:
             return False
         value = struct.unpack(">i", struct.pack(">HH", *words))[0] / 1000
         if address == _SETPOINT_KW:
-            unit.setpoint_kw = value
-            unit.writes_kw.append(value)
+            unit.command(value)
         else:
             unit.setpoint_kvar = value
         return True

@@ -20,6 +20,7 @@ class Switch:
     faulty: bool = False  # it shows both ends at once
     local: bool = False  # it takes commands, and ignores them
     online: bool = True
+    reply_s: float = 0.0  # how long each answer on its bus takes
     commands: list[End] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from edge.control.checker import Checker
-from edge.daemon import admin, restart, status
+from edge.daemon import admin, provenance, restart, status
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop, Setpoints, make_safe
 from edge.daemon.exit_request import ExitRequest
@@ -84,6 +84,7 @@ class _Gateway:
         self._observes, self._restarting, self._is_cycling = parts.loop.field.observes, False, False
         self._started_s = time.monotonic()
         self._latching = asyncio.Lock()
+        self._provenance = {"code_digest": provenance.code_digest(), "machine": provenance.machine()}
         parts.holdings.on_revoked = self._decide_at_once
         self._outstation: Outstation | None = None
         if dispatch := parts.site.dispatch:
@@ -252,6 +253,8 @@ class _Gateway:
             "uplink_pid": parts.uplink.pid,
             "outstation_pid": self._outstation and self._outstation.pid,
             "gateway_key": bytes(parts.disk.key.verify_key),
+            **parts.build,
+            **self._provenance,
             **status.in_full(parts, self._state()),
         }
 

@@ -70,6 +70,7 @@ class Parts:
     def __init__(self, site: Site, checker: Checker, field: Field, disk: Disk, clock: Clock) -> None:
         self.site, self.checker, self.disk, self.clock = site, checker, disk, clock
         writer, latching = disk.writer, disk.latching
+        self.build: dict[str, object] = {}
         self.is_stopped_locally = latches.is_stopped(site.state_dir)
         recorder = self.recorder = Recorder(writer, clock)
         self.loop = ControlLoop(site, checker, field)
@@ -124,8 +125,9 @@ class Parts:
         """
         self._judges_deviations = not (is_test_move or self.loop.field.observes)
         observes, run = self.loop.field.observes, self.disk.run
-        build = {"version": version("vpp-edge"), "site_digest": site_digest}
-        self.recorder.record("start", run=run, **build, stopped=self.is_stopped_locally, observing=observes)
+        self.build = {"version": version("vpp-edge"), "site_digest": site_digest}
+        stopped = self.is_stopped_locally
+        self.recorder.record("start", run=run, **self.build, stopped=stopped, observing=observes)
         self.roots.begin(takes_curves=not is_test_move)
         if problem := lack_of_meter(self.site, self.restrictions.of_dispatch):
             self.recorder.record("fault", detail=problem)

@@ -1,0 +1,6 @@
+import click
+
+
+@click.group()
+def hil() -> None:
+    """Try the daemon against a simulated plant."""

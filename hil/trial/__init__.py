@@ -1,0 +1,1 @@
+"""Runs a scenario file against the unmodified daemon, in real time, and judges it at the plant."""
