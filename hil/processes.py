@@ -17,6 +17,8 @@ from edge.site.site import state_dir_of
 
 _PR_SET_PDEATHSIG = 1
 _FIRST_START_S = 300.0  # the kernel may have to be compiled, on a slow machine
+_MAX_HELD_PORTS = 200  # each takes a file descriptor
+_port_holders: list[socket.socket] = []
 
 T = TypeVar("T")
 
@@ -35,8 +37,14 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout_s: float = 15
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """For a server that sets SO_REUSEADDR. Linux gives it to nobody else, even while that server is down."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    _port_holders.append(holder)
+    if len(_port_holders) > _MAX_HELD_PORTS:
+        _port_holders.pop(0).close()
+    return int(holder.getsockname()[1])
 
 
 class Program:
