@@ -49,7 +49,9 @@ class Centre:
 
 
 @contextmanager
-def open_centre(port, mode=c104.CommandMode.DIRECT):
+def open_centre(rig, mode=c104.CommandMode.DIRECT):
+    """The client crashes its process if it is unmuted as its connection drops, so it waits for a listener."""
+
     def learn(client: c104.Client, station: c104.Station, io_address: int, point_type: c104.Type) -> None:
         station.add_point(io_address, point_type)
 
@@ -58,9 +60,10 @@ def open_centre(port, mode=c104.CommandMode.DIRECT):
             connection.unmute()
         return connection.state == c104.ConnectionState.OPEN
 
+    wait_for(lambda: rig.daemon.status().get("dispatch", {}).get("listening"), "the outstation to listen")
     client = c104.Client(command_timeout_ms=60_000)
     client.on_new_point(learn)
-    connection = client.add_connection("127.0.0.1", port, c104.Init.NONE)
+    connection = client.add_connection("127.0.0.1", rig.port, c104.Init.NONE)
     centre = Centre(connection, mode)
     client.start()
     try:

@@ -37,7 +37,7 @@ def rig(_shared_rig):
 
 @pytest.fixture
 def centre(rig):
-    with open_centre(rig.port) as centre:
+    with open_centre(rig) as centre:
         yield centre
 
 
@@ -167,12 +167,13 @@ def test_values_are_not_topical_while_control_is_silent(rig, centre):
 
 
 def test_an_outstation_that_dies_is_replaced_and_control_goes_on(rig):
-    with open_centre(rig.port) as centre:
+    with open_centre(rig) as centre:
         assert centre.command(at.SET_EXPORT, 25)
     before = rig.daemon.status()
     os.kill(before["outstation_pid"], signal.SIGKILL)
-    wait_for(lambda: not is_running(before["outstation_pid"]), "its end")
-    with open_centre(rig.port) as centre:
+    wait_for(lambda: rig.daemon.status()["outstation_pid"] != before["outstation_pid"], "its loss to be seen")
+    assert not is_running(before["outstation_pid"])
+    with open_centre(rig) as centre:
         centre.sees({at.GRID_KW: 25, at.OWN_EXPORT: 25})
     after = rig.daemon.status()
     assert (after["run"], after["dispatch"]["restarts"]) == (

@@ -166,7 +166,7 @@ def test_an_observer_reports_a_taken_port_and_lost_readings_and_confirms_nothing
             rig.daemon.start()
             complaint = f"cannot listen on 127.0.0.1:{rig.port} (address already in use)"
             wait_for(lambda: complaint in edge("status", rig.site_path).stdout, "the complaint")
-        with open_centre(rig.port) as centre:
+        with open_centre(rig) as centre:
             assert not centre.command(at.STOP, True)
             assert standing(rig) == {}
             centre.sees({at.MODE: 0, at.EXPORT: None, at.STOPPED: None, at.GRID_KW: FREE_KW, at.SOC: 50})

@@ -44,7 +44,8 @@ def edge_json(*arguments):
 
 
 def wait_for(condition, what):
-    return processes.wait_for(condition, what, timeout_s=90)
+    """Longer than the 90 s for which a record may wait for a commit."""
+    return processes.wait_for(condition, what, timeout_s=120)
 
 
 @contextmanager

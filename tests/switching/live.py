@@ -140,6 +140,8 @@ class LiveYard:
         wait_for(lambda: self.status()["cycles"] >= enough, "some cycles")
 
     def journal(self, *kinds):
+        """All the records so far: the store writes in sequence, and a revocation is answered from disk."""
+        self.revoke(self.draft(OPEN_FEEDER))
         records = edge_json("journal", "show", self.rig.site_path)
         return [record for record in records if record["kind"] in kinds]
 

@@ -29,7 +29,7 @@ def test_a_sequence_goes_on_after_a_kill_between_steps_and_tags_counts_times_and
     sent = live.send(first, *isolation, Step("ey", "closed"))
     live.wait_until(sent, steps_done=4, rule="voltage_present")
     assert edge("tag", site, "cb", "--reason", "hung before").exit_code == 0
-    wait_for(lambda: live.journal("tag")[-1:] and live.journal("tag")[-1]["device"] == "cb", "the store")
+    assert live.journal("tag")[-1]["device"] == "cb"
 
     oil_c = live.status()["network"]["transformers"]["t1"]["top_oil_c"]
 

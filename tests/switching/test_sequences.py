@@ -227,9 +227,10 @@ def test_switchgear_shows_in_read_and_status(live):
     status = live.status()
     assert status["switchgear"].keys() == live.gear.keys()
     assert not status["meters"].keys() & live.gear.keys()
-    text = edge("status", live.rig.site_path).stdout
-    assert re.search(r"Network: 0\.9\d+ to 1\.000 pu; most loaded is cable.*\nTransformer t1: hot spot", text)
-    rows = [line.split()[:3] for line in text.splitlines()]
+    # The model follows the meters, which lag behind the switches that were put back.
+    network = r"Network: 0\.9\d+ to 1\.000 pu; most loaded is cable.*\nTransformer t1: hot spot"
+    shown = wait_for(lambda: re.search(network, edge("status", live.rig.site_path).stdout), "the network")
+    rows = [line.split()[:3] for line in shown.string.splitlines()]
     assert ["db", "disconnector", "open"] in rows
 
     live.gear["db"].closed = True
