@@ -2,14 +2,35 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Debian keeps the Mosquitto broker where an ordinary user's PATH does not look.
 export PATH := $(PATH):/usr/sbin
+# Without cached bytecode, every daemon that a test starts would compile its sources again.
+unexport PYTHONDONTWRITEBYTECODE
+# More than the cores, since many tests mostly wait. 0 runs them in one process.
+WORKERS ?= 4
+KERNELS := network-kernel plain-kernel small-kernels
 
+.PHONY: bytecode $(KERNELS)
 .PHONY: demo test lint mutants endurance fuzz bench devices vectors constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
 
 test: .venv/with-dev
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(MAKE) --no-print-directory --silent --jobs=2 $(KERNELS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$(WORKERS) $(PYTEST_ARGS)
+
+# These fill Numba's cache, or every worker would compile the same at once.
+network-kernel: .venv/with-dev
+	$(BIN)/python -c 'from edge.control import compiled; compiled.compiled_step(True)'
+
+plain-kernel: .venv/with-dev
+	$(BIN)/python -c 'from edge.control import compiled; compiled.compiled_step(False)'
+
+small-kernels: .venv/with-dev
+	$(BIN)/python -c 'from edge.control import compiled as c; c.compiled_flow(); c.compiled_find_nearest()'
+
+# Of the tests and all that they import. An install compiles none, as most of it is never used.
+bytecode: .venv/with-dev
+	$(BIN)/pytest --collect-only -qqq
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .
@@ -48,5 +69,5 @@ constraints:
 
 .venv/with-%: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
 	touch $@

@@ -1,3 +1,5 @@
+import gc
+import os
 import shutil
 from pathlib import Path
 
@@ -28,6 +30,40 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="Run the long forms of the endurance tests.")
     parser.addoption("--kills", type=int, default=200, help="How often the long form kills the daemon.")
     parser.addoption("--seed", type=int, default=1, help="For the endurance tests' random choices.")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """A long file that started last would keep one worker busy alone."""
+    if hasattr(config, "workerinput"):
+        lasts_s = {item.path: mark.args[0] for item in items if (mark := item.get_closest_marker("lasts"))}
+        items.sort(key=lambda item: -lasts_s.get(item.path, 0))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # a full collection of all that the tests import would outlast their shortest timeouts
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    if not item.get_closest_marker("heavy") or not _may_raise_priority():
+        return (yield)
+    niceness = os.getpriority(os.PRIO_PROCESS, 0)
+    os.nice(5)
+    try:
+        return (yield)
+    finally:
+        os.setpriority(os.PRIO_PROCESS, 0, niceness)
+
+
+def _may_raise_priority():
+    """If not, a worker that yielded once would stay slow for the real-time tests that follow."""
+    try:
+        os.nice(-1)
+    except PermissionError:
+        return False
+    os.nice(1)
+    return True
 
 
 def pytest_sessionfinish(session):

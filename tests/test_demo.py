@@ -13,6 +13,8 @@ import pytest
 from hil import demo
 from hil.plant import Battery
 
+pytestmark = pytest.mark.lasts(70)
+
 ACTS = [
     "plan_tracked",
     "forgery_refused",

@@ -29,6 +29,8 @@ from tests.commissioning.support import (
 from tests.operating.support import edge, edge_json, setpoints_kw, wait_for
 from tests.rig import yard
 
+pytestmark = pytest.mark.lasts(40)
+
 PATIENT = ("--wait-s", 20)  # seldom waited out, where everything answers
 BRIEF = ("--wait-s", 1)
 

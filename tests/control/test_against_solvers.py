@@ -2,6 +2,7 @@
 
 import daqp
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
@@ -9,6 +10,8 @@ from scipy.optimize import linprog, minimize
 from hil.plant import Battery, Pv
 from tests.control.sites import Trial, battery, kw, pv
 from tests.control.strategies import between, nested_groups, ratings_kw, simulated
+
+pytestmark = [pytest.mark.heavy, pytest.mark.lasts(20)]
 
 AGREEMENT_OF_RATING = 1e-6
 

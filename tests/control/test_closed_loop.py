@@ -9,6 +9,8 @@ from pytest import approx
 from hil.plant import Battery, Load, Pv
 from tests.control.sites import Trial, battery, kw, load, pv
 
+pytestmark = [pytest.mark.heavy, pytest.mark.lasts(15)]
+
 # settle_s as the site file gives it, and how the device really behaves
 DYNAMICS = {
     "prompt": (0.3, {}),

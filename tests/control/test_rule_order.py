@@ -5,6 +5,7 @@ import random
 import sys
 from itertools import pairwise
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +13,8 @@ from edge.control.checker import Measurement
 from hil.plant import Battery, Load, Pv
 from tests.control.sites import Trial, battery, kw
 from tests.control.strategies import between, nested_groups, ratings_kw, simulated
+
+pytestmark = [pytest.mark.heavy, pytest.mark.lasts(20)]
 
 POLICIES = ["correct", "correct", "reject", "escalate", "fallback"]
 CYCLE_S = 0.1

@@ -33,16 +33,18 @@ from tests.dispatch.support import (
 )
 from tests.operating.support import edge, edge_json, forget_writes, wait_for, wait_for_writes
 
+pytestmark = pytest.mark.lasts(45)
+
 
 def test_it_outlasts_a_restart_a_kill_and_the_loss_of_its_table_until_it_is_cleared_locally(tmp_path):
     with site_with_dispatch(tmp_path, select_before_operate=True) as rig:
         pv = rig.plant.units["pv"]
         rig.daemon.start()
-        with open_centre(rig.port, c104.CommandMode.SELECT_AND_EXECUTE) as centre:
+        with open_centre(rig, c104.CommandMode.SELECT_AND_EXECUTE) as centre:
             assert answer_to(rig.port, "2d 01 06 00 11 00 6f 00 00 01").startswith("2d 01 47")  # unselected
             assert centre.command(at.SET_EXPORT, 10)
         edge_json("restart", rig.site_path)
-        with open_centre(rig.port) as centre:
+        with open_centre(rig) as centre:
             centre.sees({at.OWN_EXPORT: 10, at.GRID_KW: 10})
             outstation_pid = rig.daemon.status()["outstation_pid"]
             rig.daemon.kill()

@@ -20,6 +20,8 @@ from tests.wire.depot import open_depot_rig, wall_ms
 from tests.wire.messages import ALICE, FALSE_PLANE, PLANE, ROOT, STRANGER, Draft, digest, upkeep
 from tests.wire.sender import PATIENCE_S
 
+pytestmark = pytest.mark.lasts(25)
+
 RECORDS = 70_000
 
 

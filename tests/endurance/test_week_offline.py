@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from itertools import pairwise
 
+import pytest
 from pytest import approx
 
 from hil.plant import Battery, Plant
@@ -15,6 +16,8 @@ from tests.endurance.collector import STREAMS, Collector
 from tests.endurance.offline import Offline, settle
 from tests.wire.depot import EVERYONE, SITE, trust
 from tests.wire.messages import HOUR_MS, After, Draft, series
+
+pytestmark = pytest.mark.lasts(30)
 
 WEEK_HOURS = 7 * 24
 _QUARTER_MS = HOUR_MS // 4

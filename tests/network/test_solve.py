@@ -14,7 +14,11 @@ from pytest import approx
 
 from edge.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+pytestmark = [
+    pytest.mark.heavy,
+    pytest.mark.lasts(30),
+    pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
+]
 
 PUBLIC_NETWORKS = {
     "Baran-Wu": public.case33bw,

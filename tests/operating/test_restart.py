@@ -21,6 +21,8 @@ from tests.operating.support import (
 )
 from tests.site.support import PROFILE
 
+pytestmark = pytest.mark.lasts(40)
+
 
 def edit_site(rig, old, new):
     text = rig.site_path.read_text()

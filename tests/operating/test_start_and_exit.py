@@ -25,6 +25,8 @@ from tests.operating.support import (
     wait_for_writes,
 )
 
+pytestmark = pytest.mark.lasts(50)
+
 
 def run_to_its_end(site_path):
     command = [sys.executable, "-m", "edge", "run", str(site_path)]

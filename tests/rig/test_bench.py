@@ -22,6 +22,8 @@ from hil.processes import RigError
 from hil.reference import SITE_ID, Reference
 from hil.virtual import VirtualSite
 
+pytestmark = pytest.mark.lasts(60)
+
 
 @pytest.fixture(scope="module")
 def result(mosquitto):

@@ -11,6 +11,8 @@ from tests.upkeep.small_disk import depot_on_a_small_disk
 from tests.wire.depot import wait_for, wall_ms
 from tests.wire.messages import Draft, revocation
 
+pytestmark = pytest.mark.lasts(25)
+
 
 @pytest.fixture
 def small(mosquitto, tmp_path):

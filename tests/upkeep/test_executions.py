@@ -10,6 +10,8 @@ from tests.operating.support import edge
 from tests.wire.depot import SITE, open_depot, wait_for, wall_ms
 from tests.wire.messages import PLANE, After, Draft, series, upkeep
 
+pytestmark = pytest.mark.lasts(30)
+
 DEVIATION_S = 1.5
 BOTH = {name: {"min_kw": -80, "max_kw": 80} for name in ("battery", "grid")}
 

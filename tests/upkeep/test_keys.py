@@ -20,6 +20,8 @@ from tests.wire.messages import (
     upkeep,
 )
 
+pytestmark = pytest.mark.lasts(25)
+
 CAROL, HEIR = Signer("carol", "approver"), Signer("heir", "root")
 
 

@@ -1,8 +1,12 @@
 """A real daemon whose system clock is set, and whose machine reboots."""
 
+import pytest
+
 from edge import plane
 from tests.wire.depot import open_depot, wait_for, wall_ms
 from tests.wire.messages import ALICE, HOUR_MS, PLANE, ROOT, After, Draft, digest, upkeep
+
+pytestmark = pytest.mark.lasts(30)
 
 DAY_MS = 24 * HOUR_MS
 

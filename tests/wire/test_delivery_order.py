@@ -12,6 +12,8 @@ from tests.wire.depot import NOW_MS, PaperGateway, wall_ms
 from tests.wire.messages import HOUR_MS, After, Draft, revocation
 from tests.wire.sender import TRY_AGAIN
 
+pytestmark = pytest.mark.lasts(35)
+
 SKEW_MS = 30_000
 
 

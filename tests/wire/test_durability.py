@@ -5,6 +5,8 @@ import pytest
 from tests.wire.depot import open_depot, trust, wait_for, wall_ms
 from tests.wire.messages import ALICE, BOB, HOUR_MS, PLANE, STANDBY, After, Draft, digest, revocation
 
+pytestmark = pytest.mark.lasts(40)
+
 DAY_MS = 24 * HOUR_MS
 LOWER = {"permit.issued_at_ms": After(-3000)}
 LATE = {"permit.issued_at_ms": After(-2000), "permit.expires_at_ms": After(-1000)}
