@@ -30,7 +30,7 @@ small-kernels: .venv/with-dev
 
 # Of the tests and all that they import. An install compiles none, as most of it is never used.
 bytecode: .venv/with-dev
-	$(BIN)/pytest --collect-only -qqq
+	$(BIN)/pytest --collect-only > /dev/null || true  # `make test` reports any error
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .
