@@ -13,12 +13,22 @@ GRID_KW, GRID_KVAR, VOLTAGE, FREQUENCY, PV_KW, BATTERY_KW, LOAD_KW, SOC = range(
 EXPORT, IMPORT, OWN_EXPORT, OWN_IMPORT, MODE, STOPPED, OWN_STOP, UNMET = 11, 12, 13, 14, 21, 31, 32, 33
 SET_EXPORT, SET_IMPORT, STOP, LIFT_EXPORT, LIFT_IMPORT = 101, 102, 111, 112, 113
 _START, _STARTED = bytes.fromhex("680407000000"), bytes.fromhex("68040b000000")
+_CONFIRMED, _ENDED, _SELECTS = 7, 10, 0x80
 
 
 class Centre:
-    """It learns the monitored points from what the outstation sends."""
+    """It learns the monitored points from what the outstation sends.
+
+    The client misses an answer that comes before it starts to wait, so answers are read from the frames.
+    """
 
     def __init__(self, connection, mode):
+        def hear(connection: c104.Connection, data: bytes) -> None:
+            if asdu := data[6:]:
+                heard.append(asdu)
+
+        heard = self._heard = []
+        connection.on_receive_raw(hear)
         self.connection = connection
         self.station = connection.add_station(COMMON_ADDRESS)
         for address in (SET_EXPORT, SET_IMPORT, STOP, LIFT_EXPORT, LIFT_IMPORT):
@@ -29,11 +39,30 @@ class Centre:
         """Returns whether it was confirmed."""
         point = self.station.get_point(address)
         point.value = value if isinstance(value, bool) else float(value)
-        return point.transmit(c104.Cot.ACTIVATION)
+        since, mode = len(self._heard), point.command_mode
+        point.transmit(c104.Cot.ACTIVATION)
+        if mode == c104.CommandMode.SELECT_AND_EXECUTE:
+            self.interrogate()  # its answer comes behind those to all that the client has sent
+            selection, *execution = self._answers(point.type, since)
+            assert (selection[2], selection[-1] & _SELECTS) == (_CONFIRMED, _SELECTS)
+            since = self._heard.index(selection, since) + 1
+            if not execution:
+                point.command_mode = c104.CommandMode.DIRECT
+                point.transmit(c104.Cot.ACTIVATION)
+                point.command_mode = mode
+        return wait_for(lambda: self._answers(point.type, since), "the answer")[0][2] == _CONFIRMED
 
     def interrogate(self):
-        assert self.connection.interrogation(COMMON_ADDRESS)
+        def causes():
+            return [asdu[2] for asdu in self._heard[since:] if asdu[0] == c104.Type.C_IC_NA_1.value]
+
+        since = len(self._heard)
+        assert self.connection.interrogation(COMMON_ADDRESS, wait_for_response=False)
+        wait_for(lambda: causes() == [_CONFIRMED, _ENDED], "the interrogation to be confirmed and to end")
         wait_for(lambda: len(self.monitored) == 16, "every point")
+
+    def _answers(self, kind, since):
+        return [asdu for asdu in self._heard[since:] if asdu[0] == kind.value and asdu[2] != _ENDED]
 
     @property
     def monitored(self):
@@ -61,7 +90,7 @@ def open_centre(rig, mode=c104.CommandMode.DIRECT):
         return connection.state == c104.ConnectionState.OPEN
 
     wait_for(lambda: rig.daemon.status().get("dispatch", {}).get("listening"), "the outstation to listen")
-    client = c104.Client(command_timeout_ms=60_000)
+    client = c104.Client(command_timeout_ms=100)
     client.on_new_point(learn)
     connection = client.add_connection("127.0.0.1", rig.port, c104.Init.NONE)
     centre = Centre(connection, mode)
