@@ -30,9 +30,11 @@ def result(mosquitto):
     options = ["--json", "--cycles", "100", "--daemon-s", "2", "--buses-s", "1"]
     options += ["--flood-s", "2", "--revoke-s", "0.1", "--daily-s", "2"]
     command = [sys.executable, "-m", "edge", "bench", *options]
-    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    # It serves 64 devices in real time. In its own session, it gets its own share of the processor.
+    finished = subprocess.run(command, capture_output=True, text=True, check=False, start_new_session=True)
     assert finished.stdout, finished.stderr
     result = json.loads(finished.stdout)
+    assert {"daemon", "buses", "under_flood", "revoking", "daily"} <= result.keys(), finished.stderr
     assert finished.returncode == (0 if result["ok"] else 1)
     return result
 
