@@ -15,6 +15,9 @@ from typing import Any, TypeVar
 from edge.daemon import admin
 from edge.site.site import state_dir_of
 
+PYTHON_MODULE = (sys.executable, "-P", "-m")
+EDGE = (*PYTHON_MODULE, "edge")
+
 _PR_SET_PDEATHSIG = 1
 _FIRST_START_S = 300.0  # the kernel may have to be compiled, on a slow machine
 
@@ -40,10 +43,14 @@ def free_port() -> int:
 
 
 class Program:
-    def __init__(self, command: Sequence[str], log_path: Path) -> None:
+    def __init__(self, command: Sequence[str], log_path: Path, if_orphaned: int = signal.SIGKILL) -> None:
         self.log_path = log_path
         self.process: subprocess.Popen[bytes] | None = None
-        self._command = command
+        self._command, self._if_orphaned = command, if_orphaned
+
+    @property
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
 
     def kill(self) -> None:
         if self.process:
@@ -62,7 +69,7 @@ class Program:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),  # even if the rig is killed
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, self._if_orphaned),  # even if the rig is killed
             )
         wait_for(lambda: process.poll() is not None or is_ready(), what, timeout_s)
         if process.poll() is not None:
@@ -84,7 +91,7 @@ class Broker(Program):
             settings.write_text(common + mosquitto_settings)
             self.name, command = "Mosquitto", [mosquitto, "-c", str(settings)]
         elif find_spec("amqtt"):
-            self.name, command = "amqtt", [sys.executable, "-P", "-m", "hil.embedded_broker", str(self.port)]
+            self.name, command = "amqtt", [*PYTHON_MODULE, "hil.embedded_broker", str(self.port)]
         else:
             raise RigError('There is no MQTT broker: put Mosquitto on PATH, or run: pip install "amqtt<0.13"')
         super().__init__(command, folder / "broker.log")
@@ -98,9 +105,12 @@ class Broker(Program):
 
 
 class Daemon(Program):
-    def __init__(self, site_path: Path, *flags: str) -> None:
-        command = [sys.executable, "-P", "-m", "edge", "run", str(site_path), *flags]
-        super().__init__(command, site_path.with_name("daemon.log"))
+    def __init__(
+        self, site_path: Path, *flags: str, edge: Sequence[str] = EDGE, if_orphaned: int = signal.SIGKILL
+    ) -> None:
+        super().__init__(
+            [*edge, "run", str(site_path), *flags], site_path.with_name("daemon.log"), if_orphaned
+        )
         self.state_dir = state_dir_of(site_path)
 
     def start(self) -> None:

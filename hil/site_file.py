@@ -29,7 +29,7 @@ def wire_up(
     """Adds to a site the keys, addresses and profiles that it does not give itself."""
     devices = {
         name: {
-            "profile": _profile(site, name),
+            "profile": default_profile(site, name),
             "url": f"modbus-tcp://127.0.0.1:{ports[name]}",
             **device,
         }
@@ -39,11 +39,11 @@ def wire_up(
     return {"mqtt": {"url": broker_url}, **site, "trust": trust, "devices": devices}
 
 
-def _profile(site: Mapping[str, Any], name: str) -> str:
+def default_profile(site: Mapping[str, Any], name: str, grid_meter: str = METER) -> str:
     device = site["devices"][name]
     if device["kind"] != "meter":
         return "simulated-switch" if device["kind"] in SWITCHGEAR_KINDS else "simulated-inverter"
-    if name == METER:
+    if name == grid_meter:
         return "simulated-grid-meter" if site.keys() & {"network", "frequency"} else "simulated-meter"
     return "simulated-feeder-meter" if "bus" in device else "simulated-thermometer"
 

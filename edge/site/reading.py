@@ -72,13 +72,14 @@ def parse_toml(path: Path) -> dict[str, Any]:
         raise BadFile(f"{path}: is not valid TOML: {error}; mend {_line_named(error, text)}.") from error
 
 
-def validate(shape: type[S], table: dict[str, Any], path: Path) -> S:
+def validate(shape: type[S], table: dict[str, Any], path: Path, under: str = "") -> S:
+    """`under` is the table's own key, if it is not the whole file."""
     try:
         return shape.model_validate(table, context={"folder": path.absolute().parent})
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the better clue.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise BadFile(f"{path}: {_explain(shape, fault)}.") from error
+        raise BadFile(f"{path}: {_explain(shape, fault, under)}.") from error
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:
@@ -120,8 +121,9 @@ def shown(value: object) -> str:
     return text if len(text) <= _MAX_SHOWN_CHARS else f"{text[:_MAX_SHOWN_CHARS]}…"
 
 
-def _explain(shape: type[Section], fault: ErrorDetails) -> str:
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
+def _explain(shape: type[Section], fault: ErrorDetails, under: str) -> str:
+    below = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    key = f"{under}{below}".lstrip(".")
     cause = fault.get("ctx", {}).get("error")
     if isinstance(cause, Contradiction):
         return f"{'.'.join(filter(None, (key, cause.key)))} {cause}"

@@ -66,16 +66,18 @@ def _by_maker_and_model(maker: str, model: str, kind: object) -> Path:
 
 
 def _load(reference: Any, info: ValidationInfo) -> Profile:
-    subject = f"profile {reference!r} for {info.data.get('kind')}"
-    return load_profile(Path(look_up(subject, lambda: str(_find(reference, info).absolute()))))
+    kind, folder = info.data.get("kind"), folder_of(info)
+    subject = f"profile {reference!r} for {kind}"
+    return load_profile(Path(look_up(subject, lambda: str(locate(reference, kind, folder).absolute()))))
 
 
-def _find(reference: Any, info: ValidationInfo) -> Path:
+def locate(reference: Any, kind: object, folder: Path) -> Path:
+    """For a device's `profile` in any form. Raises ValueError, with the rest of a sentence."""
     match reference:
         case str():
-            return find_profile(reference, folder_of(info))
+            return find_profile(reference, folder)
         case {"maker": str(maker), "model": str(model), **rest} if not rest:
-            return _by_maker_and_model(maker, model, info.data.get("kind"))
+            return _by_maker_and_model(maker, model, kind)
         case {"firmware": _}:
             raise ValueError("holds firmware, which is a key of the device; move it out of the braces")
     raise ValueError('is not a path or a name; write one in quotes, or { maker = "...", model = "..." }')
