@@ -63,8 +63,8 @@ def read_series(path: Path, column: str | None = None, step_s: float | None = No
         text = _text(path)
         separator, header = _header(text, column)
         times, values = _columns(text, separator, header, column)
-        times_s = [step_s * row for row in range(len(times))] if step_s else _since_first_s(times)
-        return Series(times_s, _numbers(values, separator))
+        times_s = _evenly_s(times, step_s) if step_s else _since_first_s(times, separator)
+        return Series(times_s, _values(values, separator))
     except BadSeries as error:
         raise BadSeries(f"{path}: {error}.") from None
 
@@ -101,6 +101,11 @@ def _is_data(cells: list[str]) -> bool:
     return cells[0][:1].isdigit() and any(map(_NUMBER.fullmatch, cells[1:]))
 
 
+def _is_worded(cells: list[str]) -> bool:
+    """A first row of values that has lost its time or its value must not pass for the header."""
+    return not cells[0][:1].isdigit() and not all(map(_NUMBER.fullmatch, cells[1:]))
+
+
 def _header(text: str, column: str | None) -> tuple[str, _Row]:
     """The separator, and the row that names the columns. What stands above that is a title."""
     for separator in "\t;,":  # the comma last, as it may be a decimal mark
@@ -109,8 +114,7 @@ def _header(text: str, column: str | None) -> tuple[str, _Row]:
             if _is_data(cells) or (_time(cells[0]) is not None and (index or len(cells) > 1)):
                 above = [row for row in top[:index] if len(row.cells) > 1]
                 if above:
-                    # A first row of values that has lost its time must not pass for the header.
-                    worded = [row for row in above if not all(map(_NUMBER.fullmatch, row.cells[1:]))]
+                    worded = [row for row in above if _is_worded(row.cells)]
                     return separator, ([r for r in above if column in r.cells[1:]] or worded or above)[-1]
                 if len(cells) > 1:
                     raise BadSeries(f"no header stands above row {line}; add one, such as time,p_kw")
@@ -135,7 +139,7 @@ def _columns(text: str, separator: str, header: _Row, column: str | None) -> tup
             if len(cells) > len(header.cells):
                 raise BadSeries(
                     f"row {line} has more cells than the header in row {header.line}; "
-                    "name every column, and put semicolons between them if numbers have commas"
+                    "name every column, with time first, and use semicolons if numbers have commas"
                 )
             times.append(_Cell(line, cells[0]))
             values.append(_Cell(line, cells[index] if index < len(cells) else ""))
@@ -151,7 +155,9 @@ def _time(text: str) -> float | datetime | None:
         return None
 
 
-def _since_first_s(cells: list[_Cell]) -> list[float]:
+def _since_first_s(cells: list[_Cell], separator: str) -> list[float]:
+    if _NUMBER.fullmatch(cells[0].text):
+        _check_marks(cells, separator)
     times_s: list[float] = []
     first_kind = None
     for cell in cells:
@@ -167,7 +173,7 @@ def _since_first_s(cells: list[_Cell]) -> list[float]:
             raise cell.refused(f"for a time, but the first row's {first_kind}; write all times alike")
         if times_s and time_s <= times_s[-1]:
             raise cell.refused(
-                "for a time, which is not after the row before; sort the rows and drop repeats, "
+                "for a time, which is not after the row before; put rising times in the first column, "
                 f"or, for a clock change, {_STEP_MEND}"
             )
         times_s.append(time_s)
@@ -177,24 +183,36 @@ def _since_first_s(cells: list[_Cell]) -> list[float]:
     return [time_s - times_s[0] for time_s in times_s]
 
 
-def _numbers(cells: list[_Cell], separator: str) -> list[float]:
-    numbers = []
+def _evenly_s(cells: list[_Cell], step_s: float) -> list[float]:
     for cell in cells:
-        number = float(cell.text.replace(",", ".")) if _NUMBER.fullmatch(cell.text) else math.nan
-        if not math.isfinite(number):
+        if not any(map(str.isdigit, cell.text)):  # such as a row of totals
+            raise cell.refused("for a time; write one, or remove the row if it is no measurement")
+    return [step_s * row for row in range(len(cells))]
+
+
+def _values(cells: list[_Cell], separator: str) -> list[float]:
+    values = []
+    for cell in cells:
+        value = float(cell.text.replace(",", ".")) if _NUMBER.fullmatch(cell.text) else math.nan
+        if not math.isfinite(value):
             raise cell.refused(
-                "for a value; write a number with no unit or thousands separator, or remove the row"
+                "for a value; write a number like -1234.5, with no unit or thousands separator"
             )
-        numbers.append(number)
+        values.append(value)
+    _check_marks(cells, separator)
+    return values
+
+
+def _check_marks(cells: list[_Cell], separator: str) -> None:
+    """A comma or a point in these numbers was read as a decimal mark. Raises if it may be something else."""
     usual, unusual = ",." if separator == ";" else ".,"
     if marked := [cell for cell in cells if unusual in cell.text]:
         if any(usual in cell.text for cell in cells):
             raise marked[0].refused(
-                f"for a value, but others have {usual!r}; use one decimal mark and no thousands separator"
+                f"where others have {usual!r}; use one decimal mark and no thousands separator"
             )
         if all(_MAYBE_THOUSANDS.fullmatch(cell.text) for cell in marked):
             raise marked[0].refused(
-                f"for a value, where {unusual!r} may mark decimals or thousands; "
+                f"where {unusual!r} may mark decimals or thousands; "
                 f"write decimals with {usual!r}, and no thousands separator"
             )
-    return numbers
