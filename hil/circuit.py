@@ -1,24 +1,23 @@
-"""A balanced AC circuit, solved by the Z-bus method: unlike the gateway's sweep, it needs no tree.
+"""A balanced AC network in one state of its switches, put to power-grid-model. It need not be a tree."""
 
-Voltages are line to line in kV, admittances in siemens and powers in MVA, so no factor of three appears.
-"""
-
+import cmath
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
-Phasors = NDArray[np.complex128]
+from hil.elements import Section
 
-_TOLERANCE_PU = 1e-10
-_MAX_ITERATIONS = 300
+_STIFF_SOURCE_VA = 1e30
+_LEAST_OHM_PER_KV2 = 1e-7  # a line may have no impedance, and the solver divides by it
+_NODE_COLUMNS = ("u_pu", "p", "q")
+_BRANCH_COLUMNS = ("i_from", "i_to", "p_from", "p_to")
 
 
-class TwoPort(NamedTuple):
-    buses: tuple[str, str]
-    siemens: Phasors  # 2 by 2: the currents into its ends, from their voltages
+class MissingExtra(ImportError):
+    pass
 
 
 def _islands(buses: Iterable[str], links: Iterable[tuple[str, str]]) -> dict[str, int]:
@@ -32,55 +31,150 @@ def _islands(buses: Iterable[str], links: Iterable[tuple[str, str]]) -> dict[str
     return {bus: numbers.setdefault(members[0], len(numbers)) for bus, members in sets.items()}
 
 
+def reached(buses: Iterable[str], links: Iterable[tuple[str, str]], starts: Iterable[str]) -> set[str]:
+    islands = _islands(buses, links)
+    fed = {islands[bus] for bus in starts}
+    return {bus for bus, island in islands.items() if island in fed}
+
+
 class Circuit:
-    """The network in one state of its switches. Buses that closed switches join are one node."""
+    """Buses that closed switches join are one node."""
 
     def __init__(
         self,
         buses_kv: Mapping[str, float],
-        branches: Sequence[TwoPort],
+        branches: Mapping[str, Section],
         shunts_siemens: Sequence[tuple[str, complex]],
         joints: Sequence[tuple[str, str]],
         source_buses: Sequence[str],
     ) -> None:
+        try:
+            from hil.solver import Solver
+        except ModuleNotFoundError as error:
+            raise MissingExtra(
+                "A simulated feeder needs power-grid-model; install it with pip install 'vpp-edge[hil]'."
+            ) from error
+
+        self.buses_kv, self.branches = buses_kv, branches
         self.node_of = _islands(buses_kv, joints)
         self.size = max(self.node_of.values()) + 1
-        islands = _islands(buses_kv, [*joints, *(branch.buses for branch in branches)])
-        fed = {islands[bus] for bus in source_buses}
-        self.live_buses = {bus for bus, island in islands.items() if island in fed}
+        links = [*joints, *(branch.buses for branch in branches.values())]
+        self.live_buses = reached(buses_kv, links, source_buses)
+        self._held = list(dict.fromkeys(self.node_of[bus] for bus in source_buses))
 
-        siemens = np.zeros((self.size, self.size), complex)
-        for branch in branches:
-            ends = [self.node_of[bus] for bus in branch.buses]
-            np.add.at(siemens, np.ix_(ends, ends), branch.siemens)
-        for bus, shunt_siemens in shunts_siemens:
-            siemens[self.node_of[bus], self.node_of[bus]] += shunt_siemens
-        self.nominal_kv = np.zeros(self.size)
-        self.nominal_kv[list(self.node_of.values())] = list(buses_kv.values())
+        nodes_kv = list({self.node_of[bus]: kv for bus, kv in buses_kv.items()}.values())
+        sections, ends = self._sections(nodes_kv)
+        ids = count(len(nodes_kv))
+        rows: dict[str, list[dict[str, float]]] = {
+            "node": [{"id": node, "u_rated": 1000 * kv} for node, kv in enumerate(nodes_kv)],
+            "generic_branch": [{"id": next(ids), **section} for section in sections],
+            "shunt": [
+                {"id": next(ids), "node": self.node_of[bus], "status": 1, "g1": y.real, "b1": y.imag}
+                for bus, y in shunts_siemens
+            ],
+            "source": [
+                {"id": next(ids), "node": node, "status": 1, "u_ref": 1, "sk": _STIFF_SOURCE_VA}
+                for node in self._held
+            ],
+            "sym_gen": [{"id": next(ids), "node": node, "status": 1, "type": 0} for node in range(self.size)],
+        }
 
-        held = {self.node_of[bus] for bus in source_buses}
-        self._held = np.array(sorted(held), int)
-        self._free = np.array(sorted({self.node_of[bus] for bus in self.live_buses} - held), int)
-        self._held_siemens = siemens[self._held]
-        self._feed_siemens = siemens[np.ix_(self._free, self._held)]
-        self._conjugate_ohm = np.linalg.inv(siemens[np.ix_(self._free, self._free)]).conj()
+        # All results lie in one array, so that a flow takes its copy in one call.
+        self._nodes, first = len(nodes_kv), len(_NODE_COLUMNS) * len(nodes_kv)
+        self._results = np.zeros(first + len(_BRANCH_COLUMNS) * len(sections))
+        of_nodes = np.split(self._results[:first], len(_NODE_COLUMNS))
+        of_branches = np.split(self._results[first:], len(_BRANCH_COLUMNS))
+        self.current_at = {
+            name: (first + near, first + len(sections) + far) for name, (near, far) in ends.items()
+        }
+        self.current_to_power = 2 * len(sections)
+        self._w, self._var, self._held_pu = np.zeros(self.size), np.zeros(self.size), np.ones(len(self._held))
+        self._solver = Solver(
+            rows,
+            {
+                "sym_gen": {"p_specified": self._w, "q_specified": self._var},
+                "source": {"u_ref": self._held_pu},
+            },
+            {
+                "node": dict(zip(_NODE_COLUMNS, of_nodes, strict=True)),
+                "generic_branch": dict(zip(_BRANCH_COLUMNS, of_branches, strict=True)),
+            },
+        )
 
-    def solve(self, sources_pu: Mapping[str, float], injections_mva: Phasors) -> tuple[Phasors, complex]:
-        """Each node's voltage, and the power that the sources take. All are NaN if the voltage collapses."""
-        voltages_kv = np.zeros(self.size, complex)
+    def _sections(self, nodes_kv: list[float]) -> tuple[list[dict[str, float]], dict[str, tuple[int, int]]]:
+        """Also the rows that hold each branch's two ends. It may add to `nodes_kv`."""
+        rows: list[dict[str, float]] = []
+        ends = {}
+        for name, (buses, ohm, siemens, ratio_pu) in self.branches.items():
+            near, far = (self.node_of[bus] for bus in buses)
+            ohm = ohm or complex(_LEAST_OHM_PER_KV2 * nodes_kv[far] ** 2)
+            first = len(rows)
+            if near == far:  # switches bridge it, and the solver takes no branch from a node to itself
+                nodes_kv.append(nodes_kv[far])
+                root = cmath.sqrt(1 + ohm * siemens / 4)
+                half = ohm / (2 * root), siemens * root / (1 + root)  # two of these in a row equal it
+                rows.append(_row(near, len(nodes_kv) - 1, *half, ratio_pu))
+                rows.append(_row(len(nodes_kv) - 1, far, *half, 1))
+            else:
+                rows.append(_row(near, far, ohm, siemens, ratio_pu))
+            ends[name] = first, len(rows) - 1
+        return rows, ends
+
+    def solve(self, sources_pu: Mapping[str, float], injections_kva: Sequence[complex]) -> "Flow":
+        """`sources_pu` is by bus, and `injections_kva` by node."""
         for bus, voltage_pu in sources_pu.items():
-            voltages_kv[self.node_of[bus]] = voltage_pu * self.nominal_kv[self.node_of[bus]]
-        held_kv, free_mva = voltages_kv[self._held], injections_mva[self._free]
-        tolerance_kv = _TOLERANCE_PU * self.nominal_kv[self._free]
-        # Row by row, as a matrix product would wake threads that then spin beside what is being timed.
-        free_kv = idle_kv = -np.vecdot(self._conjugate_ohm, self._feed_siemens @ held_kv)
-        for _ in range(_MAX_ITERATIONS):
-            before_kv, free_kv = (
-                free_kv,
-                idle_kv + np.vecdot(self._conjugate_ohm, (free_mva / free_kv).conj()),
-            )
-            if (abs(free_kv - before_kv) <= tolerance_kv).all():
-                voltages_kv[self._free] = free_kv
-                drawn_mva = held_kv * (self._held_siemens @ voltages_kv).conj()
-                return voltages_kv, complex(np.sum(injections_mva[self._held] - drawn_mva))
-        return np.full(self.size, complex(math.nan, math.nan)), complex(math.nan, math.nan)
+            self._held_pu[self._held.index(self.node_of[bus])] = voltage_pu
+        injections_va = 1000 * np.array(injections_kva, complex)
+        self._w[:], self._var[:] = injections_va.real, injections_va.imag
+        # To the solver, NaN would mean "as before".
+        if cmath.isfinite(sum(injections_kva) + sum(sources_pu.values())) and self._solver.run():
+            results, nodes = self._results.tolist(), self._nodes
+            # A stiff source's own figure is lost in rounding, so it is what its node does not pass on.
+            grid_kva = 0j
+            for node in self._held:
+                passed_va = complex(results[nodes + node], results[2 * nodes + node])
+                grid_kva += injections_kva[node] - passed_va / 1000
+            if cmath.isfinite(grid_kva):
+                return Flow(grid_kva, results, self)
+        return Flow(complex(math.nan, math.nan), [math.nan] * len(self._results), self)
+
+
+def _row(near: int, far: int, ohm: complex, siemens: complex, ratio_pu: float) -> dict[str, float]:
+    ends = {"from_node": near, "to_node": far, "from_status": 1, "to_status": 1}
+    return {**ends, "r1": ohm.real, "x1": ohm.imag, "g1": siemens.real, "b1": siemens.imag, "k": ratio_pu}
+
+
+@dataclass
+class Flow:
+    """One solution. A dead bus is at 0 V. Everything is NaN if the voltage collapsed."""
+
+    grid_kva: complex  # into all the sources together, after losses
+    _results: list[float]
+    _circuit: Circuit
+
+    @property
+    def voltages_pu(self) -> dict[str, float]:
+        results = self._results
+        return {bus: results[node] for bus, node in self._circuit.node_of.items()}
+
+    @property
+    def currents_a(self) -> dict[str, float]:
+        """Of every branch, at its second end."""
+        results = self._results
+        return {branch: results[far] for branch, (_, far) in self._circuit.current_at.items()}
+
+    def voltage_v(self, bus: str) -> float:
+        """Line to line."""
+        return 1000 * self._circuit.buses_kv[bus] * self._results[self._circuit.node_of[bus]]
+
+    def current_a(self, branch: str, bus: str | None = None) -> float:
+        """At its end at `bus`; by default, at its second end."""
+        return self._results[self._current_at(branch, bus)]
+
+    def power_into_kw(self, branch: str, bus: str) -> float:
+        """From that one of its buses."""
+        return self._results[self._current_at(branch, bus) + self._circuit.current_to_power] / 1000
+
+    def _current_at(self, branch: str, bus: str | None) -> int:
+        end = 1 if bus is None else self._circuit.branches[branch].buses.index(bus)
+        return self._circuit.current_at[branch][end]
