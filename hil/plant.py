@@ -50,6 +50,8 @@ class Unit:
     def __post_init__(self) -> None:
         self.energised = True
         self.writes, self._left_alone_s = 0, 0.0
+        self.power_cycles, self.has_reverted = 0, False
+        self._at_power_on = self.setpoint_kw, self.setpoint_kvar
         self.p_kw = self.reported_kw = self._possible_kw(self.gain * self.setpoint_kw)
         self.q_kvar = self.reported_kvar = self.gain * self.setpoint_kvar
         self._orders = _Delay((self.setpoint_kw, self.setpoint_kvar))
@@ -59,17 +61,25 @@ class Unit:
     def readings(self) -> dict[str, float]:
         return {"p_kw": self.reported_kw, "q_kvar": self.reported_kvar} | self.says
 
-    def command(self, p_kw: float) -> None:
+    def command(self, p_kw: float, keeps_alive: bool = True) -> None:
         self.setpoint_kw, self.writes = p_kw, self.writes + 1
         self.writes_kw.append(p_kw)
-        self.keep_alive()
+        if keeps_alive:
+            self.keep_alive()
 
     def keep_alive(self) -> None:
-        self._left_alone_s = 0.0
+        self._left_alone_s, self.has_reverted = 0.0, False
+
+    def power_cycle(self) -> None:
+        """It forgets what it was told, and has the setpoints that it was made with."""
+        self.setpoint_kw, self.setpoint_kvar = self._at_power_on
+        self.power_cycles += 1
+        self.keep_alive()
 
     def advance(self, now_s: float, step_s: float) -> None:
         if self._left_alone_s >= self.revert_after_s:
             self.setpoint_kw, self.setpoint_kvar = self.revert_kw, 0.0
+            self.has_reverted = True
         self._left_alone_s += step_s
         order_kw, order_kvar = self._orders.pass_on(
             (self.setpoint_kw, self.setpoint_kvar), now_s, self.dead_s
