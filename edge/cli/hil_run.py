@@ -94,7 +94,7 @@ def _run_trials(
 ) -> None:
     try:
         from hil.report.junit import render_junit
-        from hil.report.page import render_html
+        from hil.report.html import render_html
     except ModuleNotFoundError as error:
         raise click.ClickException(
             f"The rig needs {error.name}; install vpp-edge with its extra hil."
