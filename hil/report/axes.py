@@ -1,14 +1,14 @@
 """The scales of a plot. Across, places are in per cent, so that it fits any width; down, in pixels."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from hil.report.words import number
-from hil.trial.result import Mark, Result
+from hil.report.words import fixed, number
+from hil.trial.result import Result
 
 _CLOCK_STEPS_S = (60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600)
 _LONGEST_IN_SECONDS_S = 300
+_OVERHANG_PX = 16  # of a badge, past the end of the axis
 # The narrowest plot that each of the two layouts of labels must fit.
 WIDTHS_PX = {"wide": 600, "narrow": 270}
 
@@ -60,21 +60,21 @@ class TimeAxis:
         return [Tick(self.place_pct(at_s), f"{number(at_s / unit_s)} {unit}") for at_s in times_s]
 
     def _badges(self, width_px: int) -> list[Badge]:
-        badges: list[Badge] = []
-        first = 0
+        row: list[tuple[int, Badge]] = []  # each with its first event
         for last in range(len(self.marks)):
-            badge = self._badge(last, last)
-            if badges and (badge.place_pct - badges[-1].place_pct) * width_px / 100 <= badges[-1].width_px:
-                badges[-1] = self._badge(first, last)
-            else:
-                first = last
-                badges.append(badge)
-        return badges
+            first, badge = last, self._badge(last, last, width_px)
+            while row and (badge.place_pct - row[-1][1].place_pct) * width_px / 100 <= row[-1][1].width_px:
+                first, _ = row.pop()
+                badge = self._badge(first, last, width_px)
+            row.append((first, badge))
+        return [badge for _, badge in row]
 
-    def _badge(self, first: int, last: int) -> Badge:
-        marks: Sequence[Mark] = self.marks[first : last + 1]
+    def _badge(self, first: int, last: int, width_px: int) -> Badge:
+        marks = self.marks[first : last + 1]
         label = str(first + 1) if first == last else f"{first + 1}\N{EN DASH}{last + 1}"
-        return Badge(self.place_pct(marks[0].at_s), label, any(mark.is_fault for mark in marks))
+        badge = Badge(self.place_pct(marks[0].at_s), label, any(mark.is_fault for mark in marks))
+        rightmost_pct = round(100 - 100 * (badge.width_px - _OVERHANG_PX) / width_px, 2)
+        return badge._replace(place_pct=min(badge.place_pct, rightmost_pct))
 
 
 class ValueAxis(NamedTuple):
@@ -95,7 +95,8 @@ class ValueAxis(NamedTuple):
     def ticks(self, least_step: float = 0.0) -> list[Tick]:
         step = _round_step(max((self.high - self.low) / max(self.height_px / 20, 2.5), least_step))
         values = _multiples(step, self.low, self.high)
-        return [Tick(self.place_px(value), number(value, 6)) for value in values]
+        decimals = max(0, -math.floor(math.log10(step) + 1e-9))
+        return [Tick(self.place_px(value), fixed(value, decimals)) for value in values]
 
 
 def _round_step(least: float) -> float:

@@ -11,9 +11,10 @@ from markupsafe import Markup
 
 from hil.report import summary, words
 from hil.report.axes import TimeAxis
+from hil.report.drawing import Plot
 from hil.report.modes import Bar, mode_bars, mode_keys
 from hil.report.panels import choose_panels
-from hil.report.plots import Plot, Plotter
+from hil.report.plots import Plotter
 from hil.trial.result import Result, Verdict
 
 

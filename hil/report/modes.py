@@ -65,7 +65,7 @@ def _spans(changes: Sequence[tuple[float, str | None]], time: TimeAxis) -> tuple
         told.insert(0, (0.0, None))
     starts = [next(same) for _, same in groupby(told, key=lambda change: change[1])]
     ends_s = [at_s for at_s, _ in starts[1:]] + [time.end_s]
-    spans = {}
+    spans: dict[Span, None] = {}
     for (from_s, mode), to_s in zip(starts, ends_s, strict=True):
         if to_s > 0:
             from_pct = min(round(time.place_pct(from_s), 1), 100 - _LEAST_WIDTH_PCT)

@@ -11,6 +11,7 @@ from hil.report.words import some
 from hil.trial.result import Result
 from hil.trial.signals import QUANTITIES, Quantity
 
+DEAD_PU = 0.05
 _GRID = "grid"
 _MOST_LINES = 6  # that colours can tell apart
 _MOST_DEVICE_PLOTS = 6
@@ -146,9 +147,9 @@ class _Chooser:
         low, high = self._extent(signal)
         return quantity != "commands" and high - low >= LEAST_CHANGE.get(quantity, math.ulp(0))
 
-    def _extent(self, signal: str) -> tuple[float, float]:
+    def _extent(self, signal: str, above: float = -math.inf) -> tuple[float, float]:
         values = self._values[signal]
-        has_value = np.isfinite(values)
+        has_value = np.isfinite(values) & (values > above)
         low = values.min(where=has_value, initial=math.inf)
         return float(low), float(values.max(where=has_value, initial=-math.inf))
 
@@ -162,5 +163,7 @@ class _Chooser:
         ]
         if loadings and quantity in ("current_a", "top_oil_c", "hot_spot_c"):
             return list(dict.fromkeys(each for _, each in sorted(loadings, reverse=True)))[:_MOST_PICKED]
-        highest = max(signals, key=lambda each: extents[each][1])
-        return list(dict.fromkeys([highest, min(signals, key=lambda each: extents[each][0])]))
+        picked = [max(signals, key=lambda each: extents[each][1])]
+        if quantity == "voltage_pu":  # a dead bus must not hide the lowest of the live ones
+            picked.append(min(signals, key=lambda each: self._extent(each, above=DEAD_PU)[0]))
+        return list(dict.fromkeys([*picked, min(signals, key=lambda each: extents[each][0])]))

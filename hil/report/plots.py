@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from hil.report.axes import WIDTHS_PX, Tick, TimeAxis, ValueAxis
-from hil.report.panels import LEAST_CHANGE, Panel, described, quantity_of, subject_of
+from hil.report.drawing import Key, Label, Plot, Shape
+from hil.report.panels import DEAD_PU, LEAST_CHANGE, Panel, described, quantity_of, subject_of
 from hil.report.paths import ROWS_PER_PX, area_path, line_path
 from hil.report.thinning import Columns, Thinner, envelope
 from hil.report.words import amount, some
@@ -17,40 +16,9 @@ from hil.trial.result import Band, Check, Result, Verdict
 COLUMNS = 900  # about one to a pixel on a desktop
 _STRIP_COLUMNS = 300
 _LABEL_HEIGHT_PX = 13
-_DEAD_PU = 0.05
+_DEAD_ROOM_PX = 16
+_LEAST_BAND_PX = 8
 _MOST_LIMITS = 6
-
-
-class Shape(NamedTuple):
-    style: str
-    path: str
-
-
-class Key(NamedTuple):
-    style: str
-    label: str
-
-
-class Label(NamedTuple):
-    place_pct: float
-    place_px: float
-    text: str
-    style: str
-
-
-@dataclass
-class Plot:
-    panel: Panel
-    unit: str
-    columns: int
-    rows: int
-    ticks: list[Tick]
-    notes: list[str] = field(default_factory=list)
-    shapes: list[Shape] = field(default_factory=list)  # the last is on top
-    keys: list[Key] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
-    worst: list[Label] = field(default_factory=list)
-    members: list["Plot"] = field(default_factory=list)
 
 
 class Plotter:
@@ -80,6 +48,12 @@ class _Layout:
             if check.band and check.band.signal in self._signals
         ]
         self._limits = self._limits_to_draw(result)
+        # A dead bus would squeeze the live ones into a line, unless it is what a check is about.
+        self._sets_dead_apart = (
+            panel.quantity == "voltage_pu"
+            and not any(band.high < 0.5 for _, _, band in self._checks)
+            and any((each.low <= DEAD_PU).any() for each in traces.values())
+        )
         self._axis = self._fitted_axis()
         unit = described(panel.quantity).unit
         self._plot = Plot(panel, unit, columns, panel.height_px * ROWS_PER_PX, self._ticks())
@@ -88,8 +62,8 @@ class _Layout:
         for name, check, band in self._checks:
             self._add_check(name, check, band)
         self._add_asked()
-        self._add_limits()
         self._add_lines()
+        self._add_limits()
         self._plot.keys.sort(key=lambda key: not key.style.startswith(("line", "crowd")))
         return self._plot
 
@@ -116,22 +90,29 @@ class _Layout:
         stated = [edge for band in bands for edge in (band.low, band.high)]
         stated += [check.worst[1] for _, check, _ in self._checks if check.worst]
         stated += {"closed": [0, 1], "commands": [0, 1]}.get(quantity, [])
-        values = np.concatenate([stated, *(side for each in self._traces.values() for side in each[1:3])])
+        values = np.concatenate(
+            [stated, *(side for each in self._traces.values() for side in (each.low, each.high))]
+        )
         values = values[np.isfinite(values)]
-        # A dead bus would squeeze the live ones into a line, unless it is what a check is about.
-        if quantity == "voltage_pu" and not self._checks and (values > _DEAD_PU).any():
-            values = values[values > _DEAD_PU]
-        low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+        if self._sets_dead_apart:
+            values = values[values > DEAD_PU]
+        low, high = (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
         least_span = LEAST_CHANGE.get(quantity, 0.001) * (1 if quantity in ("closed", "commands") else 4)
         # A limit far away would flatten the trace, so the key alone gives it.
         reach = math.inf if quantity == "voltage_pu" else max(high - low, least_span, abs(low), abs(high))
         near = [value for value in self._limits.values() if low - reach <= value <= high + reach]
-        return ValueAxis.around(min([low, *near]), max([high, *near]), least_span, height_px)
+        room_px = _DEAD_ROOM_PX if self._sets_dead_apart else 0
+        axis = ValueAxis.around(min([low, *near]), max([high, *near]), least_span, height_px - room_px)
+        return ValueAxis(axis.low - (axis.high - axis.low) * room_px / axis.height_px, axis.high, height_px)
 
     def _ticks(self) -> list[Tick]:
         if self._panel.quantity == "closed":
             return [Tick(self._axis.place_px(0), "open"), Tick(self._axis.place_px(1), "closed")]
-        return self._axis.ticks(least_step=1 if self._panel.quantity == "commands" else 0)
+        ticks = self._axis.ticks(least_step=1 if self._panel.quantity == "commands" else 0)
+        if not self._sets_dead_apart:
+            return ticks
+        foot_px = self._axis.height_px
+        return [*(tick for tick in ticks if tick.place <= foot_px - _DEAD_ROOM_PX), Tick(foot_px, "dead")]
 
     def _add_lines(self) -> None:
         colours = (f"line c{count}" for count in range(len(self._panel.lines)))
@@ -146,14 +127,13 @@ class _Layout:
                 style, path = next(colours), line_path(traces[0], self._axis)
             style = f"{style.split()[0]} setpoint" if line.is_setpoint else style
             self._draw(style, [path], line.label)
-            if (whole.low < self._axis.low).any() and len(line.signals) == len(self._signals):
-                self._plot.notes.append("A dead bus, at 0 pu, is drawn at the foot of the plot.")
 
     def _add_asked(self) -> None:
         ranges = [band for band in self._asked if band.low != band.high]
         self._draw("asked-range", map(self._area, ranges), "Range asked for")
         self._draw("asked-edge", map(self._edges, ranges))
-        self._draw("asked", (self._edges(each) for each in self._asked if each.low == each.high), "Asked for")
+        style = "asked fine" if len({band.signal for band in self._asked}) > 1 else "asked"
+        self._draw(style, (self._edges(band) for band in self._asked if band.low == band.high), "Asked for")
 
     def _add_limits(self) -> None:
         for label, value in self._limits.items():
@@ -164,7 +144,6 @@ class _Layout:
 
     def _add_check(self, name: str, check: Check, band: Band) -> None:
         self._draw("band", [self._area(band)], "Required by a check")
-        self._draw("band-edge", [self._edges(band)])
         text = f"{name} setpoint" if quantity_of(band.signal) == "setpoint_kw" else name
         text += "" if check.verdict is Verdict.PASS else f" {check.verdict}"
         self._add_label(band, text, check.verdict.name.lower())
@@ -185,7 +164,7 @@ class _Layout:
             for other in self._plot.labels
             if -len(text) < (place_pct - other.place_pct) / pct_per_letter < len(other.text)
         ]
-        best_px = max(self._axis.place_px(band.high) - 4, _LABEL_HEIGHT_PX - 2)
+        best_px = max(self._axis.place_px(band.high) - 6, _LABEL_HEIGHT_PX - 2)
         rows_px = (best_px + rows * _LABEL_HEIGHT_PX for rows in sorted(range(-14, 15), key=abs))
         free_px = (
             row_px
@@ -203,7 +182,10 @@ class _Layout:
 
     def _area(self, band: Band) -> str:
         left, right = self._across(band)
-        return f"M{left} {self._row(band.high)}H{right}V{self._row(band.low)}H{left}z"
+        top, foot = self._row(band.high), self._row(band.low)
+        if band.low == band.high:  # or the trace would cover it
+            top, foot = (top + side * _LEAST_BAND_PX * ROWS_PER_PX // 2 for side in (-1, 1))
+        return f"M{left} {top}H{right}V{foot}H{left}z"
 
     def _edges(self, band: Band) -> str:
         left, right = self._across(band)

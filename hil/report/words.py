@@ -18,15 +18,16 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def fixed(value: float, decimals: int) -> str:
+    return format(value, ".4g" if abs(value) >= 1e12 else f"z,.{decimals}f").replace("-", "\N{MINUS SIGN}")
+
+
 def number(value: float, decimals: int = 4) -> str:
-    if abs(value) >= 1e12:
-        return f"{value:.4g}"
-    text = f"{round(value, decimals) + 0.0:,.{decimals}f}"  # the sum turns -0 into 0
-    return (text.rstrip("0").rstrip(".") if decimals else text).replace("-", "\N{MINUS SIGN}")
+    return re.sub(r"\.0+$|(\.\d*[1-9])0+$", r"\1", fixed(value, decimals))
 
 
 def amount(value: float, unit: str) -> str:
-    return f"{number(value, 1 if abs(value) >= 100 else 4 if abs(value) < 2 else 3)} {unit}".rstrip()
+    return f"{number(value, 2 if abs(value) >= 100 else 4 if abs(value) < 2 else 3)} {unit}".rstrip()
 
 
 def duration(length_s: float) -> str:

@@ -131,3 +131,19 @@ def crowded(duration_s=30.0):
         modes={name: [(0, "DEFAULT"), (5, "SAFE" if name == "unit07" else "PLAN")] for name in units},
         wiring=[Wiring(name, kind, "sunspec", "tcp://127.0.0.1:5020", False) for name, kind in units.items()],
     )
+
+
+def named_throughout(text):
+    """A trial with `text` in every place that a user or a gateway can write to."""
+    signal = f"{text}.p_kw"
+    return with_signals(
+        {signal: 5, f"{text}.voltage_pu": 1},
+        **dict.fromkeys(("name", "title", "about", "problem", "scenario_text", "scenario_digest"), text),
+        **dict.fromkeys(("rig_machine", "broker", "site_text", "site_digest", "log"), text),
+        checks=[Check(text, Verdict.FAIL, text, Band(signal, 1, 2, 0, 1), (1, 5))],
+        marks=[Mark(1, text, True)],
+        limits=[Limit(signal, text, 6)],
+        modes={text: [(0, text)]},
+        wiring=[Wiring(text, text, text, text, True)],
+        gateway=Gateway(True, text, text, text, text, text),
+    )
