@@ -8,6 +8,7 @@ from hil.trial.result import Result
 
 _CLOCK_STEPS_S = (60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600)
 _LONGEST_IN_SECONDS_S = 300
+_LEAST_RULED_PX = 100
 _OVERHANG_PX = 16  # of a badge, past the end of the axis
 # The narrowest plot that each of the two layouts of labels must fit.
 WIDTHS_PX = {"wide": 600, "narrow": 270}
@@ -93,8 +94,12 @@ class ValueAxis(NamedTuple):
         return round(self.height_px * min(max(share, 0.0), 1.0), 1)
 
     def ticks(self, least_step: float = 0.0) -> list[Tick]:
-        step = _round_step(max((self.high - self.low) / max(self.height_px / 20, 2.5), least_step))
+        is_strip = self.height_px < _LEAST_RULED_PX  # with room for its outermost ticks only
+        steps = 6 if is_strip else self.height_px / 20
+        step = _round_step(max((self.high - self.low) / steps, least_step))
         values = _multiples(step, self.low, self.high)
+        if is_strip:
+            del values[1:-1]
         decimals = max(0, -math.floor(math.log10(step) + 1e-9))
         return [Tick(self.place_px(value), fixed(value, decimals)) for value in values]
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ def _section(place: int, result: Result) -> _Section:
     return _Section(place, result, summary.verdict_of(result), time, plots, bars)
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),

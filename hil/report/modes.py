@@ -9,9 +9,9 @@ from hil.trial.result import Result
 
 MEANINGS = {
     "PLAN": "follows a signed plan",
-    "HOLD": "follows it through its signed hold",
-    "DEFAULT": "at its default",
-    "SAFE": "at its safe value",
+    "HOLD": "follows a plan past its permit, as signed",
+    "DEFAULT": "sent to its default",
+    "SAFE": "sent to its safe value",
     "STOP": "stopped",
 }
 _LEAST_WIDTH_PCT = 0.3

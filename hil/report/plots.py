@@ -19,6 +19,7 @@ _LABEL_HEIGHT_PX = 13
 _DEAD_ROOM_PX = 16
 _LEAST_BAND_PX = 8
 _MOST_LIMITS = 6
+_MOST_ASKED = 6
 
 
 class Plotter:
@@ -129,6 +130,9 @@ class _Layout:
             self._draw(style, [path], line.label)
 
     def _add_asked(self) -> None:
+        if self._panel.members and len({band.signal for band in self._asked}) > _MOST_ASKED:
+            self._plot.notes.append("What each was asked for is in its own plot.")
+            return
         ranges = [band for band in self._asked if band.low != band.high]
         self._draw("asked-range", map(self._area, ranges), "Range asked for")
         self._draw("asked-edge", map(self._edges, ranges))
