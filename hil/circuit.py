@@ -2,13 +2,19 @@
 
 import cmath
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hil.elements import Section
+from hil.islands import islands, reached
+from hil.z_bus import ZBusSolver
+
+if TYPE_CHECKING:
+    from hil.solver import Solver
 
 _STIFF_SOURCE_VA = 1e30
 _LEAST_OHM_PER_KV2 = 1e-7  # a line may have no impedance, and the solver divides by it
@@ -20,25 +26,17 @@ class MissingExtra(ImportError):
     pass
 
 
-def _islands(buses: Iterable[str], links: Iterable[tuple[str, str]]) -> dict[str, int]:
-    """Numbers the sets of linked buses from 0."""
-    sets = {bus: [bus] for bus in buses}
-    for one, other in links:
-        if (kept := sets[one]) is not (absorbed := sets[other]):
-            kept += absorbed
-            sets.update(dict.fromkeys(absorbed, kept))
-    numbers: dict[str, int] = {}
-    return {bus: numbers.setdefault(members[0], len(numbers)) for bus, members in sets.items()}
-
-
-def reached(buses: Iterable[str], links: Iterable[tuple[str, str]], starts: Iterable[str]) -> set[str]:
-    islands = _islands(buses, links)
-    fed = {islands[bus] for bus in starts}
-    return {bus for bus, island in islands.items() if island in fed}
+def _power_grid_model() -> "type[Solver]":
+    try:
+        from hil.solver import Solver
+    except ModuleNotFoundError as error:
+        mend = "install vpp-edge with its extra hil"
+        raise MissingExtra(f"A simulated feeder needs power-grid-model; {mend}.") from error
+    return Solver
 
 
 class Circuit:
-    """Buses that closed switches join are one node."""
+    """Buses that closed switches join are one node. One that `is_bare` is solved without the library."""
 
     def __init__(
         self,
@@ -47,16 +45,10 @@ class Circuit:
         shunts_siemens: Sequence[tuple[str, complex]],
         joints: Sequence[tuple[str, str]],
         source_buses: Sequence[str],
+        is_bare: bool = False,
     ) -> None:
-        try:
-            from hil.solver import Solver
-        except ModuleNotFoundError as error:
-            raise MissingExtra(
-                "A simulated feeder needs power-grid-model; install it with pip install 'vpp-edge[hil]'."
-            ) from error
-
         self.buses_kv, self.branches = buses_kv, branches
-        self.node_of = _islands(buses_kv, joints)
+        self.node_of = islands(buses_kv, joints)
         self.size = max(self.node_of.values()) + 1
         links = [*joints, *(branch.buses for branch in branches.values())]
         self.live_buses = reached(buses_kv, links, source_buses)
@@ -89,7 +81,7 @@ class Circuit:
         }
         self.current_to_power = 2 * len(sections)
         self._w, self._var, self._held_pu = np.zeros(self.size), np.zeros(self.size), np.ones(len(self._held))
-        self._solver = Solver(
+        self._solver = (ZBusSolver if is_bare else _power_grid_model())(
             rows,
             {
                 "sym_gen": {"p_specified": self._w, "q_specified": self._var},
@@ -163,9 +155,12 @@ class Flow:
         results = self._results
         return {branch: results[far] for branch, (_, far) in self._circuit.current_at.items()}
 
+    def voltage_pu(self, bus: str) -> float:
+        return self._results[self._circuit.node_of[bus]]
+
     def voltage_v(self, bus: str) -> float:
         """Line to line."""
-        return 1000 * self._circuit.buses_kv[bus] * self._results[self._circuit.node_of[bus]]
+        return 1000 * self._circuit.buses_kv[bus] * self.voltage_pu(bus)
 
     def current_a(self, branch: str, bus: str | None = None) -> float:
         """At its end at `bus`; by default, at its second end."""

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from hil.circuit import Circuit, Flow, MissingExtra, reached
+from hil.circuit import Circuit, Flow, MissingExtra
 from hil.elements import Table, line, rated_current_a, transformer
+from hil.islands import reached
 from hil.layout import lay_out
 from hil.network_file import BEYOND
 from hil.oil import Oil
@@ -20,11 +21,16 @@ class Feeder:
 
     `folder` is the site file's, for a network with a `file`. `nominal_hz` is that of its `[frequency]`.
     `sources_pu`, `load_scale`, `powers_kva` (of each load and generator) and `oil[...].top_c` may be set.
-    A source at 0 pu is switched off.
+    A source at 0 pu is switched off. One that `is_bare` needs no power-grid-model.
     """
 
     def __init__(
-        self, network: Table, devices: Mapping[str, Table], folder: Path | None = None, nominal_hz: float = 50
+        self,
+        network: Table,
+        devices: Mapping[str, Table],
+        folder: Path | None = None,
+        nominal_hz: float = 50,
+        is_bare: bool = False,
     ) -> None:
         tables, devices = self._tables, self._devices = lay_out(network, devices, folder)
         buses_kv = self._buses_kv = {name: bus["kv"] for name, bus in tables["buses"].items()}
@@ -35,6 +41,7 @@ class Feeder:
         self._source_buses = {name: table["bus"] for name, table in tables["sources"].items()}
         self._circuits: dict[tuple[bool, ...], tuple[Circuit, frozenset[str]]] = {}
         self._solved_for: object = None
+        self._is_bare = is_bare
 
         self.buses, self.branches = list(buses_kv), list(self._branches)
         self.sources_pu = {name: table.get("voltage_pu", 1.0) for name, table in tables["sources"].items()}
@@ -133,7 +140,7 @@ class Feeder:
             for bus in [shunt["bus"]]
         ]
         held = [self._source_buses[name] for name, pu in self.sources_pu.items() if pu]
-        circuit = Circuit(self._buses_kv, self._branches, shunts_siemens, self._joints(), held)
+        circuit = Circuit(self._buses_kv, self._branches, shunts_siemens, self._joints(), held, self._is_bare)
         dead = self._buses_kv.keys() - circuit.live_buses
         return circuit, frozenset(name for name, device in self._devices.items() if device.get("bus") in dead)
 

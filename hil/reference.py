@@ -173,7 +173,7 @@ class Reference(WithoutNetwork):
 
     def plant(self) -> Plant:
         site = self.site()
-        return Plant(self._units(), feeder=Feeder(site["network"], site["devices"]))
+        return Plant(self._units(), feeder=Feeder(site["network"], site["devices"], is_bare=True))
 
     def stir(self, plant: Plant, draw: random.Random) -> None:
         assert plant.feeder

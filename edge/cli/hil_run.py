@@ -52,7 +52,8 @@ def _trial_options(command: Callable[..., None]) -> Callable[..., None]:
 def run(**options: Any) -> None:
     """Run scenarios against the daemon on this machine.
 
-    A SCENARIO is a file, a folder of them, or a name from `edge hil list`. The exit status is 0 only if all pass.
+    A SCENARIO is a file, a folder of them, or a name from `edge hil list`.
+    The exit status is 0 only if all of them pass.
     """
     _run_trials(listen=None, **options)
 
@@ -69,8 +70,8 @@ def run(**options: Any) -> None:
 def serve(listen: str, **options: Any) -> None:
     """Run scenarios against a gateway on another host.
 
-    The rig serves the plant and the broker, and writes the gateway's site file. Hooks in the rig file start the
-    daemon there and cause its faults. A scenario that lacks one is NOT RUN.
+    The rig serves the plant and the broker, and writes the gateway's site file. Hooks in the rig file start
+    the daemon there and cause its faults. A scenario that lacks one is NOT RUN.
     """
     try:
         is_usable = not ip_address(listen).is_unspecified
@@ -93,8 +94,10 @@ def _run_trials(
     listen: str | None,
 ) -> None:
     try:
-        from hil.report.junit import render_junit
+        import power_grid_model  # noqa: F401
+
         from hil.report.html import render_html
+        from hil.report.junit import render_junit
     except ModuleNotFoundError as error:
         raise click.ClickException(
             f"The rig needs {error.name}; install vpp-edge with its extra hil."

@@ -37,7 +37,7 @@ def time_in_daemon(duration_s: float) -> dict[str, Any]:
         open_rig(Path(folder), reference.site(), reference.plant()) as rig,
     ):
         site = reference.site()
-        audit = Audit(load_site(rig.site_path), Feeder(site["network"], site["devices"]))
+        audit = Audit(load_site(rig.site_path), Feeder(site["network"], site["devices"], is_bare=True))
         for request_kva in reference.requests_kva(breaks_limits=True):
             audit.check_request(request_kva, breaks_limits=True)
         rig.broker.start()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hil.report.words import STEP_FIGURES
-from hil.trial.result import Gateway, Result, Verdict, Wiring
+from hil.trial.result import Gateway, Result, Verdict, Wiring, worst
 
 
 class Box(NamedTuple):
@@ -12,14 +12,6 @@ class Box(NamedTuple):
 
     gateway: Gateway
     scenarios: list[int]  # by their numbers in the report
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """Nothing at all is no pass."""
-    found = set(verdicts)
-    if Verdict.FAIL in found:
-        return Verdict.FAIL
-    return Verdict.PASS if found == {Verdict.PASS} else Verdict.NOT_RUN
 
 
 def verdict_of(result: Result) -> Verdict:

@@ -63,7 +63,7 @@ class Central:
         return self._mqtt.problem
 
     def send(self, paper: Paper, expected: str = ACCEPTED, times: int = 1, retain: bool = False) -> Delivery:
-        """Like any plane, it repeats a message until the answer is final, or here the one that is expected."""
+        """Like any plane, it repeats a message until the answer is final; or here, the expected one."""
         delivery = Delivery(paper, expected, self._now_s())
         self._open.append(delivery)
         for _ in range(times):
@@ -146,5 +146,5 @@ def _note_accepted(delivery: Delivery) -> None:
         if paper.topic == "revocation":
             plan.revoked_s = min(plan.revoked_s, delivery.answered_s)
         else:
-            plan.accepted_s = min(plan.first_sent_s, delivery.answered_s)
+            plan.accepted_s = min(plan.accepted_s, delivery.answered_s)
             plan.held_until_s[paper.rank] = paper.held_until_s

@@ -73,7 +73,7 @@ def judge(expectation: Expectation, trace: Trace, times_s: Mapping[str, float]) 
     if not is_whole and passes != expectation.ever:
         return Check(says, Verdict.NOT_RUN, f"The trial ended within the window {window}.")
     found = f"{name} {_finding(trace.signals[name][inside], value, at_s, name, passes, expectation.ever)}"
-    found += f"; wanted {_wanted(low, high, name)} {'at some time' if expectation.ever else 'throughout'} {window}."
+    found += f"; wanted {_wanted(low, high, name)}{' at some time' if expectation.ever else ''} {window}."
     if not passes and (stall_s := _longest_stall_s(trace.times_s, to_s)) > _STALL_S:
         found += f" The rig itself had stalled for {stall_s:.1f} s; try a quieter machine."
     verdict = Verdict.PASS if passes else Verdict.FAIL

@@ -1,4 +1,4 @@
-"""Starts and wires all that a trial acts through: the device servers, the broker, the plane and the gateway."""
+"""Starts and wires what a trial acts through: device servers, a broker, the plane and the gateway."""
 
 import asyncio
 from collections.abc import Callable

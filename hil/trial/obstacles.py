@@ -29,16 +29,16 @@ def obstacles(scenario: Scenario, bench: Bench, signals: Collection[str]) -> Ite
         yield f"The gateway would write to real equipment ({', '.join(written)}); {WRITE_FLAG} allows that."
     if missing := sorted(set(_hooks_needed(scenario, bench)) - bench.table.hooks.keys()):
         hooks = "hooks" if len(missing) > 1 else "hook"
-        yield f"The rig cannot cause all of its events here; give the rig file the {hooks} {', '.join(missing)}."
+        yield f"Some events are out of the rig's reach; give the rig file the {hooks} {', '.join(missing)}."
     if unseen := sorted({each.signal for each in scenario.expectations if not each.signals_among(signals)}):
         yield f"The rig cannot measure {', '.join(unseen)} on real equipment."
     for name, device in site.devices.items():
         if not isinstance(url := device.url, SerialAddress):
             continue
         if name in real and name not in bench.witnesses:
-            yield f"The gateway holds the serial port of {name}, so the rig cannot read it; give it a witness."
+            yield f"The rig cannot share the gateway's serial port to read {name}; give it a witness."
         elif name not in real and bench.is_remote and url.path not in bench.table.serial_ports:
-            yield f"{name} is on the gateway's {url.path}; say in serial_ports which port here is wired to it."
+            yield f"{name} is on the gateway's {url.path}; name in serial_ports the port that is wired to it."
 
 
 def _hooks_needed(scenario: Scenario, bench: Bench) -> Iterator[str]:

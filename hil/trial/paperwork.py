@@ -151,7 +151,7 @@ class Office:
         return paper
 
     def _limits(self, order: events.Order) -> dict[str, wire.Limit]:
-        """What the scenario leaves out is as wide as can be, so that the site's own limits are what is tried."""
+        """What the scenario leaves out is as wide as can be, so that the site's own limits are tried."""
         wide = wire.Limit(min_kw=-LARGEST_KW, max_kw=LARGEST_KW, min_kvar=-LARGEST_KW, max_kvar=LARGEST_KW)
         targets = list(order.values)
         if wire.GRID in targets and not order.limits.keys() - {wire.GRID}:

@@ -83,7 +83,7 @@ class Probe:
 
 def _of_the_feeder(feeder: Feeder) -> _Gauges:
     for bus in feeder.buses:
-        yield f"{bus}.voltage_pu", partial(lambda bus: feeder.flow.voltages_pu[bus], bus)
+        yield f"{bus}.voltage_pu", partial(lambda bus: feeder.flow.voltage_pu(bus), bus)
     for branch in feeder.branches:
         yield f"{branch}.current_a", partial(lambda branch: feeder.flow.current_a(branch), branch)
     for name, oil in feeder.oil.items():

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from hil.processes import RigError
 from hil.switchgear import CLOSED, OPEN
 
 _POLL_S = 0.1
+_IS_CLOSED: dict[float, float] = {OPEN: 0.0, CLOSED: 1.0}
 
 
 @dataclass(kw_only=True)
@@ -31,11 +33,11 @@ class RealDevices:
     def reading(self, name: str, point: str) -> float:
         """NaN while it cannot be read."""
         driver = self._field.drivers[name]
-        is_fresh = asyncio.get_running_loop().time() <= driver.read_at_s + self._stale_after_s(name)
+        is_fresh = time.monotonic() <= driver.read_at_s + self._stale_after_s(name)
         value = driver.values.get(point)
-        if point == "position":
-            return {OPEN: 0.0, CLOSED: 1.0}.get(value, math.nan) if is_fresh else math.nan  # type: ignore[arg-type]
-        return value if is_fresh and value is not None else math.nan
+        if not is_fresh or value is None:
+            return math.nan
+        return _IS_CLOSED.get(value, math.nan) if point == "position" else value
 
     @property
     def is_flow_known(self) -> bool:

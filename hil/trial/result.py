@@ -1,6 +1,6 @@
 """What a trial leaves: all that its reports are made from. Times are seconds since the trial began."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -15,6 +15,14 @@ class Verdict(StrEnum):
     PASS = "PASS"
     FAIL = "FAIL"
     NOT_RUN = "NOT RUN"
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Nothing at all is no pass."""
+    found = set(verdicts)
+    if Verdict.FAIL in found:
+        return Verdict.FAIL
+    return Verdict.PASS if found == {Verdict.PASS} else Verdict.NOT_RUN
 
 
 class Trace(NamedTuple):

@@ -1,10 +1,12 @@
 """Builds a scenario's plant, and changes its conditions as the timeline says."""
 
+import math
 from collections.abc import Mapping
 from random import Random
 
 from edge.site.device import Device
 from edge.site.section import Contradiction
+from edge.site.site import Frequency
 from hil.feeder import Feeder
 from hil.plant import Battery, Load, Plant, Pv, Unit
 from hil.trial.conditions import PlantTable, Playback, Value, given
@@ -43,6 +45,10 @@ class Stage:
         for name, conditions in table.devices.items():
             self.set(name, {} if name in rigged.real else given(conditions), 0)
         self._replaced.clear()
+        self.play(0)
+        plant.advance(0)
+        if plant.feeder:  # as if these conditions had always held
+            plant.feeder.warm(math.inf, plant.ambient_c)
 
     def set(self, device: str | None, values: Mapping[str, Value], now_s: float) -> None:
         for key, value in values.items():
@@ -69,7 +75,7 @@ class Stage:
 
     def _get(self, device: str | None, key: str) -> Value:
         if key == "source_pu" and (feeder := self.plant.feeder):
-            return next(iter(feeder.sources_pu.values()))
+            return float(next(iter(feeder.sources_pu.values())))
         value: Value = getattr(self._owner(device, key), key)
         return value
 
@@ -101,11 +107,9 @@ def _unit(device: Device) -> Unit:
 def _feeder(rigged: TrialSite) -> Feeder | None:
     if "network" not in rigged.tables:
         return None
-    network = rigged.tables["network"]
-    if rigged.site.frequency:
-        network = {"nominal_hz": rigged.site.frequency.nominal_hz, **network}
+    tables, frequency = rigged.tables, rigged.site.frequency or Frequency()
     try:
-        return Feeder(network, rigged.tables["devices"], folder=rigged.folder)
+        return Feeder(tables["network"], tables["devices"], rigged.folder, frequency.nominal_hz)
     except ValueError as error:
         raise Contradiction(
             "site", f"has a network that cannot be simulated: {str(error).rstrip('.')}"

@@ -24,7 +24,7 @@ from hil.trial.obstacles import obstacles
 from hil.trial.probe import TICK_S, Probe
 from hil.trial.real_devices import RealDevices
 from hil.trial.rehearsal import rehearse
-from hil.trial.result import Gateway, Mark, Result, Verdict
+from hil.trial.result import Gateway, Mark, Result, Verdict, worst
 from hil.trial.rig_file import Bench
 from hil.trial.scenario import Scenario
 from hil.trial.wording import describe
@@ -175,7 +175,7 @@ class Trial:
         except (DaemonFailed, RigError) as error:
             result = self._result
             result.problem = f"{result.problem or ''} The bench could not be put right: {error}".strip()
-            result.verdict = Verdict.FAIL if result.verdict is Verdict.FAIL else Verdict.NOT_RUN
+            result.verdict = worst([result.verdict, Verdict.NOT_RUN])
 
     def _sum_up(self, director: Director, means: Means, has_failed: bool) -> None:
         scenario, result, trace = self.scenario, self._result, self._probe.trace()
@@ -183,11 +183,8 @@ class Trial:
         times_s, is_whole = {END: math.inf} | self._times_s, result.problem is None
         result.checks = [judge(expectation, trace, times_s) for expectation in scenario.expectations]
         result.checks += [account.receipt_check(*each, end_s, is_whole) for each in director.deliveries]
-        verdicts = {check.verdict for check in result.checks}
-        if has_failed or Verdict.FAIL in verdicts:
-            result.verdict = Verdict.FAIL
-        elif is_whole and verdicts == {Verdict.PASS}:
-            result.verdict = Verdict.PASS
+        own = Verdict.PASS if is_whole else Verdict.FAIL if has_failed else Verdict.NOT_RUN
+        result.verdict = worst([own, *(check.verdict for check in result.checks)])
 
         result.trace, result.marks = trace, self._marks
         result.modes = {name: list(changes) for name, changes in means.central.modes.items()}
