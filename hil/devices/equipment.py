@@ -28,6 +28,10 @@ class Equipment:
         return self.device if isinstance(self.device, Unit) else None
 
     @property
+    def now_s(self) -> float:
+        return self._plant.now_s
+
+    @property
     def own_mode_kw(self) -> float:
         """The setpoint of a device that nobody steers: PV and loads run free, and a battery rests."""
         return {"pv": self.max_kw, "load": self.min_kw}.get(self.table.get("kind", ""), 0.0)

@@ -42,6 +42,8 @@ class Gauges:
     def agree_with(self, neighbours: Sequence["Gauges"]) -> None:
         """Profiles that share an identity register must all find their device in it."""
         for name, register in self.registers.items():
+            if "expect" not in register.keys or name == "firmware":
+                continue
             expectations = [
                 other.keys["expect"]
                 for neighbour in neighbours
@@ -50,7 +52,7 @@ class Gauges:
             ]
             examples = [_example(each) for expected in expectations for each in expected]
             fitting = [each for each in examples if all(_fits(each, expected) for expected in expectations)]
-            if fitting and name != "firmware":
+            if fitting:
                 self._fix(name, fitting[0])
 
     def _fix(self, name: str, value: str | float) -> None:

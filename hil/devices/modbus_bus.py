@@ -14,6 +14,7 @@ from hil.devices.placement import Placement, Unservable
 from hil.devices.profiled import ProfiledStation
 from hil.devices.registers import Cell, Memory
 from hil.devices.station import Station
+from hil.devices.sunspec import chain_of
 from hil.plant import Plant
 
 _TABLES = {1: "coil", 2: "discrete", 3: "holding", 4: "input", 5: "coil", 6: "holding", 16: "holding"}
@@ -31,11 +32,19 @@ class Reply(NamedTuple):
 class ModbusBus:
     def __init__(self, plant: Plant, placements: Sequence[Placement]) -> None:
         self._memory: Memory = {}
-        profiled = [ProfiledStation(Equipment(plant, each), each, self._memory) for each in placements]
+        profiled: list[ProfiledStation] = []
+        chains: dict[int, list[Placement]] = {}
+        for placement in placements:
+            if placement.profile.get("protocol") == "sunspec":
+                chains.setdefault(placement.unit_id, []).append(placement)
+            else:
+                profiled.append(ProfiledStation(Equipment(plant, placement), placement, self._memory))
         neighbours = [each.gauges for each in profiled]
         for gauges in neighbours:
             gauges.agree_with(neighbours)
         self._stations: list[Station] = [*profiled]
+        for chain in chains.values():
+            self._stations += chain_of(plant, chain, self._memory)
         for first, second in combinations(self._stations, 2):
             if shared := first.own_cells & second.own_cells:
                 names, cell = f"{first.equipment.name} and {second.equipment.name}", min(shared)

@@ -49,7 +49,7 @@ class ProfiledStation(Station):
 
     def take(self, cells: Set[Cell]) -> bool:
         if self._steering:
-            self._steering.take(cells)
+            return self._steering.take(cells)
         if (control := self._position) and isinstance(switch := self.equipment.device, Switch):
             ends = [end for end in _ENDS if control.holds(self._memory, control.keys[end])]
             for end in ends:

@@ -3,11 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
 from hil.devices.modbus_bus import ModbusBus
 from hil.devices.modbus_lines import serve_on_serial_line, serve_on_socket
 from hil.devices.placement import Bus, Unservable, names_on
 from hil.plant import Plant
+
+if TYPE_CHECKING:
+    from hil.devices.iec104 import Outstation
 
 _TICK_S = 0.05
 _MODBUS = ("modbus", "sunspec")
@@ -24,6 +28,11 @@ async def serve_buses(
         ticks: list[Callable[[], None]] = []
         for bus in buses:
             _check(bus)
+            if bus.scheme == "iec104":
+                outstation = _outstation(plant, bus, host)
+                ticks.append(outstation.tick)
+                urls.append(await stack.enter_async_context(outstation.serve()))
+                continue
             devices = ModbusBus(plant, bus.placements)
             ticks.append(devices.tick)
             if bus.scheme == "modbus-rtu":
@@ -47,6 +56,15 @@ def _check(bus: Bus) -> None:
         if (protocol := placement.profile.get("protocol", "modbus")) not in _PROTOCOLS[bus.scheme]:
             fault = f"has a profile for {protocol}, which {bus.scheme} does not carry"
             raise Unservable(f"{placement.name} {fault}; change its profile or its bus")
+
+
+def _outstation(plant: Plant, bus: Bus, host: str) -> "Outstation":
+    try:
+        from hil.devices.iec104 import Outstation
+    except ImportError as error:
+        mend = "install it with: pip install 'vpp-edge[iec104]'"
+        raise Unservable(f"{names_on(bus)} cannot be served over IEC 104 without c104; {mend}") from error
+    return Outstation(plant, bus, host)
 
 
 async def _keep_ticking(ticks: Sequence[Callable[[], None]]) -> None:

@@ -35,6 +35,8 @@ class Steering:
         self._gates = self._conditions([*enable, *active])
         self._reactive_gates = self._conditions(reactive)
         self._timeout, self._safe = self._carrier("timeout_s"), self._carrier("safe_kw")
+        # What a device keeps in flash is its power-on value.
+        self._is_stored = "flash" in profile["controls"]["p_kw"]
         self._power_on()
 
     def _conditions(self, writes: list[Register]) -> list[Register]:
@@ -72,7 +74,12 @@ class Steering:
     def tick(self) -> None:
         unit = self._unit
         if unit.power_cycles != self._power_cycles:
-            self._power_on()
+            stored = self._active.read() if self._is_stored and self._is_in_control else None
+            if stored is None:
+                self._power_on()
+            else:
+                self._power_cycles, unit.setpoint_kw = unit.power_cycles, stored
+                self._reactive.show(unit.setpoint_kvar)
         if unit.has_reverted and not self._has_lapsed:
             if self._reversion and not self._safe:
                 self._let_go(unit.revert_kw, 0.0)
@@ -81,12 +88,12 @@ class Steering:
                 self._reactive.show(0.0)
         self._has_lapsed = unit.has_reverted
 
-    def take(self, cells: Set[Cell]) -> None:
-        """These have just been written."""
+    def take(self, cells: Set[Cell]) -> bool:
+        """These have just been written. Returns False for a setpoint that is no number."""
         unit, had_lapsed = self._unit, self._has_lapsed
         p_kw = self._active.read() if self._all_hold(self._gates) else None
         if p_kw is not None and not math.isfinite(p_kw):
-            return
+            return False
         if self._feeds(cells):
             unit.keep_alive()
         if self._reversion:
@@ -104,6 +111,7 @@ class Steering:
                 self._is_in_control = True
             if self._reactive.cells:
                 self._take_reactive(cells, resumes)
+        return True
 
     def _take_reactive(self, cells: Set[Cell], resumes: bool) -> None:
         gates = self._reactive_gates
