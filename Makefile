@@ -9,7 +9,7 @@ WORKERS ?= 4
 KERNELS := network-kernel plain-kernel small-kernels
 
 .PHONY: bytecode $(KERNELS)
-.PHONY: demo test lint mutants endurance fuzz bench devices vectors constraints
+.PHONY: demo test lint mutants endurance scenarios namespaces fuzz bench devices vectors constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
@@ -45,6 +45,14 @@ mutants: .venv/with-dev
 # The long forms of tests/endurance. Each prints its figures.
 endurance: .venv/with-dev
 	nice $(BIN)/pytest tests/endurance --long --capture=no $(PYTEST_ARGS)
+
+# Every shipped scenario, into hil-report/. CI runs the quick ones.
+scenarios: .venv/with-dev
+	$(BIN)/edge hil run --all
+
+# The gateway, the plant and the broker as three hosts, with a partition and lost packets.
+namespaces: .venv/with-dev
+	$(BIN)/python -m tests.trial.namespaces
 
 FUZZ_S ?= 600
 fuzz: .venv/with-fuzz

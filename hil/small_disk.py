@@ -13,6 +13,7 @@ _MOUNT = 'mount -t tmpfs -o size=16m,mode=700 state "$0" && echo mounted && read
 
 class SmallDisk:
     def __init__(self, holder_pid: int, folder: Path) -> None:
+        self.folder = folder
         self.enter = ["nsenter", f"--target={holder_pid}", "--user", "--mount", "--preserve-credentials"]
         self.path = Path(f"/proc/{holder_pid}/root{folder}")  # as seen from outside
 

@@ -18,6 +18,7 @@ pytest.register_assert_rewrite(
     "tests.iec104.script",
     "tests.replay.support",
     "tests.switching.live",
+    "tests.trial.support",
     "tests.upkeep.small_disk",
     "tests.wire.depot",
     "tests.wire.messages",

@@ -1,5 +1,3 @@
-import logging
-import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -115,8 +113,6 @@ def _run_trials(
     for name in (_HTML, _JUNIT):  # an older pass must not stand for this run, should it never end
         (out / name).write_bytes(b"")
 
-    logging.disable(logging.WARNING)  # links that a trial cuts
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     results: list[Result] = []
     for number, trial in enumerate(trials, 1):
         if any(each.was_interrupted for each in trials):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from hil.report.summary import verdict_of, worst
+from hil.report.summary import verdict_of
 from hil.report.words import NOT_KNOWN, STEP_FIGURES, printable, utc
-from hil.trial.result import Check, Result, Verdict
+from hil.trial.result import Check, Result, Verdict, worst
 
 # CI servers stay green over <skipped>, so what was not run is an <error>.
 _TAGS = {Verdict.FAIL: "failure", Verdict.NOT_RUN: "error"}

@@ -55,7 +55,7 @@ def mode_keys(bars: Sequence[Bar]) -> dict[str, str]:
     """The style of each mode that is shown, by its label."""
     styles = {span.mode: span.style for bar in bars for span in bar.spans}
     labels: dict[str | None, str] = {mode: f"{mode}: {meaning}" for mode, meaning in MEANINGS.items()}
-    labels[None] = "Unheard: the link or the gateway was down"
+    labels[None] = "Unheard: the gateway was down, or out of reach"
     return {labels.get(mode, str(mode)): styles[mode] for mode in [*labels, *styles] if mode in styles}
 
 

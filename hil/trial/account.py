@@ -15,8 +15,8 @@ from hil.trial.wording import describe
 
 def receipt_check(event: events.Event, delivery: Delivery, end_s: float, is_whole: bool) -> Check:
     expected, answer = delivery.expected, delivery.answer
-    wanted = {events.ACCEPTED: "is accepted", events.UNANSWERED: "gets no receipt"}
-    says = f"{describe(event)}. It {wanted.get(expected, f'is refused as {expected}')}"
+    wanted = {events.ACCEPTED: "Accepted", events.UNANSWERED: "Unanswered"}
+    says = f"{wanted.get(expected, f'Refused as {expected}')} — {describe(event)}"
     if answer == events.UNANSWERED:
         found = f"No signed receipt came in {end_s - delivery.sent_s:.1f} s."
     else:

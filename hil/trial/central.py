@@ -1,7 +1,8 @@
 """The central plane of a trial: it sends what the timeline says, and hears what the gateway signs."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +22,8 @@ from hil.trial.paperwork import Paper
 from hil.trial.trial_site import TrialSite
 
 _REPEAT_S = 0.5
+
+logging.getLogger(MqttConnection.__module__).addHandler(logging.NullHandler())  # trials kill brokers
 
 
 class _Status(Report):
@@ -74,8 +77,12 @@ class Central:
             task.add_done_callback(self._repeaters.discard)
         return delivery
 
-    def lose_sight(self) -> None:
-        self._note_modes((name, None) for name in self.modes)
+    def note_modes(self, devices: Mapping[str, Mapping[str, Any]]) -> None:
+        """From a status. A device that is left out is unheard from now on."""
+        for name, changes in self.modes.items():
+            mode = devices.get(name, {}).get("mode")
+            if not changes or changes[-1][1] != mode:
+                changes.append((self._now_s(), mode))
 
     async def close(self) -> None:
         for task in self._repeaters:
@@ -132,12 +139,7 @@ class Central:
     def _take_status(self, status: _Status) -> None:
         if (status.run, status.seq) > self._latest_status:
             self._latest_status = status.run, status.seq
-            self._note_modes((name, status.devices.get(name, {}).get("mode")) for name in self.modes)
-
-    def _note_modes(self, modes: Iterable[tuple[str, str | None]]) -> None:
-        for name, mode in modes:
-            if not (changes := self.modes[name]) or changes[-1][1] != mode:
-                changes.append((self._now_s(), mode))
+            self.note_modes(status.devices)
 
 
 def _note_accepted(delivery: Delivery) -> None:

@@ -13,6 +13,8 @@ from hil.trial.obstacles import UNDONE_BY, is_real
 from hil.trial.paperwork import Office, Paper
 from hil.trial.scenario import Scenario
 
+_WATCH_S = 0.25
+_RELINKING = {"mend_link", "start_broker"}
 _BLINDING = ("kill", "terminate", "cut_link", "kill_broker")
 
 
@@ -50,6 +52,15 @@ class Director:
                         last.is_over.set()
                     self._renewals[plan.proposal] = self._means.central.send(self.office.permit(plan, now_s))
 
+    async def watch_while_unlinked(self) -> None:
+        """No signed status comes then, and those are the modes that a reader most wants to see."""
+        while True:
+            await asyncio.sleep(_WATCH_S)
+            if self.is_daemon_up and _RELINKING.intersection(self._owed):
+                status = await self._means.gateway.status()
+                if status and self.is_daemon_up:
+                    self._means.central.note_modes(status["devices"])
+
     async def take_status(self) -> None:
         status = await self._means.gateway.status()
         if status and status["cycles"] >= self.status.get("cycles", 0):
@@ -81,7 +92,7 @@ class Director:
         self._clock_shift_s += by_s
         self.is_daemon_up = {"start": True, "kill": False, "terminate": False}.get(act, self.is_daemon_up)
         if act in _BLINDING:
-            means.central.lose_sight()
+            means.central.note_modes({})
 
     def _note_owed(self, act: str) -> None:
         undoing = UNDONE_BY.get(act)

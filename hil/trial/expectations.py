@@ -60,12 +60,12 @@ def judge(expectation: Expectation, trace: Trace, times_s: Mapping[str, float]) 
     if not inside.any():
         return Check(says, Verdict.NOT_RUN, f"Nothing was measured {window}.")
 
-    moments_s, pick = trace.times_s[inside], np.argmin if expectation.ever else np.argmax
+    moments_s = trace.times_s[inside]
     candidates = []
     for name in expectation.signals_among(trace.signals):
         values = trace.signals[name][inside]
         excess = np.nan_to_num(np.maximum(low - values, values - high), nan=math.inf, posinf=math.inf)
-        sample = int(pick(excess))
+        sample = int(np.argmin(excess.clip(min=0)) if expectation.ever else np.argmax(excess))
         candidates.append((float(excess[sample]), name, float(moments_s[sample]), float(values[sample])))
     worst_excess, name, at_s, value = max(candidates)
 

@@ -107,7 +107,7 @@ class Result:
         Band
     ] = ()  # by the orders that were accepted, until their hold ran out or they were revoked
     limits: Sequence[Limit] = ()
-    # By device, each change that the gateway's signed status told. None is unheard: the link or it was down.
+    # By device, each change that the gateway's status told. None is unheard: it was down, or out of reach.
     modes: Mapping[str, Sequence[tuple[float, str | None]]] = field(default_factory=dict)
     wiring: Sequence[Wiring] = ()
     gateway: Gateway = field(default_factory=Gateway)

@@ -95,12 +95,13 @@ class Stage:
 def _unit(device: Device) -> Unit:
     unit: Unit
     if device.kind == "battery":
-        unit = Battery(capacity_kwh=device.capacity_kwh, efficiency=_EFFICIENCY, setpoint_kw=device.safe_kw)
+        unit = Battery(capacity_kwh=device.capacity_kwh, efficiency=_EFFICIENCY)
     elif device.kind == "pv":
-        unit = Pv(sun_kw=device.max_kw, setpoint_kw=device.safe_kw)
+        unit = Pv(sun_kw=device.max_kw, setpoint_kw=device.free_kw)
     else:
-        unit = Load(demand_kw=-device.min_kw, setpoint_kw=device.safe_kw)
+        unit = Load(demand_kw=-device.min_kw, setpoint_kw=device.free_kw)
     unit.dead_s, unit.lag_s = device.settle_s / 4, device.settle_s / 10
+    unit.setpoint_kw = device.safe_kw  # as an earlier daemon would have left it; a power cycle frees it
     return unit
 
 

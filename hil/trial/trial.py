@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import math
+import signal
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
@@ -40,7 +41,7 @@ class Trial:
     def __init__(self, scenario: Scenario, bench: Bench, say: Callable[[str], None]) -> None:
         """Raises BadFile for whatever in the scenario could not work."""
         self.scenario, self._bench, self._say = scenario, bench, say
-        self.was_interrupted = False
+        self.was_interrupted = self._is_ending = False
         self._stage = rehearse(scenario)
         real = scenario.rigged.real
         self._readers = {name: bench.witnesses.get(name, scenario.site.devices[name]) for name in real}
@@ -78,6 +79,9 @@ class Trial:
 
     async def _run(self) -> None:
         director, has_failed = None, False
+        if task := asyncio.current_task():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self._interrupt, task)
         async with AsyncExitStack() as cleanup:
             try:
                 await self._start_plant(cleanup)
@@ -85,26 +89,35 @@ class Trial:
                 director = Director(self.scenario, means, self._now_s)
                 cleanup.push_async_callback(self._put_right, director, means)
                 await self._greet(director, means)
+                self._keep_up(director.watch_while_unlinked(), cleanup)
                 await self._follow_timeline(director, means)
             except (DaemonFailed, RigError, Unservable, OSError) as error:
                 self._result.problem, has_failed = str(error), isinstance(error, DaemonFailed)
             except asyncio.CancelledError:
-                self._result.problem, self.was_interrupted = "The trial was interrupted.", True
+                self._result.problem = "The trial was interrupted."
+            self._is_ending = True
             if director:
                 await director.take_status()
                 self._sum_up(director, means, has_failed)
 
-    async def _start_plant(self, cleanup: AsyncExitStack) -> None:
-        def keep_up(work: Coroutine[Any, Any, None]) -> None:
-            self._tasks.append(asyncio.create_task(work))
-            cleanup.callback(self._tasks[-1].cancel)
+    def _interrupt(self, task: asyncio.Task[None]) -> None:
+        """The putting right is never cut short, since equipment may be on its safe curve."""
+        if not (self.was_interrupted or self._is_ending):
+            task.cancel()
+        self.was_interrupted = True
+        self._say("Ending, once the bench is put right.")
 
+    async def _start_plant(self, cleanup: AsyncExitStack) -> None:
         if self._readers:
             real = self._probe.real = RealDevices(self._readers, self._stage.plant)
             cleanup.push_async_callback(real.close)
             await real.connect()
-            keep_up(real.follow())
-        keep_up(self._tick())
+            self._keep_up(real.follow(), cleanup)
+        self._keep_up(self._tick(), cleanup)
+
+    def _keep_up(self, work: Coroutine[Any, Any, None], cleanup: AsyncExitStack) -> None:
+        self._tasks.append(asyncio.create_task(work))
+        cleanup.callback(self._tasks[-1].cancel)
 
     async def _tick(self) -> None:
         plant, ticked_s = self._stage.plant, time.monotonic()

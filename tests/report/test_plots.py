@@ -58,7 +58,7 @@ def test_what_does_not_move_is_left_out():
         "Voltage (pu)",
         "State of charge (%)",
         "CB2: position",
-        "Mode (the gateway's signed word)",
+        "Mode (the gateway's own word)",
     ]
 
 

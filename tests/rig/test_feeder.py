@@ -52,9 +52,10 @@ def solved_by_pandapower(site, plant):
     [("high", True, False), ("low", False, True), ("high", True, True), ("high", False, False)],
     ids=["radial", "fed from the other side", "a loop", "a dead section"],
 )
-def test_the_flow_is_pandapowers(tap_side, breaker, tie):
+@pytest.mark.parametrize("is_bare", [False, True], ids=["power-grid-model", "bare"])
+def test_the_flow_is_pandapowers(tap_side, breaker, tie, is_bare):
     site = yard.site(tap_side)
-    plant = yard.plant(site)
+    plant = yard.plant(site, is_bare)
     plant.switchgear["breaker"].closed, plant.switchgear["tie"].closed = breaker, tie
     plant.feeder.load_scale, plant.feeder.sources_pu["utility"] = 1.4, 0.99
     plant.advance(0.1)
@@ -195,14 +196,16 @@ sys.modules["power_grid_model"] = None
 import hil.demo
 from hil.feeder import Feeder, MissingExtra
 from hil.plant import Plant
+from hil.reference import Reference
 Plant({}).advance(1)
+Reference().plant().advance(1)
 try:
     Feeder({"buses": {"a": {"kv": 1}}, "sources": {"grid": {"bus": "a"}}}, {})
 except MissingExtra as error:
     print(error)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert "vpp-edge[hil]" in result.stdout
+    assert "its extra hil" in result.stdout
 
 
 def from_file(net, folder, devices=None, **tables):

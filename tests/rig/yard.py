@@ -64,10 +64,10 @@ def site(tap_side="high"):
     return {"id": "yard", "grid": {"meter": "meter"}, "network": network, "devices": devices}
 
 
-def plant(tables=None, **battery):
+def plant(tables=None, is_bare=False, **battery):
     tables = tables or site()
     units = {
         "battery": Battery(setpoint_kw=250, setpoint_kvar=-80, **battery),
         "pv": Pv(sun_kw=330, setpoint_kw=400, setpoint_kvar=40),
     }
-    return Plant(units, feeder=Feeder(tables["network"], tables["devices"]))
+    return Plant(units, feeder=Feeder(tables["network"], tables["devices"], is_bare=is_bare))

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from edge.daemon import admin
-from tests.upkeep.small_disk import depot_on_a_small_disk
+from tests.upkeep.small_disk import depot_on_a_small_disk, remount
 from tests.wire.depot import wait_for, wall_ms
 from tests.wire.messages import Draft, revocation
 
@@ -77,14 +77,14 @@ def test_no_plan_resumes_from_a_store_that_cannot_be_written_and_orders_return_w
     higher = held.reissued(1)
     assert depot.sender.order(higher.renewal()) == "accepted"
     end_in_good_order(depot)
-    disk.fill() if fault == "full" else disk.remount("ro")
+    disk.fill() if fault == "full" else remount(disk, "ro")
     depot.crash_and_restart()
     assert_refuses_orders_and_says_why(depot)
     assert depot.sender.revoke(revoked.revocation()) == ("accepted" if fault == "full" else "store_failed")
     assert ("error" in admin.ask(disk.path, "stop")) == (fault == "read-only")
     assert depot.status()["mode"] == "STOP"
 
-    disk.free() if fault == "full" else disk.remount("rw")
+    disk.free() if fault == "full" else remount(disk, "rw")
     assert "error" not in admin.ask(disk.path, "release")
     assert depot.report_of(held)["cause"] == "store_failed"
     depot.settle(0)
