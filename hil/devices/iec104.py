@@ -6,8 +6,10 @@ and the bus's port passes bytes to and from it.
 
 import asyncio
 import socket
+import time
+from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 
 import c104
 
@@ -18,6 +20,9 @@ from hil.devices.placement import Bus, Unservable, names_on
 from hil.plant import Plant
 
 _CHUNK_BYTES = 4096
+_MOST_QUEUED_FRAMES = 24
+_LOST_AFTER_S = 1.0
+_CAUSE_AT, _CAUSE_BITS, _SPONTANEOUS = 8, 0x3F, 3
 
 
 class Outstation:
@@ -30,19 +35,47 @@ class Outstation:
             fault = f"cannot be served on {host} ({error})"
             raise Unservable(f"{names_on(bus)} {fault}; choose an IPv4 address of this machine") from error
         self._server = c104.Server(*self._spare)
-        self._devices = [Objects(Equipment(plant, each), each, self._server) for each in bus.placements]
+        self._devices = deque(Objects(Equipment(plant, each), each, self._server) for each in bus.placements)
+        self._queued_frames, self._moved_at_s = 0, 0.0
         self._broken: set[asyncio.StreamWriter] = set()  # connections that have lost bytes
 
     @property
     def _is_silent(self) -> bool:
         return not any(each.equipment.device.online for each in self._devices)
 
+    @property
+    def _delay_s(self) -> float:
+        return max(each.equipment.device.reply_s for each in self._devices)
+
     def tick(self) -> None:
         while self._broken and not self._is_silent:
             self._broken.pop().transport.abort()
-        sends = self._server.has_active_connections and not self._is_silent
         for device in self._devices:
-            device.tick(sends)
+            device.tick()
+        self._send_changes()
+
+    def _send_changes(self) -> None:
+        """c104 can lose frames under load. So changes go a few at a time, and again if they are lost."""
+        if self._is_silent or not self._server.has_active_connections:
+            self._queued_frames = 0
+            return
+        if self._queued_frames:
+            if time.monotonic() < self._moved_at_s + _LOST_AFTER_S + self._delay_s:
+                return
+            for device in self._devices:
+                device.doubt()
+        self._queued_frames, self._moved_at_s = 0, time.monotonic()
+        for _ in range(len(self._devices)):
+            if self._queued_frames >= _MOST_QUEUED_FRAMES:
+                return
+            self._queued_frames += self._devices[0].send()
+            self._devices.rotate(-1)
+
+    def _note(self, frame: bytes) -> None:
+        if len(frame) > _CAUSE_AT:  # so it carries data
+            self._moved_at_s = time.monotonic()
+            if self._queued_frames and frame[_CAUSE_AT] & _CAUSE_BITS == _SPONTANEOUS:
+                self._queued_frames -= 1
 
     @asynccontextmanager
     async def serve(self) -> AsyncIterator[str]:
@@ -74,9 +107,12 @@ class Outstation:
                     station.write(data)
 
         async def take_replies() -> None:
-            while data := await replies.read(_CHUNK_BYTES):
-                delay_s = max(each.equipment.device.reply_s for each in self._devices)
-                delayed.put_nowait((loop.time() + delay_s, data))
+            with suppress(asyncio.IncompleteReadError):
+                while True:
+                    frame = await replies.readexactly(2)  # the start, and the length of the rest
+                    frame += await replies.readexactly(frame[1])
+                    self._note(frame)
+                    delayed.put_nowait((loop.time() + self._delay_s, frame))
             if not passes():  # a station that is silent does not hang up either
                 await asyncio.Event().wait()
 

@@ -69,6 +69,7 @@ class Objects:
             self._add_control(name, keys)
         self._shown: dict[str, tuple[float, c104.Quality]] = {}
         self._due_s: dict[str, float] = {}
+        self._unsent: set[str] = set()
         self._power_cycles = equipment.unit.power_cycles if equipment.unit else 0
 
     def _add(self, keys: Table, kind: c104.Type, **options: Any) -> c104.Point:
@@ -105,12 +106,11 @@ class Objects:
         elif name == "q_kvar" and unit:
             unit.setpoint_kvar = raw * keys.get("scale", 1)
 
-    def tick(self, sends: bool) -> None:
-        """Takes the plant's values, and sends those that have changed or are sent cyclically."""
+    def tick(self) -> None:
+        """Takes the plant's values, and notes those that have changed or are sent cyclically."""
         equipment, now_s = self.equipment, self._loop.time()
         equipment.count_energy()
         values = self._formulas.work_back(equipment.values())
-        due = defaultdict(list)
         for name, (keys, point) in self._monitored.items():
             value = values.get(name, guess(name, values)) if equipment.device.online else math.nan
             shown = _raw_and_quality(keys, value)
@@ -118,13 +118,25 @@ class Objects:
                 point.info = _INFORMATION[keys["type"]](*shown)
                 self._shown[name] = shown
                 self._due_s[name] = now_s + keys.get("max_age_s", math.inf) / _SENDS_PER_AGE
-                due[point.type].append(point)
-        for points in due.values() if sends else ():
+                self._unsent.add(name)
+
+    def doubt(self) -> None:
+        """What was last sent may not have gone out."""
+        self._unsent.update(self._monitored)
+
+    def send(self) -> int:
+        """Returns the number of frames that it has queued, at the least."""
+        by_type = defaultdict(list)
+        while self._unsent:
+            _, point = self._monitored[self._unsent.pop()]
+            by_type[point.type].append(point)
+        for points in by_type.values():
             self._server.transmit_batch(c104.Batch(c104.Cot.SPONTANEOUS, points))
-        if equipment.unit and equipment.unit.power_cycles != self._power_cycles and equipment.device.online:
-            self._power_cycles = equipment.unit.power_cycles
-            if sends:
-                self._station.signal_initialized(c104.Coi.LOCAL_POWER_ON)
+        unit = self.equipment.unit
+        if unit and unit.online and unit.power_cycles != self._power_cycles:
+            self._power_cycles = unit.power_cycles
+            self._station.signal_initialized(c104.Coi.LOCAL_POWER_ON)
+        return len(by_type)
 
 
 def _raw_command(kind: str, value: Any) -> float:

@@ -5,6 +5,7 @@ import sys
 import time
 from urllib.parse import urlsplit
 
+import c104
 import pytest
 from pytest import approx
 
@@ -127,6 +128,19 @@ async def test_replies_can_be_slow():
         assert await reader.readexactly(len(STARTED)) == STARTED
         assert time.monotonic() - began_s >= 0.3
         writer.close()
+
+
+@in_event_loop
+async def test_a_change_that_c104_loses_is_sent_again(monkeypatch):
+    async with bench_of(it=SWITCH) as bench:
+        await bench.switch(True)
+        await bench.read_until(lambda values: values["position"] == 2)
+        lost = []
+        with monkeypatch.context() as patch:
+            patch.setattr(c104.Server, "transmit_batch", lambda _, batch: lost.append(batch))
+            bench.plant.switchgear["it"].closed = False
+            await until(lambda: lost)
+        await bench.read_until(lambda values: values["position"] == 1)
 
 
 @in_event_loop
