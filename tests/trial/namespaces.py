@@ -1,4 +1,4 @@
-"""Runs partition.toml with the gateway, the plant and the broker in three network namespaces that lose packets.
+"""Runs partition.toml with the gateway, the plant and the broker in three lossy network namespaces.
 
 It all happens inside namespaces of its own, so it needs no root, touches no network of the machine's, and
 leaves nothing running. It needs ip, nft and mosquitto.
@@ -51,7 +51,8 @@ def build_network():
         chains = [
             f"add chain ip faults {name} {{ type filter hook input priority 0; }}" for name in ("loss", "cut")
         ]
-        loss = f"add rule ip faults loss iif eth0 numgen random mod 100 < {LOSS_PCT[host]} counter name lost drop"
+        at_random = f"numgen random mod 100 < {LOSS_PCT[host]}"
+        loss = f"add rule ip faults loss iif eth0 {at_random} counter name lost drop"
         sh(nft(host, "; ".join(["add table ip faults", "add counter ip faults lost", *chains, loss])))
 
 

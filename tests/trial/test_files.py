@@ -55,8 +55,12 @@ MISTAKES = {
     "plant.devices.meter.gain does not apply to a meter": "[plant.devices.meter]\ngain = 1\n",
     "plant.base_load_kw is not understood": '[plant]\nbase_load_kw = "40"\n',
     "plant.base_load_kw.file names": '[plant]\nbase_load_kw = { file = "nowhere.csv" }\n',
-    "plant.base_load_kw has the unknown key sped": '[plant]\nbase_load_kw = { file = "load.csv", sped = 2 }\n',
-    "plant.base_load_kw.from_s is past the end": '[plant]\nbase_load_kw = { file = "load.csv", from_s = 61 }\n',
+    "plant.base_load_kw has the unknown key sped": (
+        '[plant]\nbase_load_kw = { file = "load.csv", sped = 2 }\n'
+    ),
+    "plant.base_load_kw.from_s is past the end": (
+        '[plant]\nbase_load_kw = { file = "load.csv", from_s = 61 }\n'
+    ),
     "plant.base_load_kw names a series that cannot be read": (
         '[plant]\nbase_load_kw = { file = "load.csv", column = "kvar" }\n'
     ),

@@ -55,8 +55,8 @@ def test_all_are_sound_and_between_them_use_every_event():
 def test_the_weak_feeder_holds_under_measured_sun(tmp_path, public_data, mosquitto):
     series = public_data / "timeseries" / "serf_east_1min_ac_power.csv"
     text = (FOLDER / "cloudy-weak-feeder.toml").read_text()
-    # From 09:00 to 15:00 of its first day, with its 4.6 kW peak as the 80 kW rating.
-    sun = f'sun_kw = {{ file = "{series}", scale = 0.0174, from_s = 16020, speed = 1200 }}'
+    # From 07:00 to 13:00 of its first day, with its 4.6 kW peak as the 80 kW rating.
+    sun = f'sun_kw = {{ file = "{series}", scale = 0.0174, from_s = 8820, speed = 1200 }}'
     before, _, after = text.replace("end_s = 30", "end_s = 18").partition("sun_kw = ")
     (path := tmp_path / "measured.toml").write_text(before + sun + "\n" + after.partition("\n")[2])
     Run(tmp_path, "run", path).finish().assert_passed()
