@@ -41,8 +41,10 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=lambda item: -lasts_s.get(item.path, 0))
 
 
-def pytest_collection_finish():
-    gc.freeze()  # a full collection of all that the tests import would outlast their shortest timeouts
+def pytest_collection_finish(session):
+    """On a busy machine, a full collection of all that the tests import outlasts their shortest timeouts."""
+    if hasattr(session.config, "workerinput"):  # the mutation runner could not find frozen functions
+        gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
