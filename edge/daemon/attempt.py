@@ -5,7 +5,6 @@
 It never waits: each method does what can be done in this cycle.
 """
 
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from edge.authority.plan import Plan
 from edge.control.switching.image import Position
 from edge.control.switching.transfer import steps_that_end_loop
 from edge.daemon.clearance import Clearance
+from edge.daemon.clock import Clock
 from edge.daemon.sequence_book import SequenceBook
 from edge.daemon.switch_book import SwitchBook, position_of
 from edge.field.driver import Operation
@@ -38,6 +38,7 @@ class Means(NamedTuple):
     clearance: Clearance
     switches: SwitchBook
     sequences: SequenceBook
+    clock: Clock
 
 
 class Attempt:
@@ -46,7 +47,7 @@ class Attempt:
         self.is_sent = self.is_confirmed = False
         self.failure: Setback | None = None
         self.waits_for: Setback | None = None
-        self._means, self._index = means, index
+        self._means, self._index, self._monotonic_s = means, index, means.clock.monotonic_s
         self._device, self._driver = (
             means.site.devices[self.step.target],
             means.field.drivers[self.step.target],
@@ -75,7 +76,9 @@ class Attempt:
             self._follow_travel(self._offer.sent_at_s, self._offer.error)
         elif self._claim and self._claim.done() and not self._claim.result():
             self.failure = Setback("not_sent", "the step's id could not be written to the store")
-        elif self._claim and time.monotonic() > self._claimed_s + _SEND_PATIENCE_S + self._device.timeout_s:
+        elif (
+            self._claim and self._monotonic_s() > self._claimed_s + _SEND_PATIENCE_S + self._device.timeout_s
+        ):
             hindrance = "the device, the permit or a check" if self._claim.done() else "the store"
             self.failure = self.waits_for or Setback(
                 "not_sent", f"{hindrance} held the command up for too long"
@@ -85,7 +88,7 @@ class Attempt:
         """Before `step()`, in a cycle in which the step may run. `plan` has the latest permit."""
         self.plan, self._is_asked = plan, True
         left_s = (min(self.step.until_ms, plan.permit.body.expires_at_ms) - now_ms) / 1000
-        self._send_by_s = time.monotonic() + min(self._means.site.cycle_s + _LATE_CYCLE_S, left_s)
+        self._send_by_s = self._monotonic_s() + min(self._means.site.cycle_s + _LATE_CYCLE_S, left_s)
         self._loop_enders = self._find_loop_enders(now_ms)
         if self._rehearsed < len(self._loop_enders):
             index = self._index + self._rehearsed + 1
@@ -104,7 +107,7 @@ class Attempt:
         elif refusal:
             self._take_refusal(refusal)
         elif self._claim is None:
-            self.waits_for, self._claimed_s = None, time.monotonic()
+            self.waits_for, self._claimed_s = None, self._monotonic_s()
             counted = self._means.switches.as_if_operated(self.step.target)
             self._claim = self._means.sequences.claim(self.plan, self.step, counted)
         elif self._claim.done() and self._claim.result():
@@ -127,7 +130,7 @@ class Attempt:
         self._take_refusal(refusal._replace(detail=f"{detail}: {refusal.detail}"))
 
     def _take_refusal(self, refusal: Setback) -> None:
-        now_s = time.monotonic()
+        now_s = self._monotonic_s()
         if self.waits_for is None or self.waits_for.rule in _TIMERS:
             self._doubted_s = now_s
         self.waits_for, self._rehearsed = refusal, 0
@@ -141,7 +144,7 @@ class Attempt:
         was_read_since = self._driver.read_at_s > deadline_s and position is not None
         if position is Position[self.step.to.upper()]:
             self.is_confirmed = True
-        elif was_read_since or time.monotonic() > deadline_s + device.stale_after_s:
+        elif was_read_since or self._monotonic_s() > deadline_s + device.stale_after_s:
             stayed = was_read_since and position in (Position.OPEN, Position.CLOSED)
             seen = (
                 f"reports {position.name.lower()}"

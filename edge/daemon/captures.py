@@ -39,7 +39,7 @@ class Captures:
         self._tape, self._ration = Tape(site, checker), Ration()
         self._windows = Windows(self._tape, self._ration, loop.field.observes, self._hand_over)
         self._shelf = Shelf(Folder(site.state_dir), self._tape.setting, max_bytes)
-        self._stock: Future[list[Written]] | None = Future()
+        self._stock: Future[list[Written]] | None = None
         self._jobs: SimpleQueue[tuple[Capture, Future[Saved]]] = SimpleQueue()
         self._waiting: deque[Future[Saved]] = deque()
         self._saved = self._removed = self._lost = 0
@@ -48,9 +48,12 @@ class Captures:
         self._problem: str | None = None
         self._last_loss = ""
         self._now_s = time.monotonic()
+
+    def start(self) -> None:
+        self._stock = Future()
         # A daemon thread, so that a disk that hangs cannot hold up the exit.
         threading.Thread(target=self._write, args=[self._stock], name="captures", daemon=True).start()
-        loop.witness = self
+        self._loop.witness = self
 
     def status(self) -> dict[str, object]:
         return {

@@ -42,11 +42,12 @@ class Clock:
         read_wall_ns: Callable[[], int] = time.time_ns,
         read_monotonic_ns: Callable[[], int] = time.monotonic_ns,
         is_synchronised: Callable[[], bool] = kernel_clock_is_synchronised,
+        read_boot_id: Callable[[], str] = boot_id,
     ) -> None:
         self.source: Source | None = None  # None while untrusted; "own" while no source is near enough
         self._is_system_set, self._is_synchronised = has_rtc, is_synchronised
         self._read_wall_ns, self._read_monotonic_ns = read_wall_ns, read_monotonic_ns
-        self._saved = SavedTime(boot_id=boot_id())
+        self._saved = SavedTime(boot_id=read_boot_id())
         self._read_ns = read_monotonic_ns()
         self._lead_ns = -self._read_ns
         self._plane_lead_ns: int | None = None

@@ -40,7 +40,9 @@ class Witness(Protocol):
 
 
 class ControlLoop:
-    def __init__(self, site: Site, checker: Checker, field: Field) -> None:
+    def __init__(
+        self, site: Site, checker: Checker, field: Field, monotonic_s: Callable[[], float] = time.monotonic
+    ) -> None:
         self.outcomes: dict[str, Outcome] = {}
         self.unmet_limits: list[Finding] = []
         self.step_us, self.poll_ms = Timings(), Timings()
@@ -48,7 +50,7 @@ class ControlLoop:
         self.on_written: Callable[[str, Outcome], None] = lambda _name, _outcome: None
         self.witness: Witness | None = None
         self.field = field
-        self._site, self._checker = site, checker
+        self._site, self._checker, self._monotonic_s = site, checker, monotonic_s
         self._due_s: float | None = None
 
     @property
@@ -61,23 +63,23 @@ class ControlLoop:
         if self._due_s is None:
             await self.field.poll(patience_s=None)
             await self.field.poll(patience_s=None)  # readings may have gone stale behind a dead device
-            self._due_s = time.monotonic()
+            self._due_s = self._monotonic_s()
             return
         self._due_s += cycle_s
-        await asyncio.sleep(self._due_s - time.monotonic())
-        started_s = time.monotonic()
+        await asyncio.sleep(self._due_s - self._monotonic_s())
+        started_s = self._monotonic_s()
         if started_s > self._due_s + cycle_s / 2:
             self.late_cycles += 1
             self._due_s = started_s  # missed cycles are not made up
         await self.field.poll(_POLL_SHARE_OF_CYCLE * cycle_s)
-        self.poll_ms.add((time.monotonic() - started_s) * 1000)
+        self.poll_ms.add((self._monotonic_s() - started_s) * 1000)
 
     def decide(self, now_ms: int | None, stopped: bool) -> None:
         checker, witness = self._checker, self.witness
         if witness:
             witness.before_step()
         measurements = {name: _measurement(driver) for name, driver in self.field.drivers.items()}
-        now_s = time.monotonic()
+        now_s = self._monotonic_s()
         checker.freeze(measurements, now_s, now_ms, stopped)
         step, read_ns = checker.step, time.perf_counter_ns
         started_ns = read_ns()
@@ -107,11 +109,11 @@ class ControlLoop:
         curve_s, ends_s, latest_s, aims = self._site.longest_curve_s, math.inf, math.inf, None
         while True:
             await self.read()
-            decided_s = time.monotonic()
+            decided_s = self._monotonic_s()
             self.decide(None, stopped=True)
             if aims != (aims := self._safe_setpoints()):  # a change of restriction starts PV's curves anew
-                latest_s = min(latest_s, time.monotonic() + 2 * curve_s)
-                ends_s = min(latest_s, time.monotonic() + curve_s)
+                latest_s = min(latest_s, self._monotonic_s() + 2 * curve_s)
+                ends_s = min(latest_s, self._monotonic_s() + curve_s)
             after_cycle()
             if decided_s >= ends_s or self.setpoints == self._safe_setpoints():
                 break
@@ -138,10 +140,10 @@ class ControlLoop:
     async def finish_writes(self, names: Collection[str]) -> list[str]:
         """Returns those of these devices that are still owed one."""
         longest_timeout_s = max(device.timeout_s for device in self._site.devices.values())
-        deadline_s = time.monotonic() + _LAST_WRITE_PATIENCE_S + longest_timeout_s
+        deadline_s = self._monotonic_s() + _LAST_WRITE_PATIENCE_S + longest_timeout_s
         while True:
             owed = [name for name in names if self.field.drivers[name].owes_write]
-            if not owed or time.monotonic() >= deadline_s:
+            if not owed or self._monotonic_s() >= deadline_s:
                 return owed
             self.field.write({})
             await asyncio.sleep(min(self._site.cycle_s, 0.1))

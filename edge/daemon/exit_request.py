@@ -12,11 +12,14 @@ def ignore_halting_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-class ExitRequest:
+class Request:
+    is_made = False
+
+
+class ExitRequest(Request):
     """It outlives any one event loop, so a signal is not lost while one is being closed for a restart."""
 
     def __init__(self) -> None:
-        self.is_made = False
         under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
         self._caught = [number for number in SIGNALS if not (under_nohup and number == signal.SIGHUP)]
         for number in self._caught:

@@ -27,7 +27,6 @@ from edge.store.salvage import mark_if_damaged
 from edge.store.writer import Writer
 from edge.uplink.allowance import Allowance, Recent
 
-_POLL_S = 0.2
 _FIRST_REPEAT_S, _LONGEST_REPEAT_S = 5.0, 1800.0  # a plane that never answers must not use up the data plan
 _BURST = 20
 _REMEMBERED_BATCHES = 64
@@ -79,13 +78,13 @@ class Forwarder:
             for queue in [self._queue(name)]
         }
 
-    async def run(self, connection: Callable[[], int]) -> None:
+    async def run(self, connection: Callable[[], int], poll_s: float) -> None:
         while True:
             self._acknowledged.clear()
             await self.send_next(connection())
             pause_s = self._free_at_s - self._clock.monotonic_s()
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause_s if 0 < pause_s < _POLL_S else _POLL_S):
+                async with asyncio.timeout(pause_s if 0 < pause_s < poll_s else poll_s):
                     await self._acknowledged.wait()
 
     async def send_next(self, connection: int) -> None:

@@ -4,17 +4,17 @@ import asyncio
 import gc
 import logging
 import os
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
 from edge.control.checker import Checker
-from edge.daemon import admin, provenance, restart, status
+from edge.daemon import admin, restart, status
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop, Setpoints, make_safe
-from edge.daemon.exit_request import ExitRequest
+from edge.daemon.exit_request import ExitRequest, Request
 from edge.daemon.holdings import Holdings
+from edge.daemon.host import Host
 from edge.daemon.latching import DISK_PATIENCE_S
 from edge.daemon.parts import Disk, Parts
 from edge.daemon.restrictions.outstation import Outstation
@@ -48,19 +48,21 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         batteries = [name for name, device in site.devices.items() if device.kind == "battery"]
         checker.resume_setpoints({name: (site.devices[name].safe_kw, 0.0) for name in batteries})
 
-    gateway: _Gateway | None = None
+    gateway: Gateway | None = None
 
     def restriction() -> Restriction:
         return gateway.restriction if gateway else saved_restriction(site)
 
     async def serve(exit_request: ExitRequest) -> Setpoints | None:
         nonlocal gateway
-        clock = Clock(site.clock.has_rtc)
-        with closing(Disk(site, clock)) as disk:
+        clock, host = Clock(site.clock.has_rtc), Host()
+        with closing(Disk(site, clock, host)) as disk:
             async with open_field(site, observes) as field:
-                parts = Parts(site, checker, field, disk, clock)
+                parts = Parts(site, checker, field, disk, clock, host)
                 parts.begin(site_digest, is_test_move=pilot is not None)
-                gateway = _Gateway(site_path, parts, exit_request)
+                gateway = Gateway(site_path, parts, exit_request)
+                gc.collect()
+                gc.freeze()  # a full collection of all that Numba imported would take a cycle's time
                 return await gateway.run(handover, pilot)
 
     with take_lock(site.state_dir, _LOCK_PATIENCE_S):
@@ -76,15 +78,15 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         restart.hand_over(site_path, site, held_setpoints, restriction(), exit_request)
 
 
-class _Gateway:
-    def __init__(self, site_path: Path, parts: Parts, exit_request: ExitRequest) -> None:
+class Gateway:
+    def __init__(self, site_path: Path, parts: Parts, exit_request: Request) -> None:
         self._site_path, self._parts, self._exit_request = site_path, parts, exit_request
         self._site, self._loop, self._recorder = parts.site, parts.loop, parts.recorder
         self._sequencer, self._restrictions = parts.sequencer, parts.restrictions
         self._observes, self._restarting, self._is_cycling = parts.loop.field.observes, False, False
-        self._started_s = time.monotonic()
+        self._started_s = parts.clock.monotonic_s()
         self._latching = asyncio.Lock()
-        self._provenance = {"code_digest": provenance.code_digest(), "machine": provenance.machine()}
+        self._provenance = parts.host.provenance()
         parts.holdings.on_revoked = self._decide_at_once
         self._outstation: Outstation | None = None
         if dispatch := parts.site.dispatch:
@@ -104,15 +106,13 @@ class _Gateway:
             "untag": self._parts.tags.lift,
             "restart": self._refuse_restart if pilot else self._begin_restart,
         }
-        gc.collect()
-        gc.freeze()  # a full collection of all that Numba imported would take a cycle's time
         await self._cycle()
         parts, self._is_cycling = self._parts, True
-        async with admin.serve(self._site.state_dir, handlers), asyncio.TaskGroup() as tasks:
+        async with parts.host.serve_commands(self._site.state_dir, handlers), asyncio.TaskGroup() as tasks:
             if handover:
                 tasks.create_task(handover.dismiss_guard())
             orders = self._follow(pilot) if pilot else parts.uplink.run(parts.desk, self._note_uplink_fault)
-            work = [orders, parts.forwarder.run(lambda: parts.uplink.connection)]
+            work = [orders, parts.forwarder.run(lambda: parts.uplink.connection, parts.host.backlog_poll_s)]
             work += [self._outstation.run()] if self._outstation else []
             children = [tasks.create_task(each) for each in work]
             while not self._exiting and (not self._restarting or self._sequencer.is_mid_step):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Concatenate, ParamSpec
 
@@ -18,9 +18,9 @@ P = ParamSpec("P")
 class Latching:
     """It has a thread of its own: a disk that hangs would use up those that look up devices' names."""
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, thread: Executor) -> None:
         self.state_dir = state_dir
-        self._thread = ThreadPoolExecutor(1, "latches")
+        self._thread = thread
 
     def write(
         self, change: Callable[Concatenate[Path, P], None], *args: P.args, **kwargs: P.kwargs

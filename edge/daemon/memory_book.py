@@ -1,9 +1,9 @@
 """Saves what the checker and the drivers must not forget over a restart."""
 
 import sqlite3
-import time
 
 from edge.control.checker import Checker
+from edge.daemon.clock import Clock
 from edge.field import memory as field
 from edge.store import tables
 from edge.store.writer import Writer
@@ -13,8 +13,8 @@ _SAVED_AT_ONCE = ("operations/", field.PREFIX)
 
 
 class MemoryBook:
-    def __init__(self, checker: Checker, of_field: field.Memory, writer: Writer) -> None:
-        self._checker, self._of_field, self._writer = checker, of_field, writer
+    def __init__(self, checker: Checker, of_field: field.Memory, writer: Writer, clock: Clock) -> None:
+        self._checker, self._of_field, self._writer, self._clock = checker, of_field, writer, clock
         self._saved: dict[str, list[float]] = {}
         self._due_s = 0.0
 
@@ -33,11 +33,11 @@ class MemoryBook:
             key not in self._saved or (key.startswith(_SAVED_AT_ONCE) and values != self._saved[key])
             for key, values in (self._checker.memory() | self._of_field).items()
         )
-        if (has_news or time.monotonic() >= self._due_s) and not self._writer.is_behind:
+        if (has_news or self._clock.monotonic_s() >= self._due_s) and not self._writer.is_behind:
             self.save(now_ms, may_wait=not has_news)
 
     def save(self, now_ms: int | None, may_wait: bool = False) -> None:
-        self._due_s = time.monotonic() + _SAVE_EVERY_S
+        self._due_s = self._clock.monotonic_s() + _SAVE_EVERY_S
         if memory := self._checker.memory() | self._of_field:
             self._saved |= memory  # what the checker has yet to learn in this run stands
             self._writer.insist(tables.save_checker_memory(self._saved, now_ms), may_wait=may_wait)

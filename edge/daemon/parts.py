@@ -1,7 +1,6 @@
 """The parts of the control process, wired to each other and to the state folder."""
 
 import logging
-from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 
@@ -14,6 +13,7 @@ from edge.daemon.control_loop import ControlLoop
 from edge.daemon.desk import Desk
 from edge.daemon.forwarder import Forwarder
 from edge.daemon.holdings import Holdings
+from edge.daemon.host import Host
 from edge.daemon.latching import Latching
 from edge.daemon.memory_book import MemoryBook
 from edge.daemon.recorder import Recorder
@@ -28,14 +28,13 @@ from edge.daemon.restrictions.saved import lack_of_meter
 from edge.daemon.root_book import RootBook
 from edge.daemon.sequencer import Sequencer
 from edge.daemon.state_dir import gateway_key
-from edge.daemon.supervisor import Supervisor
 from edge.daemon.tags import Tags
 from edge.daemon.timekeeper import Timekeeper
 from edge.field.field import Field
 from edge.site.site import Site
 from edge.store import latches, salvage, tables, trust
 from edge.store.journal import Scribe
-from edge.store.writer import Housekeeping, Writer
+from edge.store.writer import Housekeeping
 
 _FIRST_COMMIT_PATIENCE_S = 10.0
 
@@ -45,7 +44,7 @@ log = logging.getLogger(__name__)
 class Disk:
     """The state folder of a daemon that has its lock."""
 
-    def __init__(self, site: Site, clock: Clock) -> None:
+    def __init__(self, site: Site, clock: Clock, host: Host) -> None:
         """Raises a StoreError if the latches cannot be read. The store may fail."""
         state_dir = site.state_dir
         self.run, self.is_run_counted = latches.begin_run(state_dir)
@@ -58,8 +57,10 @@ class Disk:
             partial(salvage.mark_if_damaged, state_dir),
             partial(salvage.check_room, state_dir),
         )
-        self.writer = Writer(partial(salvage.claim_store, state_dir), Scribe(self.key, site.id), housekeeping)
-        self.latching = Latching(state_dir)
+        self.writer = host.writer(
+            partial(salvage.claim_store, state_dir), Scribe(self.key, site.id), housekeeping
+        )
+        self.latching = Latching(state_dir, host.thread("latches"))
 
     def close(self) -> None:
         self.writer.close()
@@ -67,27 +68,31 @@ class Disk:
 
 
 class Parts:
-    def __init__(self, site: Site, checker: Checker, field: Field, disk: Disk, clock: Clock) -> None:
-        self.site, self.checker, self.disk, self.clock = site, checker, disk, clock
+    def __init__(
+        self, site: Site, checker: Checker, field: Field, disk: Disk, clock: Clock, host: Host
+    ) -> None:
+        self.site, self.checker, self.disk, self.clock, self.host = site, checker, disk, clock, host
         writer, latching = disk.writer, disk.latching
         self.build: dict[str, object] = {}
         self.is_stopped_locally = latches.is_stopped(site.state_dir)
         recorder = self.recorder = Recorder(writer, clock)
-        self.loop = ControlLoop(site, checker, field)
+        self.loop = ControlLoop(site, checker, field, clock.monotonic_s)
         self.loop.on_written = recorder.note_write
         self.captures = Captures(site, checker, self.loop, recorder, site.store.captures_bytes)
+        if host.takes_captures:
+            self.captures.start()
 
         roots = Roots(site, trust.load_root_updates(site.state_dir))
         authority = Authority(site, roots.keyring)
         authority.void_permits(clock.saved().reset_at_ms)
-        self.uplink = Supervisor(site, roots.keyring)
+        self.uplink = host.uplink(site, roots.keyring)
         # A run that could not be counted goes on from the last one's numbers, whatever they were.
         first_seq = 1 if disk.is_run_counted else 1000 * clock.stamp_ms()
         self.reporter = Reporter(site.id, disk.run, disk.key, clock, self.uplink, first_seq)
-        self.timekeeper = Timekeeper(clock, latching, recorder, self.reporter.send)
+        self.timekeeper = Timekeeper(clock, latching, recorder, self.reporter.send, host.random_bytes)
         self.forwarder = Forwarder(site, disk.key, writer, clock, self.reporter.send)
 
-        self.memory = MemoryBook(checker, field.memory, writer)
+        self.memory = MemoryBook(checker, field.memory, writer, clock)
         self.tags = Tags(site, recorder, clock)
         self.sequencer = Sequencer(site, checker, field, self.tags.hung, writer, recorder, clock)
         self.restrictions = Restrictions(site, checker, field, recorder, clock)
@@ -132,11 +137,10 @@ class Parts:
         if problem := lack_of_meter(self.site, self.restrictions.of_dispatch):
             self.recorder.record("fault", detail=problem)
             log.warning("Every device is held SAFE. %s", problem)
-        with suppress(TimeoutError):
-            if self.disk.writer.attempt().result(_FIRST_COMMIT_PATIENCE_S):
-                self._restore(resumes=True)
-                return
-        log.error("No plan resumes, and no order is taken until the store can be written.")
+        if self.disk.writer.wait_for_commit(_FIRST_COMMIT_PATIENCE_S):
+            self._restore(resumes=True)
+        else:
+            log.error("No plan resumes, and no order is taken until the store can be written.")
 
     def prepare_cycle(self) -> int | None:
         """Between a cycle's readings and its step. Returns the time."""

@@ -1,7 +1,6 @@
 """How far each sequence has got. A sequence that is done or halted stays so, for good."""
 
 import sqlite3
-import time
 from collections import deque
 from concurrent.futures import Future
 
@@ -90,7 +89,7 @@ class SequenceBook:
 
         One a cycle, so that each is reported before others can push it off the list.
         """
-        if self._unsaved and (self._unsaved[0][1].done() or time.monotonic() > self._unsaved[0][2]):
+        if self._unsaved and (self._unsaved[0][1].done() or self._clock.monotonic_s() > self._unsaved[0][2]):
             self.endings.append(self._unsaved.popleft()[0])
 
     def _end(self, progress: Progress, kind: str, fields: dict[str, object]) -> None:
@@ -98,7 +97,7 @@ class SequenceBook:
         if self.running and self.running.proposal_digest == progress.proposal_digest:
             self.running = None
         saved = self._recorder.record_with(switching.save_progress(progress), kind, **fields)
-        self._unsaved.append((progress, saved, time.monotonic() + _DISK_PATIENCE_S))
+        self._unsaved.append((progress, saved, self._clock.monotonic_s() + _DISK_PATIENCE_S))
 
 
 def progress_fields(progress: Progress) -> dict[str, object]:

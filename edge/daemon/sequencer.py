@@ -8,7 +8,6 @@ Invariants:
 """
 
 import sqlite3
-import time
 from collections.abc import Container, Sequence
 
 from edge.authority.plan import Plan
@@ -41,10 +40,10 @@ class Sequencer:
         recorder: Recorder,
         clock: Clock,
     ) -> None:
-        self.switches = SwitchBook(site, field.drivers, writer, recorder)
+        self.switches = SwitchBook(site, field.drivers, writer, recorder, clock)
         self._site, self._clock, self._book = site, clock, SequenceBook(writer, recorder, clock)
-        clearance = Clearance(checker, field.drivers, self.switches, tagged)
-        self._means = Means(site, field, clearance, self.switches, self._book)
+        clearance = Clearance(checker, field.drivers, self.switches, tagged, clock)
+        self._means = Means(site, field, clearance, self.switches, self._book, clock)
         self._attempt: Attempt | None = None
         self._halt_next: Setback | None = None  # once the command that is out has its outcome
         self._quiet_until_s = 0.0
@@ -57,7 +56,7 @@ class Sequencer:
         if progress.commanded:
             self._book.halt(progress, _INTERRUPTED._replace(element=progress.target), commanded=True)
             if device := self._site.switchgear.get(progress.target):
-                self._quiet_until_s = time.monotonic() + device.travel_s  # it may be about to move
+                self._quiet_until_s = self._clock.monotonic_s() + device.travel_s  # it may be about to move
         elif not any(map(self._book.has_begun, plans)):
             self._book.halt(progress, _LAPSED, commanded=False)
 
@@ -111,7 +110,7 @@ class Sequencer:
             self._attempt = None
         if now_ms is None or not due or not (may_begin or self.is_mid_step):
             return
-        if self._attempt is None and time.monotonic() >= self._quiet_until_s:
+        if self._attempt is None and self._clock.monotonic_s() >= self._quiet_until_s:
             self._begin_step(min(due, key=lambda plan: plan.steps[0].at_ms))
         for plan in due:
             if attempt := self._attempt_of(plan):

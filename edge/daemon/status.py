@@ -1,7 +1,6 @@
 """The status: in full for the local socket, and in brief for the plane, which gets it every ten seconds."""
 
 import math
-import time
 from collections.abc import Mapping
 
 from edge.control.image import Cause, Mode
@@ -24,8 +23,8 @@ def site_mode(loop: ControlLoop, stopped: bool) -> str:
     return (Mode.STOP if stopped else min(modes, default=Mode.SAFE)).name
 
 
-def switch_status(device: Device, driver: Driver, operations_today: int) -> dict[str, object]:
-    position = position_of(driver) if time.monotonic() <= driver.read_at_s + device.stale_after_s else None
+def switch_status(device: Device, driver: Driver, operations_today: int, now_s: float) -> dict[str, object]:
+    position = position_of(driver) if now_s <= driver.read_at_s + device.stale_after_s else None
     name = "unknown" if position is None else position.name.lower()
     return driver.status() | {"kind": device.kind, "position": name, "operations_today": operations_today}
 
@@ -145,7 +144,7 @@ def _or_nil(power_kw: float) -> float | None:
 def _switchgear(parts: Parts) -> dict[str, dict[str, object]]:
     drivers, switches = parts.loop.field.drivers, parts.sequencer.switches
     return {
-        name: switch_status(device, drivers[name], switches.operations_today(name))
+        name: switch_status(device, drivers[name], switches.operations_today(name), parts.clock.monotonic_s())
         for name, device in parts.site.switchgear.items()
     }
 

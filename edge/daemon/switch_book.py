@@ -2,11 +2,11 @@
 
 import math
 import sqlite3
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edge.control.switching.image import Position
+from edge.daemon.clock import Clock
 from edge.daemon.recorder import DAY_MS, Recorder
 from edge.field.driver import Driver
 from edge.site.site import Site
@@ -39,10 +39,13 @@ class _Switch:
 
 
 class SwitchBook:
-    def __init__(self, site: Site, drivers: Mapping[str, Driver], writer: Writer, recorder: Recorder) -> None:
+    def __init__(
+        self, site: Site, drivers: Mapping[str, Driver], writer: Writer, recorder: Recorder, clock: Clock
+    ) -> None:
+        self._monotonic_s = clock.monotonic_s
         self._site, self._drivers, self._writer, self._recorder = site, drivers, writer, recorder
         self._switches = {name: _Switch() for name in site.switchgear}
-        self._unsaved: set[str] = set()
+        self._unsaved: dict[str, None] = {}  # a set would be saved in another sequence in each process
         self._now_ms: int | None = None
         self.moves = 0
 
@@ -51,7 +54,7 @@ class SwitchBook:
         for name, (closed, changed_at_ms, day, operations) in switching.load_histories(database).items():
             if name in self._switches:
                 rested_s = 0.0 if now_ms is None or changed_at_ms is None else (now_ms - changed_at_ms) / 1000
-                changed_s = -math.inf if changed_at_ms == 0 else time.monotonic() - max(rested_s, 0)
+                changed_s = -math.inf if changed_at_ms == 0 else self._monotonic_s() - max(rested_s, 0)
                 self._switches[name] = _Switch(closed, changed_s, day, operations)
 
     def observe(self, now_ms: int | None) -> None:
@@ -60,7 +63,7 @@ class SwitchBook:
             if (position := position_of(self._drivers[name])) is not None and position != switch.reported:
                 self._note_position(name, switch, position)
         while self._unsaved and not self._writer.is_behind:
-            name = self._unsaved.pop()
+            name, _ = self._unsaved.popitem()
             switch = self._switches[name]
             history = History(
                 switch.closed, self._on_the_wall(switch.changed_s), switch.day, switch.operations
@@ -82,7 +85,7 @@ class SwitchBook:
         """To go to disk ahead of a command, so that a crash cannot lose it from the count."""
         count, at_rest_s = (
             self.operations_today(name) + 1,
-            time.monotonic() + self._site.devices[name].travel_s,
+            self._monotonic_s() + self._site.devices[name].travel_s,
         )
         history = History(None, self._on_the_wall(at_rest_s), self._switches[name].day, count)
         return switching.save_history(name, history)
@@ -91,11 +94,11 @@ class SwitchBook:
         """It counts whether or not the switch then moves."""
         switch = self._switches[name]
         switch.operations = self.operations_today(name) + 1
-        switch.changed_s, switch.is_commanded = time.monotonic(), True
+        switch.changed_s, switch.is_commanded = self._monotonic_s(), True
 
     def note_settled(self, name: str) -> None:
         self._switches[name].is_commanded = False
-        self._unsaved.add(name)
+        self._unsaved[name] = None
 
     def _note_position(self, name: str, switch: _Switch, position: Position) -> None:
         closed = {Position.OPEN: False, Position.CLOSED: True}.get(position, switch.closed)
@@ -103,10 +106,10 @@ class SwitchBook:
             fields = {"device": name, "position": position.name.lower(), "commanded": switch.is_commanded}
             self._recorder.record_thinned(("position", name), "position", **fields)
         if closed != switch.closed:
-            self._unsaved.add(name)
+            self._unsaved[name] = None
             if switch.closed is not None:
                 switch.operations = self.operations_today(name) + (not switch.is_commanded)
-                switch.changed_s = time.monotonic()
+                switch.changed_s = self._monotonic_s()
         switch.closed, switch.reported = closed, position
         self.moves += 1
 
@@ -114,4 +117,4 @@ class SwitchBook:
         """0 stands for never."""
         if at_s == -math.inf:
             return 0
-        return self._now_ms and self._now_ms + round((at_s - time.monotonic()) * 1000)
+        return self._now_ms and self._now_ms + round((at_s - self._monotonic_s()) * 1000)

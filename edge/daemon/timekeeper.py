@@ -1,7 +1,6 @@
 """Keeps the floor of time on disk, and asks the plane for the time when the gateway has none of its own."""
 
 import math
-import secrets
 from collections.abc import Callable, Mapping
 
 from edge.daemon.clock import Clock
@@ -26,7 +25,9 @@ class Timekeeper:
         latching: Latching,
         recorder: Recorder,
         send: Callable[[str, Mapping[str, object]], object],
+        random_bytes: Callable[[int], bytes],
     ) -> None:
+        self._random_bytes = random_bytes
         self._clock, self._latching, self._recorder, self._send = clock, latching, recorder, send
         self._saved, self._saved_s = clock.saved(), -math.inf
         self._recorded_source: str | None = "unknown"
@@ -50,7 +51,7 @@ class Timekeeper:
             self._connection = connection
             self.hurry()
         if connection and clock.source != "system" and now_s >= self._last_asked_s + self._wait_s:
-            nonce = secrets.token_bytes(NONCE_BYTES)
+            nonce = self._random_bytes(NONCE_BYTES)
             self._asked_s[nonce] = self._last_asked_s = now_s
             longest_s = _REFRESH_S if clock.source else _LONGEST_WAIT_S
             self._wait_s = min(max(2 * self._wait_s, _FIRST_WAIT_S), longest_s)

@@ -66,8 +66,7 @@ class Writer:
         self._due_s = math.inf
         self._closing = self._is_trimming = False
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work, name="store", daemon=True)
-        self._thread.start()
+        self._start()
 
     @property
     def is_behind(self) -> bool:
@@ -80,6 +79,13 @@ class Writer:
             job.done.set_result(False)
             return job.done
         return self._submit(job, may_wait=False)
+
+    def wait_for_commit(self, patience_s: float) -> bool:
+        """Blocks. Returns whether all the jobs so far are on disk."""
+        try:
+            return self.attempt().result(patience_s)
+        except TimeoutError:
+            return False
 
     def insist(
         self, statements: Sequence[Statement], *entries: Entry, may_wait: bool = False
@@ -119,10 +125,18 @@ class Writer:
         with self._changed:
             self._jobs.append(job)
             waits = may_wait and len(self._jobs) < _BATCH_JOBS
-            if (due_s := time.monotonic() + waits * _LONGEST_WAIT_S) < self._due_s:
-                self._due_s = due_s
-                self._changed.notify()
+            self._work_within(waits * _LONGEST_WAIT_S)
         return job.done
+
+    def _start(self) -> None:
+        self._thread = threading.Thread(target=self._work, name="store", daemon=True)
+        self._thread.start()
+
+    def _work_within(self, wait_s: float) -> None:
+        """With the lock held."""
+        if (due_s := time.monotonic() + wait_s) < self._due_s:
+            self._due_s = due_s
+            self._changed.notify()
 
     def _work(self) -> None:
         closing = False
@@ -131,15 +145,15 @@ class Writer:
                 while not self._closing and (wait_s := self._due_s - time.monotonic()) > 0:
                     self._changed.wait(min(wait_s, _LONGEST_WAIT_S))
                 count, closing, self._due_s = len(self._jobs), self._closing, math.inf
-            is_saved = self._save_first(count)
-            if is_saved and not closing:
-                self._keep_under_the_cap()
-            if self.problem or self._is_trimming:
-                with self._changed:
-                    pause_s = _RETRY_S if self.problem else _TRIM_PAUSE_S
-                    self._due_s = min(self._due_s, time.monotonic() + pause_s)
-        if self._database:
-            self._database.close()
+            self._take_turn(count, closing)
+        self._let_go()
+
+    def _take_turn(self, count: int, closing: bool) -> None:
+        if self._save_first(count) and not closing:
+            self._keep_under_the_cap()
+        if self.problem or self._is_trimming:
+            with self._changed:
+                self._work_within(_RETRY_S if self.problem else _TRIM_PAUSE_S)
 
     def _save_first(self, count: int) -> bool:
         """With no job, it still finds out whether a store that has failed can be written again."""
@@ -191,13 +205,12 @@ class Writer:
             self.problem = str(error).rstrip(".")
             self._housekeeping.on_failure(error)
             if result_code(error) == sqlite3.SQLITE_READONLY and not self.queues:
-                self._let_go()
+                self._let_go()  # a file that was opened for reading stays so, until it is opened again
             return False
         self.problem, (self.queues, self.used_bytes) = None, figures
         return True
 
     def _let_go(self) -> None:
-        """A file that could only be opened for reading stays so, until it is opened again."""
         if self._database:
             self._database.close()
         self._database = None

@@ -3,11 +3,10 @@
 import time
 from contextlib import contextmanager
 from types import SimpleNamespace
-from unittest import mock
 
 from edge.control.checker import Checker
-from edge.daemon import control_loop
 from edge.daemon.clock import Clock
+from edge.daemon.host import Host
 from edge.daemon.parts import Disk, Parts
 from edge.site.site import load_site
 from tests.wire.messages import HOUR_MS
@@ -48,16 +47,14 @@ class Offline:
         """Within an event loop. One run of the daemon."""
         clock = Clock(True, lambda: self.now_ms * 10**6, lambda: (self.now_ms - self._lead_ms) * 10**6)
         field = SimpleNamespace(drivers=self._drivers, observes=False, memory={}, write=self._write)
-        virtual = SimpleNamespace(monotonic=self.monotonic_s, perf_counter_ns=time.perf_counter_ns)
-        disk = Disk(self.site, clock)
+        disk = Disk(self.site, clock, Host())
         try:
-            with mock.patch.object(control_loop, "time", virtual):
-                self.parts = Parts(self.site, Checker(self.site), field, disk, clock)
-                self.parts.begin(bytes(32))
-                self.cycle(0)
-                yield self.parts
-                self.parts.close_books()
-                settle(disk.writer)
+            self.parts = Parts(self.site, Checker(self.site), field, disk, clock, Host())
+            self.parts.begin(bytes(32))
+            self.cycle(0)
+            yield self.parts
+            self.parts.close_books()
+            settle(disk.writer)
         finally:
             disk.close()
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from contextlib import contextmanager
 from copy import deepcopy
 from types import SimpleNamespace
@@ -66,7 +65,7 @@ class Gateway:
             for name in site["devices"]
         }
         field = SimpleNamespace(drivers=self.drivers, observes=False, write=lambda _: virtual.write())
-        self.loop = control_loop.ControlLoop(virtual.site, self.checker, field)
+        self.loop = control_loop.ControlLoop(virtual.site, self.checker, field, lambda: plant.now_s)
         self._max_bytes = max_bytes
         self.start_captures()
 
@@ -74,6 +73,7 @@ class Gateway:
         """Again, it stands for a restart."""
         recorder = Recorder(self._writer, Clock(True))
         self.captures = Captures(self.virtual.site, self.checker, self.loop, recorder, self._max_bytes)
+        self.captures.start()
 
     def order(self, p_kw, step_s=3600, limit=None, **permit_keys):
         """`p_kw` has the values of each target."""
@@ -102,9 +102,7 @@ class Gateway:
             self.checker.switching.ask_nothing()
 
     def decide(self):
-        clock = SimpleNamespace(monotonic=lambda: self.plant.now_s, perf_counter_ns=time.perf_counter_ns)
-        with mock.patch.object(control_loop, "time", clock):
-            self.loop.decide(self.virtual.now_ms, self.virtual.stopped)
+        self.loop.decide(self.virtual.now_ms, self.virtual.stopped)
 
     def flush(self):
         """Returns the captures' files."""

@@ -3,6 +3,7 @@
 import pytest
 
 from edge.control.checker import Checker
+from edge.daemon.clock import Clock
 from edge.daemon.memory_book import MemoryBook
 from edge.store import tables
 from tests.stores import open_writer
@@ -29,11 +30,11 @@ def test_a_count_is_saved_as_it_changes_and_resumed_with_the_time_since(
 ):
     checker, successor = Checker(site), Witness(site)
     with open_writer(tmp_path) as writer:
-        book = MemoryBook(checker, {}, writer)
+        book = MemoryBook(checker, {}, writer, Clock(True))
         book.save_if_due(1000)
         checker.resume_memory({"operations/battery": [3, 86_400_000]}, None)
         book.save_if_due(saved_ms)
         book.save_if_due(6000)  # nothing is new, so this must not write
     with tables.reading_store(tmp_path) as database:
-        MemoryBook(successor, {}, writer).restore(database, now_ms)
+        MemoryBook(successor, {}, writer, Clock(True)).restore(database, now_ms)
     assert (successor.memory(), successor.down_s) == ({"operations/battery": [3, 86_400_000]}, down_s)

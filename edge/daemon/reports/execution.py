@@ -67,12 +67,12 @@ class Execution:
         self, elapsed_s: float, corrections: Collection[tuple[str, str]], hindrances: Collection[str]
     ) -> None:
         """For a cycle in which it governed a device, or was kept from one. Corrections are (device, rule)."""
-        for correction in corrections:
+        for correction in sorted(corrections):  # a set's own sequence differs from one process to the next
             count, span_s = self._corrections.get(correction, (0, 0.0))
             self._corrections[correction] = [count + (correction not in self._standing), span_s + elapsed_s]
         self._standing, self._hindrance = corrections, min(hindrances, default=None)
         self._unhindered_s += 0.0 if hindrances else elapsed_s
-        self._hindered_s.update(dict.fromkeys(hindrances, elapsed_s))
+        self._hindered_s.update(dict.fromkeys(sorted(hindrances), elapsed_s))
 
     def shortfall(self, ending: str) -> str | None:
         """Why its series did not run to their end, given why it is no longer held."""

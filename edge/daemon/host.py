@@ -1,0 +1,44 @@
+"""What the control process takes from its machine, beside the clock and the field."""
+
+import secrets
+import sqlite3
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from edge.authority.keyring import Keyring
+from edge.daemon import admin, provenance
+from edge.daemon.supervisor import Supervisor
+from edge.site.site import Site
+from edge.store.journal import Scribe
+from edge.store.writer import Housekeeping, Writer
+
+
+class Host:
+    """Threads, processes, sockets and chance. The simulation passes in a host that has none of them."""
+
+    takes_captures = True
+    backlog_poll_s = 0.2
+
+    def writer(
+        self, open_store: Callable[[], sqlite3.Connection], scribe: Scribe, housekeeping: Housekeeping
+    ) -> Writer:
+        return Writer(open_store, scribe, housekeeping)
+
+    def thread(self, name: str) -> Executor:
+        return ThreadPoolExecutor(1, name)
+
+    def uplink(self, site: Site, keyring: Keyring) -> Supervisor:
+        return Supervisor(site, keyring)
+
+    def serve_commands(
+        self, state_dir: Path, handlers: Mapping[str, admin.Handler]
+    ) -> AbstractAsyncContextManager[object]:
+        return admin.serve(state_dir, handlers)
+
+    def random_bytes(self, count: int) -> bytes:
+        return secrets.token_bytes(count)
+
+    def provenance(self) -> dict[str, object]:
+        return {"code_digest": provenance.code_digest(), "machine": provenance.machine()}
