@@ -52,6 +52,7 @@ class ControlLoop:
         self.field = field
         self._site, self._checker, self._monotonic_s = site, checker, monotonic_s
         self._due_s: float | None = None
+        self._safe_column = checker.tables.devices["spec"]["safe_kw"]  # a view, which is slow to make
 
     @property
     def setpoints(self) -> Setpoints:
@@ -123,8 +124,7 @@ class ControlLoop:
 
     def _safe_kw(self) -> dict[str, float]:
         """The checker's, which a restriction may have lowered."""
-        tables = self._checker.tables
-        return dict(zip(tables.device_names, tables.devices["spec"]["safe_kw"].tolist(), strict=True))
+        return dict(zip(self._checker.tables.device_names, self._safe_column.tolist(), strict=True))
 
     def _safe_setpoints(self) -> Setpoints:
         return {name: (p_kw, 0.0) for name, p_kw in self._safe_kw().items()}

@@ -160,7 +160,12 @@ class Gateway:
         parts = self._parts
         parts.reporter.escalations(self._loop.outcomes)
         parts.reporter.halts(self._sequencer.halts)
-        parts.reporter.status(status.gist(parts), lambda: status.for_plane(parts, self._state()), at_once)
+        parts.reporter.status(
+            status.gist(parts),
+            lambda: status.for_plane(parts, self._state()),
+            parts.host.status_every_s,
+            at_once,
+        )
 
     async def _finish(self) -> bool:
         """Returns whether the setpoints are to be held. The curve of a stop is never frozen."""

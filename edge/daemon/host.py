@@ -20,6 +20,7 @@ class Host:
 
     takes_captures = True
     backlog_poll_s = 0.2
+    status_every_s = 10.0
 
     def writer(
         self, open_store: Callable[[], sqlite3.Connection], scribe: Scribe, housekeeping: Housekeeping

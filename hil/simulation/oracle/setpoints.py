@@ -1,0 +1,97 @@
+"""No plan setpoint without valid authority, and nothing revoked ever runs.
+
+A setpoint that no permit covers must be on its way back: never further out, and home within its curve or ramp.
+"""
+
+from dataclasses import dataclass
+
+from hil.plant import Unit
+from hil.simulation.messages import Fields
+from hil.simulation.oracle.outlook import Outlook, Prospect, Span
+from hil.simulation.sites import rating_kw
+from hil.simulation.world import World
+
+_REGISTER_KW = 0.002
+_SWING = 2  # a battery may have its whole range to cross
+_SPARE_CYCLES = 3
+
+
+@dataclass
+class _Track:
+    """Of one quantity of one device."""
+
+    name: str
+    unit: str
+    way_back_s: float
+    last: float | None = None  # None if the gateway may not know it
+    allowed: Span | None = None
+    outside_since_s: float = 0.0
+    was_revoked: bool = False
+
+
+def way_back_s(unit: Fields, cycle_s: float) -> float:
+    return float(_SWING * rating_kw(unit) / unit["ramp_kw_per_s"] + _SPARE_CYCLES * cycle_s)
+
+
+class Setpoints:
+    def __init__(self, world: World) -> None:
+        self._world, setting = world, world.setting
+        self._tracks = {
+            name: [_Track(name, each, way_back_s(unit, setting.cycle_s)) for each in ("kW", "kvar")]
+            for name, unit in setting.units.items()
+        }
+
+    def see_start(self) -> None:
+        """It ramps from the reading, and its curves begin anew."""
+        for tracks in self._tracks.values():
+            for track in tracks:
+                track.last = track.allowed = None
+
+    def judge(self, outlook: Outlook) -> None:
+        world = self._world
+        for name, (active, reactive) in self._tracks.items():
+            unit, prospect, table = (
+                world.plant.units[name],
+                outlook.prospects[name],
+                world.setting.units[name],
+            )
+            if not unit.online or unit.reply_s:
+                world.counts["authority", "excused: a dead or slow device has an older setpoint"] += 1
+                active.last = active.allowed = reactive.last = reactive.allowed = None
+                continue
+            if not table["min_kw"] - _REGISTER_KW <= unit.setpoint_kw <= table["max_kw"] + _REGISTER_KW:
+                world.fail("limits", f"{name} was set to {unit.setpoint_kw:g} kW, beyond its rating.")
+            world.counts[
+                "authority", "setpoints under a permit" if prospect.is_permitted else "setpoints under none"
+            ] += 1
+            world.counts["revoked", "setpoints that a revoked plan would have set"] += prospect.is_revoked
+            self._follow(active, unit.setpoint_kw, prospect.kw, prospect, unit)
+            self._follow(reactive, unit.setpoint_kvar, prospect.kvar, prospect, unit)
+
+    def _follow(self, track: _Track, value: float, allowed: Span, prospect: Prospect, unit: Unit) -> None:
+        world, now_s, last = self._world, self._world.loop.now_s, track.last
+        track.last = value
+        is_inside = allowed.low - _REGISTER_KW <= value <= allowed.high + _REGISTER_KW
+        if is_inside or allowed != track.allowed:
+            track.allowed, track.outside_since_s = allowed, now_s
+        if is_inside:
+            return
+        check = "revoked" if prospect.is_revoked else "authority"
+        said = (
+            f"{track.name} is set to {value:g} {track.unit}, and may have {allowed.low:g} to {allowed.high:g}"
+        )
+        if last is not None and abs(value - allowed.widened(last, last).nearest(value)) > _REGISTER_KW:
+            world.fail(check, f"{said}. It was at {last:g}.")
+        if excuse := self._wait():
+            world.counts[check, f"excused: {excuse}"] += 1
+            track.outside_since_s = now_s
+        elif now_s > track.outside_since_s + track.way_back_s:
+            world.fail(check, f"{said}. It has had {now_s - track.outside_since_s:g} s to get there.")
+        else:
+            world.counts[check, "setpoints on their way back"] += 1
+
+    def _wait(self) -> str | None:
+        plant = self._world.plant
+        if plant.frequency_hz != 50:
+            return "a frequency excursion keeps a device where it is"
+        return None
