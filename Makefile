@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Debian keeps the Mosquitto broker where an ordinary user's PATH does not look.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: demo test lint mutants endurance fuzz bench devices vectors constraints
+.PHONY: demo test lint mutants planted endurance fuzz bench devices vectors constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
@@ -20,6 +20,10 @@ lint: .venv/with-dev
 # FILES names files or folders to mutate; by default, all of edge/authority and edge/control.
 mutants: .venv/with-dev
 	nice -n 19 $(BIN)/python -m tests.mutation $(MUTANTS_ARGS) $(FILES)
+
+# Plants faults in copies of the daemon, one at a time, and shows that the simulation catches each.
+planted: .venv/with-dev
+	nice -n 19 $(BIN)/python -m tests.planted $(FAULTS)
 
 # The long forms of tests/endurance. Each prints its figures.
 endurance: .venv/with-dev

@@ -81,11 +81,15 @@ class Plan:
         """The later of the proposal's date and the grant's."""
         return max(self.proposal.created_at_ms, self.grant.body.issued_at_ms)
 
-    @property
+    @cached_property
     def precedence(self) -> tuple[int, int, bytes]:
         """The larger governs. Expiry plays no part, so control does not flap as permits lapse."""
         proposal = self.proposal
         return -TIMESCALES_SHORTEST_FIRST.index(proposal.timescale), proposal.created_at_ms, self.digest
+
+    @cached_property
+    def _over_at_ms(self) -> int:
+        return min(self.permit.body.hold_until_ms, self.proposal.payload.end_ms)
 
     def is_live(self, now_ms: int) -> bool:
         return self.grant.body.validity.from_ms <= now_ms < self.permit.body.expires_at_ms
@@ -95,7 +99,7 @@ class Plan:
         return self.permit.body.effect_limits.get(target, Limit()).operations or 0
 
     def is_over(self, now_ms: int) -> bool:
-        return now_ms >= min(self.permit.body.hold_until_ms, self.proposal.payload.end_ms)
+        return now_ms >= self._over_at_ms
 
     def as_renewal(self) -> bytes:
         """The order less its proposal, which is stored once."""

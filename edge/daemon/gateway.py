@@ -163,7 +163,6 @@ class Gateway:
         parts.reporter.status(
             status.gist(parts),
             lambda: status.for_plane(parts, self._state()),
-            parts.host.status_every_s,
             at_once,
         )
 

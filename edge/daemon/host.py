@@ -9,6 +9,7 @@ from pathlib import Path
 
 from edge.authority.keyring import Keyring
 from edge.daemon import admin, provenance
+from edge.daemon.reporter import REPEAT_S
 from edge.daemon.supervisor import Supervisor
 from edge.site.site import Site
 from edge.store.journal import Scribe
@@ -20,7 +21,7 @@ class Host:
 
     takes_captures = True
     backlog_poll_s = 0.2
-    status_every_s = 10.0
+    repeat_s = REPEAT_S  # of a status, an escalation or a halt
 
     def writer(
         self, open_store: Callable[[], sqlite3.Connection], scribe: Scribe, housekeeping: Housekeeping

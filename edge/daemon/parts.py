@@ -88,7 +88,7 @@ class Parts:
         self.uplink = host.uplink(site, roots.keyring)
         # A run that could not be counted goes on from the last one's numbers, whatever they were.
         first_seq = 1 if disk.is_run_counted else 1000 * clock.stamp_ms()
-        self.reporter = Reporter(site.id, disk.run, disk.key, clock, self.uplink, first_seq)
+        self.reporter = Reporter(site.id, disk.run, disk.key, clock, self.uplink, first_seq, host.repeat_s)
         self.timekeeper = Timekeeper(clock, latching, recorder, self.reporter.send, host.random_bytes)
         self.forwarder = Forwarder(site, disk.key, writer, clock, self.reporter.send)
 

@@ -18,17 +18,24 @@ from edge.protocol.refusals import TRY_AGAIN, Refusal
 from edge.protocol.signing import sign
 from edge.store.switching import Progress
 
-_REPEATED_EVERY_S = 10.0
+REPEAT_S = 10.0
 _STATUS_AT_MOST_EVERY_S = 0.2
 _HALT_REPEATED_FOR_MS = 60_000
 
 
 class Reporter:
     def __init__(
-        self, site_id: str, run: int, key: SigningKey, clock: Clock, uplink: Supervisor, first_seq: int = 1
+        self,
+        site_id: str,
+        run: int,
+        key: SigningKey,
+        clock: Clock,
+        uplink: Supervisor,
+        first_seq: int = 1,
+        repeat_s: float = REPEAT_S,
     ) -> None:
         self._site_id, self._run, self._key, self._clock, self._uplink = site_id, run, key, clock, uplink
-        self._seq = count(first_seq)
+        self._seq, self._repeat_s = count(first_seq), repeat_s
         self._reported: object = None
         self._reported_s = -math.inf
         self._escalated: dict[object, float] = {}
@@ -41,12 +48,10 @@ class Reporter:
         is_final = refusal is None or refusal.reason not in TRY_AGAIN
         self.send("receipt", fields, subject if is_final else None)
 
-    def status(
-        self, gist: object, status: Callable[[], Mapping[str, object]], every_s: float, at_once: bool = False
-    ) -> None:
-        """Sends it on connecting, when its gist has changed, and `every_s`."""
+    def status(self, gist: object, status: Callable[[], Mapping[str, object]], at_once: bool = False) -> None:
+        """Sends it on connecting, when its gist has changed, and every ten seconds."""
         gist, since_s = (gist, self._uplink.connections), self._clock.monotonic_s() - self._reported_s
-        due_after_s = every_s if gist == self._reported else _STATUS_AT_MOST_EVERY_S
+        due_after_s = self._repeat_s if gist == self._reported else _STATUS_AT_MOST_EVERY_S
         if self._uplink.connected and (at_once or since_s >= due_after_s):
             self._reported, self._reported_s = gist, self._clock.monotonic_s()
             self.send("status", status())
@@ -55,7 +60,7 @@ class Reporter:
         """Each is sent at once, and every ten seconds for as long as it stands."""
         now_s = self._clock.monotonic_s()
         self._escalated = {
-            key: at_s for key, at_s in self._escalated.items() if now_s < at_s + _REPEATED_EVERY_S
+            key: at_s for key, at_s in self._escalated.items() if now_s < at_s + self._repeat_s
         }
         for name, outcome in outcomes.items():
             verdict = outcome.verdict
@@ -72,7 +77,7 @@ class Reporter:
         for halt in halts:
             connection, sent_s = before.get(halt.proposal_digest, (0, now_s))
             is_recent = self._clock.stamp_ms() < halt.changed_at_ms + _HALT_REPEATED_FOR_MS
-            if connection != self._uplink.connections or (is_recent and now_s >= sent_s + _REPEATED_EVERY_S):
+            if connection != self._uplink.connections or (is_recent and now_s >= sent_s + self._repeat_s):
                 connection, sent_s = self._uplink.connections, now_s
                 self.send("halt", halt_fields(halt))
             self._halts_sent[halt.proposal_digest] = connection, sent_s

@@ -55,6 +55,18 @@ class Drafts:
             name, now_ms, timescale, start_ms, step_beats * self._beat_ms, series, (), envelope_id
         )
 
+    def modest_permit(self, beats: int) -> Permit:
+        """For a plan that outranks those before it, and that few limits would touch."""
+        now_ms, span_ms = self._world.now_ms, beats * self._beat_ms
+        series = {}
+        for name, unit in self._setting.units.items():
+            move_kw = self._dice.uniform(0.02, 0.1) * rating_kw(unit)
+            series[name, "p_kw"] = [unplanned_kw(unit) + (-move_kw if unplanned_kw(unit) > 0 else move_kw)]
+        proposal = Proposal(f"plan-{next(self._numbers)}", now_ms, "REALTIME", now_ms, span_ms, series)
+        limits = {name: {"min_kw": values[0], "max_kw": values[0]} for (name, _), values in series.items()}
+        until_ms, key = now_ms + span_ms, self._setting.keys["plane"]
+        return Permit(proposal, self.approval(proposal), now_ms, until_ms, until_ms, limits, "correct", key)
+
     def sequence(self) -> Proposal:
         """Out for maintenance, or back. Some have a step missing, misplaced or misdescribed, or old ids."""
         dice, now_ms, topology = self._dice, self._world.now_ms, Topology(self._setting.tables)
@@ -136,7 +148,7 @@ class Drafts:
                 name in limits
                 and unit_table["kind"] == "battery"
                 and not grant.envelope_id
-                and dice.random() < 0.1
+                and dice.random() < 0.15
             ):
                 limits[name]["energy_kwh"] = rating_kw(unit_table) * 20 * self._setting.beat_s / 3600
         limits |= {step.target: dict(grant.limits[step.target]) for step in proposal.steps}

@@ -14,7 +14,10 @@ from hil.simulation.life import Life
 from hil.simulation.oracle.oracle import Oracle
 from hil.simulation.world import World
 
-_DECIMALS = 3  # the registers count watts
+
+def _whole_steps(value: float) -> float:
+    """The registers count watts."""
+    return round(1000 * value) / 1000
 
 
 class _Driver(Driver):
@@ -50,7 +53,7 @@ class _Driver(Driver):
             self._operate(self._offered)
         if (command := self._owed) is None or self._is_writing or not self.terminal.online:
             return
-        setpoints = round(command.p_kw, _DECIMALS), round(command.q_kvar, _DECIMALS)
+        setpoints = _whole_steps(command.p_kw), _whole_steps(command.q_kvar)
         if setpoints == self._written:
             self._owed = None
         elif self._life.survives("write"):
@@ -67,7 +70,7 @@ class _Driver(Driver):
             self._lose_reading("no answer")
             return
         values = {
-            point: None if math.isnan(value := readings.get(point, math.nan)) else round(value, _DECIMALS)
+            point: None if math.isnan(value := readings.get(point, math.nan)) else _whole_steps(value)
             for point in self.values
         }
         self._take_reading(values, self._monotonic_s())

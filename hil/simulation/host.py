@@ -24,7 +24,7 @@ from hil.simulation.link import Link, VirtualUplink
 from hil.simulation.world import World
 
 _SELDOM_CYCLES = (
-    20  # at their usual pace, polls of the backlog and unchanged statuses would be most of the work
+    20  # at their usual pace, polls of the backlog and repeated reports would be most of the work
 )
 
 
@@ -32,7 +32,7 @@ class VirtualHost(Host):
     takes_captures = False
 
     def __init__(self, world: World, life: Life, link: Link, dice: Random) -> None:
-        self.backlog_poll_s = self.status_every_s = _SELDOM_CYCLES * world.setting.beat_s
+        self.backlog_poll_s = self.repeat_s = _SELDOM_CYCLES * world.setting.beat_s
         self.handlers: Mapping[str, Handler] = {}
         self._world, self._life, self._link, self._dice = world, life, link, dice
 

@@ -6,30 +6,32 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
 from itertools import count
-from typing import Any
+from typing import Any, TypeVarTuple
 
+Ts = TypeVarTuple("Ts")
 _LATE_S = 1e-6  # as on a real clock; or what rounding left of a wait would be waited for without end
 
 
-class VirtualLoop(asyncio.AbstractEventLoop):
+class VirtualLoop(asyncio.BaseEventLoop):
     """Timers that are due together run in the sequence in which they were set, so a run repeats."""
 
     def __init__(self, on_error: Callable[[BaseException], None]) -> None:
+        super().__init__()
         self.now_s = 0.0
         self.executor = Executor()  # for `asyncio.to_thread`
         self._on_error = on_error
-        self._ready: deque[asyncio.Handle] = deque()
+        self._soon: deque[asyncio.Handle] = deque()
         self._timers: list[tuple[float, int, asyncio.TimerHandle]] = []
         self._numbers = count()
-        self._is_running = False
+        self._goes_on = False
 
     def run_until(self, end_s: float) -> None:
         """Or until `stop`."""
-        ready, timers = self._ready, self._timers
+        ready, timers = self._soon, self._timers
         asyncio._set_running_loop(self)
-        self._is_running = True
+        self._goes_on = True
         try:
-            while self._is_running:
+            while self._goes_on:
                 if ready:
                     handle = ready.popleft()
                 elif timers and timers[0][0] <= end_s:
@@ -40,50 +42,36 @@ class VirtualLoop(asyncio.AbstractEventLoop):
                 if not handle.cancelled():
                     handle._run()
         finally:
-            self._is_running = False
+            self._goes_on = False
             asyncio._set_running_loop(None)
 
     def stop(self) -> None:
-        self._is_running = False
+        self._goes_on = False
 
     def time(self) -> float:
         return self.now_s
 
-    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
-        self._ready.append(handle := asyncio.Handle(callback, args, self, context))
+    def call_soon(self, callback: Callable[[*Ts], object], *args: *Ts, context: Any = None) -> asyncio.Handle:
+        self._soon.append(handle := asyncio.Handle(callback, args, self, context))
         return handle
 
-    def call_soon_threadsafe(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
+    def call_soon_threadsafe(
+        self, callback: Callable[[*Ts], object], *args: *Ts, context: Any = None
+    ) -> asyncio.Handle:
         return self.call_soon(callback, *args, context=context)
 
-    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> asyncio.TimerHandle:
+    def call_at(
+        self, when: float, callback: Callable[[*Ts], object], *args: *Ts, context: Any = None
+    ) -> asyncio.TimerHandle:
         timer = asyncio.TimerHandle(when, callback, args, self, context)
         heapq.heappush(self._timers, (max(when, self.now_s) + _LATE_S, next(self._numbers), timer))
         return timer
 
-    def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> asyncio.TimerHandle:
-        return self.call_at(self.now_s + delay, callback, *args, context=context)
-
-    def create_future(self) -> asyncio.Future[Any]:
-        return asyncio.Future(loop=self)
-
-    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
-        return asyncio.Task(coro, loop=self, **options)
-
-    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:
+    def run_in_executor(self, executor: Any, func: Callable[[*Ts], Any], *args: *Ts) -> asyncio.Future[Any]:
         return asyncio.wrap_future((executor or self.executor).submit(func, *args), loop=self)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         self._on_error(context.get("exception") or RuntimeError(context["message"]))
-
-    def get_debug(self) -> bool:
-        return False
-
-    def is_closed(self) -> bool:
-        return False
-
-    def is_running(self) -> bool:
-        return self._is_running
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
         """It is skipped when its time comes."""

@@ -50,7 +50,7 @@ class Machine:
         world.loop.executor = self._host.thread("read or latch")
         world.is_up, world.is_exiting = True, False
         world.disturb("the daemon starts" + " after a reboot" * after_reboot)
-        self._oracle.see_start(after_reboot)
+        self._oracle.see_start()
         world.loop.create_task(self._run(self.life, self._host))
 
     def terminate(self) -> None:

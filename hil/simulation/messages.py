@@ -163,8 +163,8 @@ class Revocation:
     @property
     def fields(self) -> Fields:
         named = {"proposal_digest": self.proposal and self.proposal.digest, "envelope_id": self.envelope_id}
-        target = {key: value for key, value in named.items() if value} or {"all": True}
-        return {"issued_at_ms": self.issued_at_ms, "reason": "by lot", **target}
+        target: Fields = {key: value for key, value in named.items() if value}
+        return {"issued_at_ms": self.issued_at_ms, "reason": "by lot", **(target or {"all": True})}
 
     def covers(self, proposal: Proposal) -> bool:
         if self.proposal:

@@ -18,6 +18,8 @@ class Planner:
         plane.on_refused = self._note_refused
         self._keep_standing()
         self._after(self._dice.uniform(10, 100), self._act)
+        last_s = self._until_s - self._dice.uniform(0, 100) * self._beat_s  # so the last faults still meet it
+        world.loop.call_at(last_s, lambda: plane.send(drafts.modest_permit(600).order()))
         if world.plant.switchgear:
             self._after(self._dice.uniform(10, 100), self._switch)
 
@@ -87,7 +89,7 @@ class Planner:
         self._send_revocation(dice.choice(choices))
 
     def _send_revocation(self, revocation: Revocation) -> None:
-        """The plans that it ends go on being renewed until one is refused, as by a plane that is out of step."""
+        """What it ends is still renewed until that is refused, as by a plane that is out of step."""
         key = self._world.setting.keys[self._dice.choice(["plane", "ann"])]
         self._plane.send(Message("revocation", pack(sign("revocation", revocation.fields, key)), revocation))
         if self._standing and revocation.covers(self._standing):

@@ -77,6 +77,7 @@ def _live(world: World, folder: Path) -> int:
     machine.on_down = lambda: None
     machine.life.end()
     loop.run_until(loop.now_s)  # its tasks unwind, and close the store
+    loop.close()
     return oracle.cycles
 
 

@@ -62,7 +62,7 @@ def draw_setting(dice: Random) -> Setting:
         "mqtt": {"url": "mqtt://127.0.0.1"},
         "clock": {"has_rtc": dice.random() < 0.6},
         "trust": _trust(dice, keys, cycle_s),
-        "sync": {"interval_s": 900 if is_long else 60},
+        "sync": {"interval_s": 900, "send_every_s": 3600} if is_long else {},
         "deviation": {"after_s": max(120, 30 * cycle_s)},
         "grid": {"meter": METER, **_limits(dice, devices, 0.5)},
         "groups": _groups(dice, devices),
@@ -152,7 +152,8 @@ def _limits(dice: Random, units: dict[str, Fields], chance: float) -> Fields:
 def _groups(dice: Random, units: dict[str, Fields]) -> Fields:
     """The second, if any, holds the first."""
     groups: Fields = {}
-    names, inner, taken = dice.sample(list(units), len(units)), [], 0
+    inner: list[str] = []
+    names, taken = dice.sample(list(units), len(units)), 0
     for group in ("inner", "outer"):
         if taken < len(names) and dice.random() < 0.35:
             begun, taken = taken, dice.randint(taken + 1, len(names))
@@ -162,7 +163,7 @@ def _groups(dice: Random, units: dict[str, Fields]) -> Fields:
 
 
 def _add_network(dice: Random, tables: Fields, units: list[str], total_kw: float) -> Feeder:
-    """in ─ cable ─ bar ─ breaker ─ stub ─ isolator ─ head ─ feeder ─ far, with an earth and a door at head."""
+    """in ─ cable ─ bar ─ breaker ─ stub ─ isolator ─ head ─ feeder ─ far, with earth and door at head."""
     devices, cycle_s = tables["devices"], tables["cycle_s"]
     loads_kw = sum(rating_kw(devices[name]) for name in units if devices[name]["kind"] == "load")
     capacity_kw = loads_kw + dice.uniform(0.6, 2) * total_kw

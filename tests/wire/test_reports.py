@@ -6,7 +6,6 @@ from types import SimpleNamespace
 from nacl.signing import SigningKey
 
 from edge.daemon import reporter as reporter_module
-from edge.daemon.host import Host
 from tests.wire.depot import wait_for, wall_ms
 from tests.wire.messages import SITE_ID, Draft, digest
 from tests.wire.sender import Sender
@@ -72,7 +71,7 @@ def test_a_status_is_due_on_connecting_on_change_and_every_ten_seconds():
         (12, True, 1, "busy"),
         (13, True, 2, "busy"),  # connected again
     ]:
-        reporter.status(gist, dict, Host.status_every_s)
+        reporter.status(gist, dict)
     assert sent_at_s == [1, 11, 11.3, 13]
 
 

@@ -12,7 +12,7 @@ _VOLTAGE_BAND_PU = 0.07
 
 
 class Bound(NamedTuple):
-    """`excess` is how far past it the plant is, in shares of the tolerance. `side` is 1 if export passes it."""
+    """`excess` is how far past it the plant is, in tolerances. `side` is 1 if export passes it."""
 
     name: str
     side: int
@@ -23,7 +23,9 @@ class Bound(NamedTuple):
 
 
 def bounds_of(setting: Setting) -> list[Bound]:
-    return [*_of_sums(setting), *(_of_network(setting, setting.plant.feeder) if setting.plant.feeder else ())]
+    """By rank: of two that conflict, the earlier wins."""
+    feeder = setting.plant.feeder
+    return [*(_of_network(setting, feeder) if feeder else ()), *_of_sums(setting)]
 
 
 def _of_sums(setting: Setting) -> Iterator[Bound]:
@@ -33,7 +35,7 @@ def _of_sums(setting: Setting) -> Iterator[Bound]:
         sum_kw = plant.grid_kw if name == "grid" else sum(plant.units[each].p_kw for each in members)
         return (side * sum_kw - limit_kw) / tolerance_kw
 
-    for name, table in {"grid": setting.tables["grid"], **setting.tables["groups"]}.items():
+    for name, table in {**setting.tables["groups"], "grid": setting.tables["grid"]}.items():
         members = list(setting.units) if name == "grid" else setting.members(name)
         tolerance_kw = 0.1 + 0.01 * sum(rating_kw(setting.units[each]) for each in members)
         for way, side in (("export", 1), ("import", -1)):

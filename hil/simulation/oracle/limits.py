@@ -2,6 +2,7 @@
 
 from hil.plant import METER, Battery
 from hil.simulation.oracle.bounds import Bound, bounds_of
+from hil.simulation.sites import rating_kw
 from hil.simulation.world import World
 
 _SPARE_CYCLES = 3
@@ -16,9 +17,11 @@ class Limits:
         self._world, setting = world, world.setting
         self._bounds = bounds_of(setting)
         self._met_s = [0.0] * len(self._bounds)
-        self._answer_s = (
+        self._answer_s: float = (
             setting.settle_s + setting.devices[METER]["settle_s"] + _SPARE_CYCLES * setting.cycle_s
         )
+        curve_s = max(rating_kw(unit) / unit["ramp_kw_per_s"] for unit in setting.units.values())
+        self._finding_out_s: float = setting.stale_s + curve_s
         self._batteries = {
             name: unit for name, unit in world.plant.units.items() if isinstance(unit, Battery)
         }
@@ -30,10 +33,10 @@ class Limits:
             if (excess := bound.excess()) <= 1:
                 self._met_s[place] = now_s
                 world.counts["limits", "met, and near" if excess > _NEAR else "met with room"] += 1
-            elif excuse := self._excuse(bound):
+            elif excuse := self._excuse(place):
                 self._met_s[place] = now_s
                 world.counts["limits", f"excused: {excuse}"] += 1
-            elif (for_s := now_s - max(self._met_s[place], world.disturbed_s)) <= self._answer_s:
+            elif (for_s := now_s - max(self._met_s[place], world.disturbed_s)) <= self._patience_s():
                 world.counts["limits", "passed, for less than the time to answer"] += 1
             else:
                 units = {name: round(world.plant.units[name].p_kw, 2) for name in bound.members}
@@ -58,21 +61,35 @@ class Limits:
                 "limits", f"{name} is set to {battery.setpoint_kw:g} kW at {battery.soc_pct:.1f} % of charge."
             )
 
-    def _excuse(self, bound: Bound) -> str | None:
-        world = self._world
-        if not any(self._can_relieve(name, bound.side) for name in bound.members):
+    def _excuse(self, place: int) -> str | None:
+        world, bound = self._world, self._bounds[place]
+        movable = {name for name in bound.members if self._can_relieve(name, bound.side)}
+        if not movable:
             return "no move that needs no permit is left"
-        if any(
-            name in bound.members or (bound.is_metered and name not in world.plant.units)
-            for name in world.ailments
-        ):
-            return "a device or meter under the limit is faulty"
+        for higher in self._bounds[:place]:
+            if higher.side != bound.side and higher.excess() > _NEAR:
+                movable -= set(higher.members)
+        if not movable:
+            return "a limit of higher rank is in the way"
+        if bound.is_metered and world.ailments.get(METER) == "frozen":
+            return "a frozen meter is not noticed while the devices stand still"
         return None
 
     def _can_relieve(self, name: str, side: int) -> bool:
         """A battery or PV may be moved toward zero, and a load shed if the site file allows it."""
         world, table, unit = self._world, self._world.setting.units[name], self._world.plant.units[name]
+        if name in world.ailments:
+            return False
         if table["kind"] != "load":
             return side * unit.setpoint_kw > _AT_REST_KW and side * unit.p_kw > _AT_REST_KW
-        may_shed = table["shed_for_site_limits"] and world.is_stopped is False and not world.is_exiting
-        return may_shed and side < 0 and unit.p_kw < table["max_kw"] - _AT_REST_KW
+        is_blind = any(each not in world.plant.units for each in world.ailments)
+        may_shed = (
+            table["shed_for_site_limits"] and world.is_stopped is False and not (world.is_exiting or is_blind)
+        )
+        return bool(may_shed and side < 0 and unit.p_kw < table["max_kw"] - _AT_REST_KW)
+
+    def _patience_s(self) -> float:
+        """A faulty device must first be found out, and the safe curve may have to run."""
+        world = self._world
+        was_ailing = world.ailments or world.loop.now_s < world.ailing_until_s + self._finding_out_s
+        return self._answer_s + (self._finding_out_s if was_ailing else 0)

@@ -2,6 +2,7 @@
 
 from hil.simulation.messages import Message, Permit, Revocation, TimeReset, digest, opened
 from hil.simulation.oracle.clock import Doubt
+from hil.simulation.oracle.energy import Energy
 from hil.simulation.oracle.ledger import Ledger
 from hil.simulation.oracle.limits import Limits
 from hil.simulation.oracle.outlook import Outlook
@@ -26,12 +27,13 @@ class Oracle:
             Limits(world),
             Recovery(world, self._doubt),
         )
+        self._energy = Energy(world)
         self._meanings: dict[bytes, Permit | Revocation | TimeReset] = {}
         self._halts: set[bytes] = set()
         self._outlook: Outlook | None = None
         self._was_stopped = world.is_stopped
 
-    def see_start(self, after_reboot: bool) -> None:
+    def see_start(self) -> None:
         if self._world.is_disk_full:  # no plan resumes, as a revocation may have gone unsaved
             self._ledger.doubt_all()
         self._doubt.see_start()
@@ -94,6 +96,7 @@ class Oracle:
             self._outlook, self._was_stopped = Outlook(world, self._ledger, self._doubt), world.is_stopped
         self._setpoints.judge(self._outlook)
         self._limits.judge()
+        self._energy.judge(self._outlook)
         self._recovery.judge(self._outlook)
         if self._doubt.follow_cycle():
             self._outlook = None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hil.simulation.messages import GRID, Fields, Permit, Proposal
@@ -37,7 +37,7 @@ class Prospect:
     kvar: Span
     duty: Duty | None = None
     is_in_doubt: bool = False  # which plan governs, if any
-    is_permitted: bool = False
+    permits: list[Permit] = field(default_factory=list)  # that may give it a value
     is_revoked: bool = False  # a revoked plan would have a value for it
 
 
@@ -107,7 +107,7 @@ class Outlook:
             if is_revoked:
                 prospect.is_revoked = True
                 continue
-            prospect.is_permitted = True
+            prospect.permits.append(permit)
             if "min_kw" in limits and (p_kw is not None or has_grid_value):
                 prospect.kw = prospect.kw.widened(limits["min_kw"], limits["max_kw"])
             if "min_kvar" in limits:

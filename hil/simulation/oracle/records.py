@@ -1,4 +1,4 @@
-"""No record is lost: the plane's copy of the journal holds together, and has all that the gateway answered for."""
+"""No record is lost: the plane's copy of the journal holds together, and has all that was accepted."""
 
 import json
 import zlib

@@ -1,6 +1,6 @@
 """When nothing hinders a device for long enough, it does what its plan asks, or with no plan, its default."""
 
-from hil.plant import METER, Battery
+from hil.plant import Battery
 from hil.simulation.messages import GRID
 from hil.simulation.oracle.bounds import bounds_of
 from hil.simulation.oracle.clock import Doubt
@@ -11,7 +11,7 @@ from hil.simulation.sites import rating_kw
 from hil.simulation.world import World
 
 _TOLERANCE = 0.01  # of a rating
-_MARGIN = 0.1  # of the ratings under a limit
+_MARGIN = 0.05  # of the ratings under a limit
 _CREEP_SETTLES = 20  # rises and falls that wait for each other go 5 % at a time
 _MAY_BIND = "a site limit may bind"
 
@@ -200,10 +200,8 @@ class Recovery:
         permit, step, *_ = next(iter(serving.values()))
         values, limits = permit.proposal.series.get((GRID, "p_kw")), permit.limits
         is_capped = permit.grant.total_kw or any("energy_kwh" in each for each in limits.values())
-        is_metered = METER in self._world.plant.meters and all(
-            self._units[name].get("bus") != "far" for name in serving
-        )
-        if not values or (target_kw := values[step]) is None or is_capped or not is_metered:
+        is_fed = all(self._units[name].get("bus") != "far" for name in serving)
+        if not values or (target_kw := values[step]) is None or is_capped or not is_fed:
             return None
         if not limits[GRID]["min_kw"] <= target_kw <= limits[GRID]["max_kw"]:
             return None

@@ -1,11 +1,10 @@
 """No plan setpoint without valid authority, and nothing revoked ever runs.
 
-A setpoint that no permit covers must be on its way back: never further out, and home within its curve or ramp.
+A setpoint that no permit covers must be on its way back: never further out, and home in a ramp's time.
 """
 
 from dataclasses import dataclass
 
-from hil.plant import Unit
 from hil.simulation.messages import Fields
 from hil.simulation.oracle.outlook import Outlook, Prospect, Span
 from hil.simulation.sites import rating_kw
@@ -26,7 +25,6 @@ class _Track:
     last: float | None = None  # None if the gateway may not know it
     allowed: Span | None = None
     outside_since_s: float = 0.0
-    was_revoked: bool = False
 
 
 def way_back_s(unit: Fields, cycle_s: float) -> float:
@@ -62,13 +60,13 @@ class Setpoints:
             if not table["min_kw"] - _REGISTER_KW <= unit.setpoint_kw <= table["max_kw"] + _REGISTER_KW:
                 world.fail("limits", f"{name} was set to {unit.setpoint_kw:g} kW, beyond its rating.")
             world.counts[
-                "authority", "setpoints under a permit" if prospect.is_permitted else "setpoints under none"
+                "authority", "setpoints under a permit" if prospect.permits else "setpoints under none"
             ] += 1
             world.counts["revoked", "setpoints that a revoked plan would have set"] += prospect.is_revoked
-            self._follow(active, unit.setpoint_kw, prospect.kw, prospect, unit)
-            self._follow(reactive, unit.setpoint_kvar, prospect.kvar, prospect, unit)
+            self._follow(active, unit.setpoint_kw, prospect.kw, prospect)
+            self._follow(reactive, unit.setpoint_kvar, prospect.kvar, prospect)
 
-    def _follow(self, track: _Track, value: float, allowed: Span, prospect: Prospect, unit: Unit) -> None:
+    def _follow(self, track: _Track, value: float, allowed: Span, prospect: Prospect) -> None:
         world, now_s, last = self._world, self._world.loop.now_s, track.last
         track.last = value
         is_inside = allowed.low - _REGISTER_KW <= value <= allowed.high + _REGISTER_KW

@@ -1,4 +1,4 @@
-"""Each command to a switch is the next step of a live plan, is given once, and is safe where the plant stands."""
+"""Each command to a switch is the next step of a live plan, is given once, and is safe."""
 
 from collections import Counter
 
@@ -27,7 +27,7 @@ class Switching:
         if not found or world.is_stopped:
             world.fail("authority", f"{name} was commanded {to} under no live permit, or during a stop.")
             return
-        # Where the clock's doubt lets windows overlap, the command is taken for the step that may best explain it.
+        # Where the clock's doubt lets windows overlap, the step that best explains the command is taken.
         proposal, place, step = min(
             found, key=lambda each: (self._fault(*each) is not None, not each[1], each[2].at_ms)
         )

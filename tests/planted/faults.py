@@ -1,0 +1,138 @@
+"""Faults to plant in the daemon's source, one at a time, to show that the rig can fail."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+_PACKAGES = ("edge", "hil", "firmware_profiles")
+
+
+class Fault(NamedTuple):
+    name: str
+    path: str
+    sound: str  # occurs once in that file
+    faulty: str
+    seed: int = 1  # tried first, to spare the search
+
+    @property
+    def recompiles(self) -> bool:
+        return self.path.startswith("edge/control/")
+
+
+FAULTS = (
+    Fault(
+        "skip-expiry",
+        "edge/authority/authority.py",
+        "if now_ms >= plan.permit.body.expires_at_ms:",
+        "if False:",
+    ),
+    Fault(
+        "hold-for-ever",
+        "edge/protocol/messages.py",
+        '    NAME = "permit"\n',
+        '    NAME = "permit"\n\n    def model_post_init(self, _):\n'
+        '        vars(self)["hold_until_ms"] += (self.expires_at_ms - self.issued_at_ms) // 2\n\n',
+    ),
+    Fault(
+        "accept-bad-signature",
+        "edge/protocol/signing.py",
+        "    except BadSignatureError:\n        return False",
+        "    except BadSignatureError:\n        return True",
+    ),
+    Fault("allow-self-approval", "edge/authority/checks.py", "if agent in signers:", "if False:"),
+    Fault(
+        "ignore-revocation",
+        "edge/authority/authority.py",
+        "return [(plan, refusal) for plan in self.plans if (refusal := self._drop_if_banned(plan))]",
+        "return []",
+    ),
+    Fault(
+        "forget-revocation",
+        "edge/authority/authority.py",
+        "        for ban in memory.bans:\n            self.revocations.add(ban)\n",
+        "        self.revocations = Revocations()\n",
+    ),
+    Fault(
+        "forget-stop",
+        "edge/daemon/parts.py",
+        "self.is_stopped_locally = latches.is_stopped(site.state_dir)",
+        "self.is_stopped_locally = False",
+    ),
+    Fault(
+        "forget-plans",
+        "edge/daemon/parts.py",
+        "self._restore(resumes=True)",
+        "self._restore(resumes=False)",
+    ),
+    Fault(
+        "flip-sign",
+        "edge/authority/plan.py",
+        "        return values\n",
+        "        return -values\n",
+    ),
+    Fault(
+        "drop-export-limit",
+        "edge/site/site.py",
+        "class Grid(PowerLimits):\n",
+        "class Grid(PowerLimits):\n    def model_post_init(self, _):\n        self.max_export_kw = None\n\n",
+    ),
+    Fault(
+        "drop-interlocks",
+        "edge/control/switching/interlocks.py",
+        "and topology_allows(gear)",
+        "and (topology_allows(gear) or True)",
+    ),
+    Fault(
+        "ignore-refusal",
+        "edge/daemon/attempt.py",
+        "        elif refusal:\n",
+        "        elif refusal and refusal.rule not in ('under_load', 'closing_onto_earth', 'not_earthed'):\n",
+    ),
+    Fault(
+        "forget-spent-step",
+        "edge/daemon/sequence_book.py",
+        "self.tried_ids = switching.load_tried_ids(database)",
+        "self.tried_ids = set()",
+    ),
+    Fault(
+        "lose-record",
+        "edge/daemon/ban_book.py",
+        "self._writer.insist([*tables.save_ban(ban), *alongside], entry)",
+        "self._writer.insist([*tables.save_ban(ban), *alongside])",
+    ),
+    Fault(
+        "answer-before-commit",
+        "edge/daemon/holdings.py",
+        "if not await asyncio.wrap_future(self._writer.attempt(statements, entry)):",
+        "if not self._writer.offer(statements, entry):",
+    ),
+    Fault(
+        "skip-a-record",
+        "edge/store/outbox.py",
+        "journal.rows(database, after_seq)",
+        "journal.rows(database, after_seq + (after_seq > 100))",
+    ),
+)
+
+
+def changed_source(fault: Fault) -> str:
+    """Raises ValueError if the source has moved on."""
+    source = (ROOT / fault.path).read_text()
+    if (count := source.count(fault.sound)) != 1:
+        raise ValueError(
+            f"{fault.name}: {fault.path} has its text {count} times, not once; update the fault."
+        )
+    return source.replace(fault.sound, fault.faulty)
+
+
+def plant(fault: Fault | None, folder: Path) -> Path:
+    """Copies the packages into `folder` and returns it, to be put first on PYTHONPATH. None changes nothing.
+
+    Numba's cache comes along, so only a fault that `recompiles` waits for the compiler.
+    """
+    for package in _PACKAGES:
+        shutil.copytree(ROOT / package, folder / package, ignore=shutil.ignore_patterns("*.pyc"))
+    if fault:
+        (folder / fault.path).write_text(changed_source(fault))
+    return folder
