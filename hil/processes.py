@@ -15,8 +15,13 @@ from typing import Any, TypeVar
 from edge.daemon import admin
 from edge.site.site import state_dir_of
 
+PYTHON_MODULE = (sys.executable, "-P", "-m")
+EDGE = (*PYTHON_MODULE, "edge")
+
 _PR_SET_PDEATHSIG = 1
 _FIRST_START_S = 300.0  # the kernel may have to be compiled, on a slow machine
+_MAX_HELD_PORTS = 200  # each takes a file descriptor
+_port_holders: list[socket.socket] = []
 
 T = TypeVar("T")
 
@@ -35,15 +40,25 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout_s: float = 15
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """For a server that sets SO_REUSEADDR. Linux gives it to nobody else, even while that server is down."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    _port_holders.append(holder)
+    if len(_port_holders) > _MAX_HELD_PORTS:
+        _port_holders.pop(0).close()
+    return int(holder.getsockname()[1])
 
 
 class Program:
-    def __init__(self, command: Sequence[str], log_path: Path) -> None:
+    def __init__(self, command: Sequence[str], log_path: Path, if_orphaned: int = signal.SIGKILL) -> None:
         self.log_path = log_path
         self.process: subprocess.Popen[bytes] | None = None
-        self._command = command
+        self._command, self._if_orphaned = command, if_orphaned
+
+    @property
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
 
     def kill(self) -> None:
         if self.process:
@@ -62,7 +77,7 @@ class Program:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),  # even if the rig is killed
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, self._if_orphaned),  # even if the rig is killed
             )
         wait_for(lambda: process.poll() is not None or is_ready(), what, timeout_s)
         if process.poll() is not None:
@@ -84,7 +99,7 @@ class Broker(Program):
             settings.write_text(common + mosquitto_settings)
             self.name, command = "Mosquitto", [mosquitto, "-c", str(settings)]
         elif find_spec("amqtt"):
-            self.name, command = "amqtt", [sys.executable, "-P", "-m", "hil.embedded_broker", str(self.port)]
+            self.name, command = "amqtt", [*PYTHON_MODULE, "hil.embedded_broker", str(self.port)]
         else:
             raise RigError('There is no MQTT broker: put Mosquitto on PATH, or run: pip install "amqtt<0.13"')
         super().__init__(command, folder / "broker.log")
@@ -98,9 +113,12 @@ class Broker(Program):
 
 
 class Daemon(Program):
-    def __init__(self, site_path: Path, *flags: str) -> None:
-        command = [sys.executable, "-P", "-m", "edge", "run", str(site_path), *flags]
-        super().__init__(command, site_path.with_name("daemon.log"))
+    def __init__(
+        self, site_path: Path, *flags: str, edge: Sequence[str] = EDGE, if_orphaned: int = signal.SIGKILL
+    ) -> None:
+        super().__init__(
+            [*edge, "run", str(site_path), *flags], site_path.with_name("daemon.log"), if_orphaned
+        )
         self.state_dir = state_dir_of(site_path)
 
     def start(self) -> None:

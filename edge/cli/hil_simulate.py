@@ -27,6 +27,10 @@ def simulate(seed_text: str, jobs: int, as_json: bool) -> None:
     A seed repeats its run exactly. Nothing here opens a socket or touches a device.
     """
     seeds = _seeds(seed_text)
+    try:
+        import power_grid_model  # noqa: F401
+    except ModuleNotFoundError as error:
+        raise click.ClickException(f"The rig needs {error.name}; install vpp-edge with its extra hil.") from error
     from hil.simulation.campaign import repeat_command, run_seeds, summarise
 
     results = []

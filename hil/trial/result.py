@@ -1,6 +1,6 @@
 """What a trial leaves: all that its reports are made from. Times are seconds since the trial began."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -15,6 +15,14 @@ class Verdict(StrEnum):
     PASS = "PASS"
     FAIL = "FAIL"
     NOT_RUN = "NOT RUN"
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Nothing at all is no pass."""
+    found = set(verdicts)
+    if Verdict.FAIL in found:
+        return Verdict.FAIL
+    return Verdict.PASS if found == {Verdict.PASS} else Verdict.NOT_RUN
 
 
 class Trace(NamedTuple):
@@ -99,7 +107,7 @@ class Result:
         Band
     ] = ()  # by the orders that were accepted, until their hold ran out or they were revoked
     limits: Sequence[Limit] = ()
-    # By device, each change that the gateway's signed status told. None is unheard: the link or it was down.
+    # By device, each change that the gateway's status told. None is unheard: it was down, or out of reach.
     modes: Mapping[str, Sequence[tuple[float, str | None]]] = field(default_factory=dict)
     wiring: Sequence[Wiring] = ()
     gateway: Gateway = field(default_factory=Gateway)
