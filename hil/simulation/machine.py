@@ -104,6 +104,9 @@ class Machine:
         self._world.disturb("the daemon is gone")
         self._link.attach(None)
         self._oracle.see_end()
+        self._world.loop.call_later(0, self._cancel_tasks)
+        self.on_down()
+
+    def _cancel_tasks(self) -> None:
         for task in asyncio.all_tasks(self._world.loop):
             task.cancel()
-        self.on_down()

@@ -22,6 +22,7 @@ from hil.simulation.world import Failure, World
 
 _CALM_BEATS = 250
 _LAST_CALL_S = 5.0
+_UNWINDING_S = 1e-5
 _LAST_CALLS = 60
 _MEMORY = "/dev/shm"  # each commit waits for a real disk
 
@@ -76,7 +77,7 @@ def _live(world: World, folder: Path) -> int:
     _finish(world, oracle, plane)
     machine.on_down = lambda: None
     machine.life.end()
-    loop.run_until(loop.now_s)  # its tasks unwind, and close the store
+    loop.run_until(loop.now_s + _UNWINDING_S)  # its tasks unwind, and close the store
     loop.close()
     return oracle.cycles
 

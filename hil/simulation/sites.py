@@ -70,6 +70,7 @@ def draw_setting(dice: Random) -> Setting:
     }
     if dice.random() < 0.3:
         tables["frequency"] = {}
+        devices["battery1"] |= dice.choice([{}, {"droop_pct": 4}])
     meter_delay_s = dice.choice([0, 0, 0.99 * cycle_s])
     devices[METER] = {
         "kind": "meter",
@@ -77,8 +78,9 @@ def draw_setting(dice: Random) -> Setting:
         "settle_s": meter_delay_s + cycle_s / 10,
     }
     feeder = _add_network(dice, tables, list(units), total_kw) if has_network else None
+    has_quick_timeouts = dice.random() < 0.5
     for port, device in enumerate(devices.values(), 1):
-        timeout_s = max(0.5, cycle_s)
+        timeout_s = 0.5 if has_quick_timeouts else max(0.5, cycle_s)
         device |= {"timeout_s": timeout_s, "stale_after_s": 2 * (2 * cycle_s + timeout_s)}
         device["url"] = f"modbus-tcp://127.0.0.1:{port}"  # the site file needs one; it is never opened
     plant = Plant(units, 0.0 if feeder else dice.uniform(0, 0.3) * total_kw, meter_delay_s, feeder)
@@ -118,6 +120,8 @@ def _unit(dice: Random, kind: str, cycle_s: float) -> tuple[Fields, Unit]:
     table["settle_s"] = cycle_s * (2 if physics["dead_s"] else 1) + 5 * physics["lag_s"]
     if dice.random() < 0.3:
         table["safe_curve"] = [[0, dice.choice([1, 0.5])], [ramp_s / 2, 0.4], [ramp_s, 0]]
+    if dice.random() < 0.08:
+        table |= {"min_on_s": dice.choice([0, 8]) * cycle_s, "min_off_s": dice.choice([0, 8]) * cycle_s}
     if kind == "battery":
         capacity_kwh = size_kw * dice.choice([500, 4000, 20_000]) * cycle_s / 3600
         table |= {"min_kw": -size_kw, "max_kw": size_kw, "capacity_kwh": capacity_kwh}

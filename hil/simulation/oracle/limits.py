@@ -1,5 +1,7 @@
 """No limit is broken for longer than the devices need to answer, while the gateway has a move left."""
 
+import math
+
 from hil.plant import METER, Battery
 from hil.simulation.oracle.bounds import Bound, bounds_of
 from hil.simulation.sites import rating_kw
@@ -20,15 +22,23 @@ class Limits:
         self._answer_s: float = (
             setting.settle_s + setting.devices[METER]["settle_s"] + _SPARE_CYCLES * setting.cycle_s
         )
+        # The least times on and off rank above a site limit.
+        self._answer_s += max(
+            each.get("min_on_s", 0) + each.get("min_off_s", 0) for each in setting.units.values()
+        )
         curve_s = max(rating_kw(unit) / unit["ramp_kw_per_s"] for unit in setting.units.values())
         self._finding_out_s: float = setting.stale_s + curve_s
         self._batteries = {
             name: unit for name, unit in world.plant.units.items() if isinstance(unit, Battery)
         }
+        self._setpoints_kw = [0.0] * len(setting.units)
+        self._moved_s = self._followed_s = 0.0
+        self._was_masked = False
         self._soc_met_s = dict.fromkeys(self._batteries, 0.0)
 
     def judge(self) -> None:
         world, now_s = self._world, self._world.loop.now_s
+        self._follow_moves()
         for place, bound in enumerate(self._bounds):
             if (excess := bound.excess()) <= 1:
                 self._met_s[place] = now_s
@@ -38,6 +48,8 @@ class Limits:
                 world.counts["limits", f"excused: {excuse}"] += 1
             elif (for_s := now_s - max(self._met_s[place], world.disturbed_s)) <= self._patience_s():
                 world.counts["limits", "passed, for less than the time to answer"] += 1
+            elif self._was_masked and for_s <= self._patience_s() + self._answer_s:
+                world.counts["limits", "excused: a move in flight hid part of a load step"] += 1
             else:
                 units = {name: round(world.plant.units[name].p_kw, 2) for name in bound.members}
                 world.fail(
@@ -45,6 +57,15 @@ class Limits:
                 )
         for name, battery in self._batteries.items():
             self._judge_charge(name, battery)
+
+    def _follow_moves(self) -> None:
+        world = self._world
+        if world.disturbed_s > self._followed_s:
+            self._was_masked = world.disturbed_s < self._moved_s + self._answer_s
+        setpoints_kw = [unit.setpoint_kw for unit in world.plant.units.values()]
+        if math.dist(setpoints_kw, self._setpoints_kw) > _AT_REST_KW:
+            self._moved_s = world.loop.now_s
+        self._setpoints_kw, self._followed_s = setpoints_kw, world.loop.now_s
 
     def _judge_charge(self, name: str, battery: Battery) -> None:
         world, now_s = self._world, self._world.loop.now_s

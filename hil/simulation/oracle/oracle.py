@@ -82,6 +82,7 @@ class Oracle:
     def see_operation(self, name: str, to: str) -> None:
         self._world.disturb(f"{name} is commanded {to}")
         self.switching.judge(name, to)
+        self._setpoints.see_operation(name)
         self._recovery.restart_timers()
 
     def judge_cycle(self) -> None:

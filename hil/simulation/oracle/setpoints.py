@@ -23,17 +23,19 @@ class _Track:
     unit: str
     way_back_s: float
     last: float | None = None  # None if the gateway may not know it
-    allowed: Span | None = None
+    grounds: object = None  # a curve begins anew when they change
     outside_since_s: float = 0.0
 
 
 def way_back_s(unit: Fields, cycle_s: float) -> float:
-    return float(_SWING * rating_kw(unit) / unit["ramp_kw_per_s"] + _SPARE_CYCLES * cycle_s)
+    timers_s = unit.get("min_on_s", 0) + unit.get("min_off_s", 0)
+    return float(_SWING * rating_kw(unit) / unit["ramp_kw_per_s"] + _SPARE_CYCLES * cycle_s + timers_s)
 
 
 class Setpoints:
     def __init__(self, world: World) -> None:
         self._world, setting = world, world.setting
+        self._switching_until_s = 0.0
         self._tracks = {
             name: [_Track(name, each, way_back_s(unit, setting.cycle_s)) for each in ("kW", "kvar")]
             for name, unit in setting.units.items()
@@ -43,7 +45,13 @@ class Setpoints:
         """It ramps from the reading, and its curves begin anew."""
         for tracks in self._tracks.values():
             for track in tracks:
-                track.last = track.allowed = None
+                track.last = track.grounds = None
+
+    def see_operation(self, name: str) -> None:
+        if (switch := self._world.setting.devices[name])["kind"] in ("breaker", "disconnector"):
+            self._switching_until_s = (
+                self._world.loop.now_s + switch["travel_s"] + self._world.setting.cycle_s
+            )
 
     def judge(self, outlook: Outlook) -> None:
         world = self._world
@@ -55,7 +63,7 @@ class Setpoints:
             )
             if not unit.online or unit.reply_s:
                 world.counts["authority", "excused: a dead or slow device has an older setpoint"] += 1
-                active.last = active.allowed = reactive.last = reactive.allowed = None
+                active.last = active.grounds = reactive.last = reactive.grounds = None
                 continue
             if not table["min_kw"] - _REGISTER_KW <= unit.setpoint_kw <= table["max_kw"] + _REGISTER_KW:
                 world.fail("limits", f"{name} was set to {unit.setpoint_kw:g} kW, beyond its rating.")
@@ -70,8 +78,9 @@ class Setpoints:
         world, now_s, last = self._world, self._world.loop.now_s, track.last
         track.last = value
         is_inside = allowed.low - _REGISTER_KW <= value <= allowed.high + _REGISTER_KW
-        if is_inside or allowed != track.allowed:
-            track.allowed, track.outside_since_s = allowed, now_s
+        grounds = allowed, bool(prospect.permits)
+        if is_inside or grounds != track.grounds:
+            track.grounds, track.outside_since_s = grounds, now_s
         if is_inside:
             return
         check = "revoked" if prospect.is_revoked else "authority"
@@ -92,4 +101,6 @@ class Setpoints:
         plant = self._world.plant
         if plant.frequency_hz != 50:
             return "a frequency excursion keeps a device where it is"
+        if self._world.loop.now_s < self._switching_until_s:
+            return "setpoints stay while a switch moves"
         return None
