@@ -1,5 +1,6 @@
 """What the plane wants: a standing schedule, shorter plans over it, switching, renewals and revocations."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from hil.simulation.drafts import Drafts
@@ -23,8 +24,8 @@ class Planner:
         if world.plant.switchgear:
             self._after(self._dice.uniform(10, 100), self._switch)
 
-    def _after(self, beats: float, *call: object) -> None:
-        self._world.loop.call_later(beats * self._beat_s, *call)
+    def _after(self, beats: float, call: Callable[..., None], *arguments: object) -> None:
+        self._world.loop.call_later(beats * self._beat_s, call, *arguments)
 
     def _keep_standing(self) -> None:
         if self._standing not in self._wanted:

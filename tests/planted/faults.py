@@ -28,11 +28,10 @@ FAULTS = (
         "if False:",
     ),
     Fault(
-        "hold-for-ever",
-        "edge/protocol/messages.py",
-        '    NAME = "permit"\n',
-        '    NAME = "permit"\n\n    def model_post_init(self, _):\n'
-        '        vars(self)["hold_until_ms"] += (self.expires_at_ms - self.issued_at_ms) // 2\n\n',
+        "outstay-the-permit",
+        "edge/daemon/parts.py",
+        "        now_ms = self.clock.now_ms()\n",
+        "        now_ms = (true_ms := self.clock.now_ms()) and true_ms - 60_000\n",
     ),
     Fault(
         "accept-bad-signature",
@@ -65,12 +64,7 @@ FAULTS = (
         "self._restore(resumes=True)",
         "self._restore(resumes=False)",
     ),
-    Fault(
-        "flip-sign",
-        "edge/authority/plan.py",
-        "        return values\n",
-        "        return -values\n",
-    ),
+    Fault("flip-sign", "edge/daemon/control_loop.py", "  outcome.p_kw,\n", "  -outcome.p_kw,\n"),
     Fault(
         "drop-export-limit",
         "edge/site/site.py",
@@ -92,8 +86,8 @@ FAULTS = (
     Fault(
         "forget-spent-step",
         "edge/daemon/sequence_book.py",
-        "self.tried_ids = switching.load_tried_ids(database)",
-        "self.tried_ids = set()",
+        "switching.save_tried(step.id, plan.digest) + ",
+        "",
     ),
     Fault(
         "lose-record",

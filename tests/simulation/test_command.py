@@ -56,5 +56,5 @@ def test_bad_seeds_are_bad_input(text):
 
 
 def test_the_oracle_shares_no_code_with_the_gateway():
-    script = "import sys, hil.simulation.oracle.oracle; print([name for name in sys.modules if name[:4] == 'edge'])"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+    script = "import sys, hil.simulation.oracle.oracle; print('edge' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -3,7 +3,7 @@
 import math
 
 from hil.plant import METER, Battery
-from hil.simulation.oracle.bounds import Bound, bounds_of
+from hil.simulation.oracle.bounds import bounds_of
 from hil.simulation.sites import rating_kw
 from hil.simulation.world import World
 
