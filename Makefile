@@ -9,7 +9,7 @@ WORKERS ?= 4
 KERNELS := network-kernel plain-kernel small-kernels
 
 .PHONY: bytecode $(KERNELS)
-.PHONY: demo test lint mutants endurance scenarios namespaces fuzz bench devices vectors constraints
+.PHONY: demo test lint mutants planted endurance scenarios namespaces fuzz bench devices vectors constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
@@ -41,6 +41,10 @@ lint: .venv/with-dev
 # FILES names files or folders to mutate; by default, all of edge/authority and edge/control.
 mutants: .venv/with-dev
 	nice -n 19 $(BIN)/python -m tests.mutation $(MUTANTS_ARGS) $(FILES)
+
+# Plants faults in copies of the daemon, one at a time, and shows that the simulation catches each.
+planted: .venv/with-dev
+	nice -n 19 $(BIN)/python -m tests.planted $(FAULTS)
 
 # The long forms of tests/endurance. Each prints its figures.
 endurance: .venv/with-dev

@@ -2,6 +2,7 @@ import click
 
 from edge.cli.common import echo_json, echo_table, json_option
 from edge.cli.hil_run import run, serve
+from edge.cli.hil_simulate import simulate
 from edge.site.reading import parse_toml
 
 
@@ -20,6 +21,6 @@ def list_scenarios(as_json: bool) -> None:
         click.echo(f"\nThey are in {FOLDER}.")
 
 
-@click.group(commands=[list_scenarios, run, serve])
+@click.group(commands=[list_scenarios, run, serve, simulate])
 def hil() -> None:
     """Try the daemon against a simulated plant."""
