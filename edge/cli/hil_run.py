@@ -1,6 +1,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -100,33 +101,31 @@ def _run_trials(
         raise click.ClickException(
             f"The rig needs {error.name}; install vpp-edge with its extra hil."
         ) from error
-    from hil.trial.campaign import prepare
+    from hil.trial.campaign import in_turn, prepare
     from hil.trial.result import Verdict
     from hil.trial.rig_file import load_bench
 
     def say(line: str) -> None:
-        click.echo(inert(line), err=as_json)
+        with suppress(OSError):  # a closed pipe must not keep the bench from being put right
+            click.echo(inert(line), err=as_json)
+
+    def write_reports() -> None:
+        (out / _JUNIT).write_text(render_junit(results), encoding="utf-8")
+        (out / _HTML).write_text(render_html(results), encoding="utf-8")
 
     paths = list(dict.fromkeys(_paths(names, all_shipped)))
     trials = prepare(paths, load_bench(rig_path, listen, writes), lambda line: say(f"  {line}"))
     out.mkdir(parents=True, exist_ok=True)
-    for name in (_HTML, _JUNIT):  # an older pass must not stand for this run, should it never end
-        (out / name).write_bytes(b"")
-
-    results: list[Result] = []
-    for number, trial in enumerate(trials, 1):
-        if any(each.was_interrupted for each in trials):
-            results.append(trial.skip("The run was interrupted before this trial."))
-            continue
-        say(f"[{number}/{len(trials)}] {trial.scenario.name}: {trial.scenario.title}")
-        results.append(result := trial.run())
-        for check in result.checks:
+    results = [trial.result for trial in trials]
+    write_reports()  # an older pass must not stand for this run, should it never end
+    for trial in in_turn(trials, say):
+        trial.run()
+        write_reports()
+        for check in trial.result.checks:
             say(f"  {check.verdict:<7} {check.says}")
             if check.verdict is not Verdict.PASS:
                 say(f"          {check.found}")
-        say(f"  => {result.verdict}. {result.problem or ''}".rstrip())
-    (out / _JUNIT).write_text(render_junit(results), encoding="utf-8")
-    (out / _HTML).write_text(render_html(results), encoding="utf-8")
+        say(f"  => {trial.result.verdict}. {trial.result.problem or ''}".rstrip())
 
     counts = Counter(result.verdict for result in results)
     say(f"{counts[Verdict.PASS]} passed, {counts[Verdict.FAIL]} failed, {counts[Verdict.NOT_RUN]} not run.")
@@ -165,6 +164,7 @@ def _as_fields(result: "Result") -> dict[str, object]:
         "checks": [
             {"says": each.says, "verdict": each.verdict, "found": each.found} for each in result.checks
         ],
+        "given_site_digest": result.given_site and result.given_site[1],
         "site_digest": result.site_digest,
         "gateway": result.gateway._asdict(),
     }

@@ -16,7 +16,7 @@ from hil.report.drawing import Plot
 from hil.report.modes import Bar, mode_bars, mode_keys
 from hil.report.panels import choose_panels
 from hil.report.plots import Plotter
-from hil.trial.result import Result, Verdict
+from hil.trial.result import Result, Verdict, worst
 
 
 class _Section(NamedTuple):
@@ -36,7 +36,7 @@ def render_html(results: Sequence[Result]) -> str:
     return page.render(
         results=results,
         sections=sections,
-        verdict=summary.worst(section.verdict for section in sections),
+        verdict=worst(section.verdict for section in sections),
         scenario_counts=summary.tally(section.verdict for section in sections),
         check_counts=summary.tally(check.verdict for result in results for check in result.checks),
         began_ms=min((result.started_at_ms for result in results), default=None),

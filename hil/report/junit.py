@@ -49,6 +49,7 @@ def _properties(result: Result) -> dict[str, object]:
         "title": result.title,
         "verdict": verdict_of(result),
         "scenario_digest": result.scenario_digest,
+        "given_site_digest": result.given_site and result.given_site[1],
         "site_digest": result.site_digest,
         "rig.machine": result.rig_machine,
         "rig.real_devices": ", ".join(wire.device for wire in result.wiring if wire.is_real) or "none",

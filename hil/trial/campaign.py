@@ -1,6 +1,7 @@
 """Several scenarios on one bench. All are checked before the first is run."""
 
-from collections.abc import Callable, Sequence
+import signal
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from edge.site.reading import BadFile, suggestion
@@ -22,3 +23,25 @@ def prepare(paths: Sequence[Path], bench: Bench, say: Callable[[str], None]) -> 
             f"{bench.path}: hooks.{name} is for a gateway that the rig does not run itself; {mend}."
         )
     return [Trial(scenario, bench, say) for scenario in scenarios]
+
+
+def in_turn(trials: Sequence[Trial], say: Callable[[str], None]) -> Iterator[Trial]:
+    """Yields each trial for the caller to run, until a signal comes. That ends the one in hand."""
+    signals: list[int] = []
+
+    def interrupt(number: int, _frame: object) -> None:
+        signals.append(number)
+        for trial in trials:
+            trial.interrupt()
+
+    before = {
+        number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    }
+    try:
+        for number, trial in enumerate(trials, 1):
+            if not signals:
+                say(f"[{number}/{len(trials)}] {trial.scenario.name}: {trial.scenario.title}")
+                yield trial
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

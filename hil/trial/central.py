@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,6 +39,7 @@ class Delivery:
     answer: str = UNANSWERED
     detail: str | None = None
     answered_s: float = 0.0
+    run: int | None = None  # of the daemon that answered
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -129,7 +130,7 @@ class Central:
             self._hear(self._early_status)
         for delivery in deliveries:
             delivery.answer, delivery.detail = receipt.reason or ACCEPTED, receipt.detail
-            delivery.answered_s = self._now_s()
+            delivery.answered_s, delivery.run = self._now_s(), receipt.run
             if receipt.result == ACCEPTED:
                 _note_accepted(delivery)
             if receipt.reason not in TRY_AGAIN or delivery.answer == delivery.expected:
@@ -140,6 +141,13 @@ class Central:
         if (status.run, status.seq) > self._latest_status:
             self._latest_status = status.run, status.seq
             self.note_modes(status.devices)
+
+
+async def answers_to(deliveries: Iterable[Delivery], patience_s: float = 5) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(patience_s):
+            for delivery in deliveries:
+                await delivery.is_over.wait()
 
 
 def _note_accepted(delivery: Delivery) -> None:

@@ -33,6 +33,12 @@ LINK_ACTS = {
     "start_broker": ("The broker is back", False),
 }
 ACTS = GATEWAY_ACTS | LINK_ACTS
+UNDONE_BY = {
+    "fill_disk": "free_disk",
+    "kill_broker": "start_broker",
+    "cut_link": "mend_link",
+    "set": "restore",
+}
 
 _LONGEST_S = 1e9
 _Span = Annotated[float, Field(ge=0.001, le=_LONGEST_S)]
@@ -75,6 +81,12 @@ class Event(Section):
 class StepClock(Event):
     by_s: Annotated[float, Field(ge=-_LONGEST_S, le=_LONGEST_S)]
 
+    @model_validator(mode="after")
+    def _steps(self) -> Self:
+        if not self.by_s:
+            raise Contradiction("by_s", "is 0, which is no step; give the seconds, negative for back")
+        return self
+
 
 class AtPlant(Event):
     device: str | None = None
@@ -96,17 +108,17 @@ class PowerCycle(AtPlant):
     device: str
 
 
-class Delivery(Event):
+class Sending(Event):
     answer: Annotated[str, AfterValidator(_check_answer)] = ACCEPTED
     retain: bool = False
 
 
-class Send(Delivery):
+class Send(Sending):
     message: str
     times: Annotated[int, Field(ge=1, le=200)] = 1
 
 
-class Message(Delivery):
+class Message(Sending):
     withhold: bool = False
 
     @model_validator(mode="after")
@@ -155,6 +167,7 @@ class StepTable(Section):
     de_energises: list[BusName] = Field(default_factory=list)
     after_s: _Wait = 0.0
     within_s: _Span = 300.0
+    id: str | None = None
 
 
 class Order(Permitting):

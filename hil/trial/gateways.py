@@ -71,7 +71,9 @@ class LocalGateway:
     def check_alive(self) -> None:
         if self._is_meant_to_run and not self._daemon.is_running:
             self._is_meant_to_run = False
-            raise DaemonFailed(f"The daemon ended by itself: {self._daemon.last_words()}")
+            status = self._daemon.process.returncode if self._daemon.process else 0
+            how = f"on {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
+            raise DaemonFailed(f"The daemon ended by itself, {how}. The report has its log.")
 
     def log(self) -> str:
         with suppress(FileNotFoundError):
@@ -85,6 +87,7 @@ class LocalGateway:
             return
         self._is_meant_to_run = False
         if act == "start":
+            daemon.kill()  # one that hangs still has the state folder's lock
             daemon.start()
             self._is_meant_to_run = True
             return
@@ -120,7 +123,7 @@ class RemoteGateway:
         return {}
 
     def check_alive(self) -> None:
-        """Its death shows at the plant."""
+        """It is asked when the trial ends."""
 
     def log(self) -> str:
         return ""

@@ -25,7 +25,7 @@ class Moment(NamedTuple):
 
 
 def _parse(value: Any) -> Moment:
-    if type(value) in (int, float) and 0 <= value < math.inf:
+    if type(value) in (int, float) and 0 <= value < 1e12:
         return Moment(START, float(value))
     if isinstance(value, str) and (found := _MOMENT.fullmatch(value)):
         return Moment(found[1], sum(float(sign + number) for sign, number in _TERM.findall(found[2])))

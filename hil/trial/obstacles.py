@@ -4,16 +4,11 @@ from collections.abc import Collection, Iterator
 
 from edge.site.bus import SerialAddress
 from hil.trial import events
+from hil.trial.events import UNDONE_BY
 from hil.trial.rig_file import Bench
 from hil.trial.scenario import Scenario
 
 WRITE_FLAG = "--write-to-real-devices"
-UNDONE_BY = {
-    "fill_disk": "free_disk",
-    "cut_link": "mend_link",
-    "kill_broker": "start_broker",
-    "set": "restore",
-}
 
 
 def is_real(event: events.AtPlant, scenario: Scenario) -> bool:
@@ -22,15 +17,25 @@ def is_real(event: events.AtPlant, scenario: Scenario) -> bool:
     return (event.device or rigged.grid_meter) in rigged.real
 
 
-def obstacles(scenario: Scenario, bench: Bench, signals: Collection[str]) -> Iterator[str]:
+def moves_real_equipment(scenario: Scenario, bench: Bench) -> list[str]:
+    """A simulated device on a real serial port counts, since the device itself may still be on that line."""
+    return [
+        name
+        for name, device in scenario.site.devices.items()
+        if device.written_quantities
+        and (name in scenario.rigged.real or getattr(device.url, "path", None) in bench.table.serial_ports)
+    ]
+
+
+def obstacles(scenario: Scenario, bench: Bench, unmeasured: Collection[str]) -> Iterator[str]:
+    """`unmeasured` are the signals that only a simulated device would have."""
     site, real = scenario.site, scenario.rigged.real
-    written = [name for name in real if site.devices[name].written_quantities]
-    if written and not bench.writes_real_devices:
-        yield f"The gateway would write to real equipment ({', '.join(written)}); {WRITE_FLAG} allows that."
+    if (written := moves_real_equipment(scenario, bench)) and not bench.writes_real_devices:
+        yield f"The gateway could write to real equipment ({', '.join(written)}); {WRITE_FLAG} allows that."
     if missing := sorted(set(_hooks_needed(scenario, bench)) - bench.table.hooks.keys()):
         hooks = "hooks" if len(missing) > 1 else "hook"
-        yield f"Some events are out of the rig's reach; give the rig file the {hooks} {', '.join(missing)}."
-    if unseen := sorted({each.signal for each in scenario.expectations if not each.signals_among(signals)}):
+        yield f"The rig cannot do all of it here; give the rig file the {hooks} {', '.join(missing)}."
+    if unseen := sorted({name for each in scenario.expectations for name in each.signals_used(unmeasured)}):
         yield f"The rig cannot measure {', '.join(unseen)} on real equipment."
     for name, device in site.devices.items():
         if not isinstance(url := device.url, SerialAddress):
@@ -42,6 +47,8 @@ def obstacles(scenario: Scenario, bench: Bench, signals: Collection[str]) -> Ite
 
 
 def _hooks_needed(scenario: Scenario, bench: Bench) -> Iterator[str]:
+    if bench.is_remote and moves_real_equipment(scenario, bench):
+        yield from ("start", "status", "terminate")  # to leave it safe
     for event in scenario.timeline:
         is_out_of_reach = (
             (event.do in events.GATEWAY_ACTS and bench.is_remote)
@@ -50,8 +57,6 @@ def _hooks_needed(scenario: Scenario, bench: Bench) -> Iterator[str]:
         )
         if is_out_of_reach:
             yield from (event.do, UNDONE_BY.get(event.do, event.do))
-        if is_out_of_reach and event.do in ("kill", "terminate") and scenario.rigged.real:
-            yield "start"  # to leave the equipment safe
 
 
 def _is_hooked(act: str, bench: Bench) -> bool:

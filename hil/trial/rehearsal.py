@@ -1,5 +1,6 @@
 """The checks of a scenario that need its plant, or its messages drawn up. Each raises BadFile."""
 
+from edge.protocol.messages import GRID
 from edge.site.reading import check_known
 from edge.site.section import Contradiction
 from hil.trial import events
@@ -20,9 +21,14 @@ def rehearse(scenario: Scenario) -> Stage:
             with scenario.blaming(f"timeline[{index}]"):
                 office.draw_up(event, 0)
     for index, expectation in enumerate(scenario.expectations):
-        if not expectation.signals_among(signals):
-            with scenario.blaming(f"expect[{index}]"):
-                check_known("signal", expectation.signal, signals, "a signal of this plant")
+        with scenario.blaming(f"expect[{index}]"):
+            for key, bounded in (("signal", expectation), ("whenever.signal", expectation.whenever)):
+                if bounded and not bounded.signals_among(signals):
+                    if bounded.signal.rpartition(".")[0] == stage.plant.grid_meter != GRID:
+                        raise Contradiction(
+                            key, f"names the grid meter; for the truth there, write {GRID}.p_kw"
+                        )
+                    check_known(key, bounded.signal, signals, "a signal of this plant")
     if scenario.duration_s > (longest_s := _MAX_SAMPLES * TICK_S / len(signals)):
         mend = f"make it at most {longest_s:.0f} s"
         with scenario.blaming(""):

@@ -18,11 +18,11 @@ class Relay:
         self._is_whole.set()
         self._carrying: set[asyncio.Task[None]] = set()
 
-    def cut(self) -> None:
-        self._is_whole.clear()
-
-    def mend(self) -> None:
-        self._is_whole.set()
+    def set_cut(self, is_cut: bool) -> None:
+        if is_cut:
+            self._is_whole.clear()
+        else:
+            self._is_whole.set()
 
     @asynccontextmanager
     async def listen(self, host: str) -> AsyncIterator[Address]:

@@ -113,6 +113,7 @@ class Result:
     gateway: Gateway = field(default_factory=Gateway)
     rig_machine: str
     broker: str = ""
+    given_site: tuple[str, str] | None = None  # the name and the digest of the file that holds the site
     site_text: str = ""  # the site file as the rig wrote it for the gateway
     site_digest: str = ""
     log: str = ""  # the end of the gateway's

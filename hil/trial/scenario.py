@@ -1,7 +1,7 @@
 """A scenario file: a site, a plant, a timeline and expectations, checked against each other."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -60,10 +60,11 @@ class Scenario:
             self.rigged = TrialSite(parse_toml(file.site), file.site, "", bench)
         else:
             self.rigged = TrialSite(file.site, path, "site", bench)
-        self.site = self.rigged.site
+        self.site, self.site_path = self.rigged.site, file.site if isinstance(file.site, Path) else path
         self.timeline: list[events.Event] = []
         self.times_s = {START: 0.0}  # of the named events, if none took any time
         self._named: dict[str, events.Event] = {}
+        self._standing: set[str] = set()
         self._last_s, self._is_daemon_up = 0.0, True
         for index, table in enumerate(file.timeline):
             with self.blaming(f"timeline[{index}]"):
@@ -97,6 +98,7 @@ class Scenario:
                 "at_s", f"is {at_s:g} s, before the event above it ({self._last_s:g} s); {mend}"
             )
         self._check_daemon(event)
+        self._check_fault(event)
         self._check_references(event)
         if event.name in (*self.times_s, END):
             raise Contradiction("name", "is taken; choose another")
@@ -117,6 +119,15 @@ class Scenario:
         if event.do in ("start", "kill", "terminate"):
             self._is_daemon_up = event.do == "start"
 
+    def _check_fault(self, event: events.Event) -> None:
+        for fault, undoing in events.UNDONE_BY.items():
+            if fault != "set" and event.do in (fault, undoing):
+                if event.do == fault and fault in self._standing:
+                    raise Contradiction("do", f"repeats a fault that stands; put a {undoing} before it")
+                if event.do == undoing and fault not in self._standing:
+                    raise Contradiction("do", f"has nothing to undo; put a {fault} before it")
+                self._standing ^= {fault}
+
     def _check_references(self, event: events.Event) -> None:
         site = self.site
         if isinstance(event, events.AtPlant) and event.device is not None:
@@ -130,6 +141,9 @@ class Scenario:
         if isinstance(event, events.Renew | events.Revoke) and event.order is not None:
             check_known("order", event.order, self._names_of(events.Order), "an order before it")
         # An order that is to be refused may name anything.
+        if isinstance(event, events.Permitting) and event.answer == events.ACCEPTED:
+            for target in event.limits:
+                check_known("limits", target, [GRID, *site.devices], "grid, or a device of the site")
         if isinstance(event, events.Order) and event.answer == events.ACCEPTED:
             for target in event.values:
                 check_known("values", target, [GRID, *site.controlled], "grid, a battery, PV or a load")
@@ -139,8 +153,10 @@ class Scenario:
     def _names_of(self, shape: type[events.Event]) -> list[str]:
         return [name for name, event in self._named.items() if isinstance(event, shape)]
 
-    def _check_conditions(self, device: str | None, keys: Collection[str]) -> None:
-        for key in keys:
+    def _check_conditions(self, device: str | None, values: Mapping[str, Value]) -> None:
+        for key, value in values.items():
+            if isinstance(value, Playback) and value.length_s <= 0:
+                raise Contradiction(f"{key}.from_s", "is past the end of its series; lower it")
             if device is None and key not in SiteConditions.model_fields:
                 raise Contradiction(key, "is a key of a device; add device, to say which")
             if device is None and key in NETWORK_KEYS and not self.site.network:
@@ -149,27 +165,26 @@ class Scenario:
                 raise Contradiction(key, f"does not apply to {self.site.devices[device].a_kind}; remove it")
 
     def _check_the_rest(self) -> None:
+        used = {getattr(event, key, None) for event in self.timeline for key in ("message", "order")}
+        for index, event in enumerate(self.timeline):
+            if isinstance(event, events.Message) and event.withhold and event.name not in used:
+                with self.blaming(f"timeline[{index}]"):
+                    raise Contradiction("withhold", "keeps a message that nothing sends; add a send")
         with self.blaming(""):
             end_s = self.times_s[END] = self._time_of("end_s", self.end)
             if not self._last_s < end_s <= _LONGEST_S:
                 mend = f"make it later than the last event, at {self._last_s:g} s, and at most {_LONGEST_S}"
                 raise Contradiction("end_s", f"is {end_s:g} s; {mend}")
         with self.blaming("plant"):
-            self._check_start(None, given(self.plant))
+            self._check_conditions(None, given(self.plant))
             for name in self.plant.devices:
                 check_known("devices", name, self.site.devices, "a device of the site")
         for name, table in self.plant.devices.items():
             with self.blaming(f"plant.devices.{name}"):
-                self._check_start(name, given(table))
+                self._check_conditions(name, given(table))
         for index, expectation in enumerate(self.expectations):
             with self.blaming(f"expect[{index}]"):
                 self._check_window(expectation)
-
-    def _check_start(self, device: str | None, values: dict[str, Value]) -> None:
-        self._check_conditions(device, values)
-        for key, value in values.items():
-            if isinstance(value, Playback) and value.length_s <= 0:
-                raise Contradiction(f"{key}.from_s", "is past the end of its series; lower it")
 
     def _check_window(self, expectation: Expectation) -> None:
         from_s, to_s = self._time_of("from_s", expectation.from_s), self._time_of("to_s", expectation.to_s)

@@ -70,7 +70,7 @@ class TrialSite:
                 table["profile"] = shutil.copyfile(profile, folder / f"profile-{number}.toml").name
         if file := tables.get("network", {}).get("file"):
             tables["network"]["file"] = shutil.copyfile(self.folder / file, folder / "network.json").name
-        if "dispatch" in tables and not self._bench.is_remote:
+        if "dispatch" in tables:  # no real centre must find it
             tables["dispatch"] |= {"listen": f"127.0.0.1:{free_port()}", "allow_from": ["127.0.0.1"]}
         path = folder / "site.toml"
         path.write_text(_as_toml(tables), encoding="utf-8")

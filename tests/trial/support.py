@@ -1,10 +1,14 @@
 """`edge hil` as an engineer runs it: in a process of its own, on files."""
 
 import json
+import shlex
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
+from edge.site.toml_text import inline
 from hil.processes import EDGE
+from tests.operating.support import edge
 
 # A busy machine must not look like a lost device.
 SITE = """
@@ -56,6 +60,32 @@ def expect(signal, **keys):
     return f'\n[[expect]]\nsays = "As wanted"\nsignal = "{signal}"\n{lines}'
 
 
+def rig_file(folder, **tables):
+    path = folder / "rig.toml"
+    path.write_text("".join(f"{key} = {inline(value)}\n" for key, value in tables.items()))
+    return path
+
+
+def gateway_hooks(folder):
+    """For a daemon that the rig knows nothing of."""
+    command, site, pid = shlex.join(EDGE), f"{folder}/$EDGE_TRIAL", f"{folder}/daemon.pid"
+    return {
+        "start": f'cp -rn "$EDGE_SITE" {folder}; {command} run {site} & echo $! > {pid}',
+        "status": f"{command} status {site} --json",
+        "kill": f"kill -KILL $(cat {pid})",
+        "terminate": f"kill $(cat {pid})",
+    }
+
+
+def not_run(folder, command, path, *arguments):
+    """Returns why."""
+    result = edge("hil", command, path, "--out", folder, *arguments)
+    assert result.exit_code == 1
+    assert "0 passed, 0 failed, 1 not run" in result.output
+    assert 'type="NOT RUN"' in (folder / "junit.xml").read_text()
+    return result.output
+
+
 class Run:
     def __init__(self, out, command, *arguments):
         self.out = out
@@ -69,6 +99,15 @@ class Run:
     def read_until(self, text):
         """Returns the line of progress that holds it."""
         return next(line for line in self.process.stderr if text in line)
+
+    def children(self):
+        """Their command lines, by process id."""
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        pids = [int(pid) for task in tasks for pid in (task / "children").read_text().split()]
+        return {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in pids}
+
+    def daemon_pid(self):
+        return next((pid for pid, command in self.children().items() if "\0edge\0run\0" in command), None)
 
     def finish(self):
         stdout, self.progress = self.process.communicate(timeout=600)

@@ -7,6 +7,7 @@ from hil.trial.expectations import Expectation, judge
 from hil.trial.result import Trace
 
 NAN = math.nan
+WHILE_B = {"signal": "b.p_kw", "min": 1}
 TIMES_S = {"start": 0, "step": 0.2, "end": 0.4}
 
 
@@ -36,6 +37,9 @@ def judged(values, times_s=TIMES_S, signal="a.p_kw", others=(0, 0, 0, 0, 0), **k
         ([1, 1, 1, 1, 1], {"max": 5, "from_s": 0.11, "to_s": 0.19}, "NOT RUN"),
         ([1, 1, 1, 1, 1], {"max": 5, "from_s": "never"}, "NOT RUN"),
         ([1, 1, 1, 1, 1], {"max": 5, "signal": "*.p_kw"}, "PASS"),
+        ([9, 9, 0, 0, 9], {"max": 0, "whenever": WHILE_B, "others": [0, 0, 1, 1, 0]}, "PASS"),
+        ([9, 9, 0, 0, 9], {"max": 0, "whenever": WHILE_B, "others": [0, 1, 1, 1, 0]}, "FAIL"),
+        ([0, 0, 0, 0, 0], {"max": 0, "whenever": WHILE_B}, "NOT RUN"),
         ([1, 1, 1, 1, 1], {"max": 5, "signal": "*.p_kw", "others": [0, 6, 0, 0, 0]}, "FAIL"),
         ([0, 7, 0, 0, 0], {"min": 7, "signal": "*.p_kw", "ever": True}, "FAIL"),
     ],
@@ -55,6 +59,13 @@ def test_the_verdict(values, keys, verdict):
 )
 def test_a_window_that_was_cut_short_counts_only_for_what_was_seen(keys, verdict):
     assert judged([1, 2, 3, 2, 1], TIMES_S | {"end": math.inf}, **keys).verdict == verdict
+
+
+@pytest.mark.parametrize(("to_s", "verdict"), [(1, "PASS"), (9, "NOT RUN")])
+def test_a_window_in_which_the_rig_stalled_is_no_pass(to_s, verdict):
+    trace = Trace(np.array([0, 0.5, 1, 8.5, 9]), {"a.p_kw": np.zeros(5)})
+    expectation = Expectation(says="So", signal="a.p_kw", max=1, to_s=to_s)
+    assert judge(expectation, trace, TIMES_S).verdict == verdict
 
 
 def test_a_failure_names_its_worst_sample():

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -11,12 +10,6 @@ from hil.processes import is_running, wait_for
 from tests.trial.support import ORDER, REACHES_40, SITE, Run, event, expect, scenario
 
 pytestmark = [pytest.mark.lasts(60), pytest.mark.usefixtures("mosquitto")]
-
-
-def children_of(process):
-    tasks = Path(f"/proc/{process.pid}/task").iterdir()
-    pids = [int(pid) for task in tasks for pid in (task / "children").read_text().split()]
-    return {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in pids}
 
 
 def test_a_missed_expectation_or_a_wrong_receipt_fails_the_run_and_both_reports_say_so(tmp_path):
@@ -30,6 +23,7 @@ def test_a_missed_expectation_or_a_wrong_receipt_fails_the_run_and_both_reports_
     assert len(run.junit.findall(".//failure")) == 2
     gateway, page = run.first["gateway"], (tmp_path / "report.html").read_text()
     assert gateway["site_digest"] == run.first["site_digest"]
+    assert run.first["given_site_digest"] == hashlib.sha256(path.read_bytes()).hexdigest()
     assert gateway["step_us"]["p50"] > 0
     assert os.uname().nodename in gateway["machine"]
     for shown in (
@@ -53,11 +47,10 @@ def test_a_permit_is_renewed_and_a_site_with_no_clock_is_told_the_time(tmp_path)
 def test_a_daemon_that_dies_by_itself_fails_its_trial(tmp_path):
     run = Run(tmp_path, "run", scenario(tmp_path, ORDER, expect("battery.p_kw", max=100), end_s=300))
     run.read_until("Order plan")
-    (daemon,) = [pid for pid, command in children_of(run.process).items() if "\0edge\0run\0" in command]
-    os.kill(daemon, signal.SIGKILL)
+    os.kill(run.daemon_pid(), signal.SIGKILL)
     run.finish()
     assert (run.status, run.first["verdict"], run.first["checks"][0]["verdict"]) == (1, "FAIL", "NOT RUN")
-    assert run.first["problem"].startswith("The daemon ended by itself")
+    assert run.first["problem"].startswith("The daemon ended by itself, on SIGKILL")
 
 
 def test_an_interrupted_run_passes_nothing_and_leaves_nothing_running(tmp_path):
@@ -66,7 +59,7 @@ def test_an_interrupted_run_passes_nothing_and_leaves_nothing_running(tmp_path):
     ]
     run = Run(tmp_path, "run", *paths)
     run.read_until("Order plan")
-    children = children_of(run.process)
+    children = run.children()
     run.process.terminate()
     run.finish()
     assert (run.status, [each["verdict"] for each in run.scenarios]) == (1, ["NOT RUN", "NOT RUN"])
