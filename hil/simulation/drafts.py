@@ -7,6 +7,7 @@ from typing import Any
 
 from nacl.signing import SigningKey
 
+from hil.plant import Load, Pv, Unit
 from hil.simulation.messages import GRID, TIMESCALES, Fields, Grant, Limits, Permit, Proposal, Step, sign
 from hil.simulation.oracle.outlook import unplanned_kw
 from hil.simulation.oracle.topology import Topology
@@ -57,13 +58,23 @@ class Drafts:
 
     def modest_permit(self, beats: int) -> Permit:
         """For a plan that outranks those before it, and that few limits would touch."""
-        now_ms, span_ms = self._world.now_ms, beats * self._beat_ms
-        series = {}
+        now_ms, span_ms, plant = self._world.now_ms, beats * self._beat_ms, self._world.plant
+        values_kw = {}
         for name, unit in self._setting.units.items():
             move_kw = self._dice.uniform(0.02, 0.1) * rating_kw(unit)
-            series[name, "p_kw"] = [unplanned_kw(unit) + (-move_kw if unplanned_kw(unit) > 0 else move_kw)]
+            values_kw[name] = unplanned_kw(unit) + (-move_kw if unplanned_kw(unit) > 0 else move_kw)
+        limits = {name: {"min_kw": value_kw, "max_kw": value_kw} for name, value_kw in values_kw.items()}
+        widest = self._widest()
+        grid_kw = plant.grid_kw + sum(
+            _taken_kw(unit, values_kw[name]) - unit.p_kw for name, unit in plant.units.items()
+        )
+        if self._dice.random() < 0.35 and abs(grid_kw) < widest[GRID]["max_kw"]:
+            reach_kw = 0.3 * rating_kw(self._setting.units["battery1"])
+            limits |= {GRID: widest[GRID], "battery1": {"min_kw": -reach_kw, "max_kw": reach_kw}}
+            values_kw[GRID] = grid_kw
+            del values_kw["battery1"]
+        series = {(name, "p_kw"): [value_kw] for name, value_kw in values_kw.items()}
         proposal = Proposal(f"plan-{next(self._numbers)}", now_ms, "REALTIME", now_ms, span_ms, series)
-        limits = {name: {"min_kw": values[0], "max_kw": values[0]} for (name, _), values in series.items()}
         until_ms, key = now_ms + span_ms, self._setting.keys["plane"]
         return Permit(proposal, self.approval(proposal), now_ms, until_ms, until_ms, limits, "correct", key)
 
@@ -172,3 +183,9 @@ class Drafts:
             limits[name] |= {key: unit[key] for key in ("min_kvar", "max_kvar") if key in unit}
         half_kw = sum(map(rating_kw, self._setting.units.values())) / 2
         return limits | {GRID: {"min_kw": -half_kw, "max_kw": half_kw}}
+
+
+def _taken_kw(unit: Unit, setpoint_kw: float) -> float:
+    if isinstance(unit, Load):
+        return max(setpoint_kw, -unit.demand_kw)
+    return min(setpoint_kw, unit.sun_kw) if isinstance(unit, Pv) else setpoint_kw

@@ -1,10 +1,12 @@
 """One seed, from its site to its verdict."""
 
+import gc
 import logging
 import os
 import tempfile
 import time
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -44,7 +46,7 @@ class Result(NamedTuple):
 def simulate(seed: int) -> Result:
     setting = draw_setting(Random(f"{seed} site"))
     has_network = setting.plant.feeder is not None
-    compiled_step(has_network)  # ahead of the stopwatch
+    _load_checker(has_network)
     world, started_s = World(seed, setting), time.process_time()
     logging.disable()  # the gateway would log each fault
     try:
@@ -63,6 +65,14 @@ def simulate(seed: int) -> Result:
         +world.counts,
         world.failure,
     )
+
+
+@cache
+def _load_checker(has_network: bool) -> None:
+    """Ahead of the stopwatch. As in the daemon, the collector is then spared all that Numba imported."""
+    compiled_step(has_network)
+    gc.collect()
+    gc.freeze()
 
 
 def _live(world: World, folder: Path) -> int:

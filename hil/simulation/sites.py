@@ -49,7 +49,10 @@ def draw_setting(dice: Random) -> Setting:
     length_s = max(cycle_s, _SHORTEST_BEAT_S) * (
         dice.uniform(2000, 8000) if is_long else dice.uniform(800, 1600)
     )
-    kinds = ["battery", *dice.choices(["battery", "pv", "load"], [2, 3, 2], k=dice.randint(0, 4))]
+    kinds = [
+        "battery",
+        *dice.choices(["battery", "pv", "load"], [2, 3, 2], k=dice.randint(0, 2 if is_long else 4)),
+    ]
     devices: dict[str, Fields] = {}
     units: dict[str, Unit] = {}
     for number, kind in enumerate(kinds, 1):

@@ -55,7 +55,7 @@ class Outlook:
 
     def __init__(self, world: World, ledger: Ledger, doubt: Doubt) -> None:
         self.until_ms = math.inf
-        self.grid_plans = 0  # that may have a value for `grid`
+        self.grid_plans = 0  # that may have a value for `grid`, and a device to serve it
         self._now_ms, self._span_ms = world.now_ms, doubt.span_ms
         self.prospects = {name: _unplanned(unit, world) for name, unit in world.setting.units.items()}
         if world.is_stopped:
@@ -95,7 +95,8 @@ class Outlook:
             key: value for key, series in proposal.series.items() if (value := series[step]) is not None
         }
         has_grid_value = any(target == GRID for target, _ in values)
-        self.grid_plans += has_grid_value and not is_revoked
+        is_free = (each.duty is None for name, each in self.prospects.items() if name in permit.limits)
+        self.grid_plans += has_grid_value and not is_revoked and any(is_free)
         for name, prospect in self.prospects.items():
             p_kw, q_kvar, limits = (
                 values.get((name, "p_kw")),

@@ -75,7 +75,7 @@ class Recovery:
         )
         if is_drained or not reach.low < needed_kw < reach.high:
             self._since_s[GRID] = now_s
-        elif now_s > max(self._since_s[GRID], world.disturbed_s) + 2 * max(self._patience_s.values()):
+        elif now_s > max(self._since_s[GRID], world.disturbed_s) + max(self._patience_s.values()):
             world.counts["recovery", "cycles on a `grid` series"] += 1
             if abs(world.plant.grid_kw - target_kw) > 0.1 + _TOLERANCE * sum(
                 map(rating_kw, self._units.values())
