@@ -44,6 +44,18 @@ def test_a_cycle_that_spans_steps_is_shared_between_them_and_a_gap_is_not_zero()
     }
 
 
+def test_a_report_does_not_depend_on_the_sequence_in_which_a_set_gives_its_causes():
+    def report(corrections, hindrances):
+        execution = Execution(schedule_of([1], 10_000), ["battery"], NOW_MS, {})
+        execution.note(6, corrections, hindrances)
+        execution.note(4, (), ())
+        execution.meter(NOW_MS, NOW_MS + 10_000, np.ones(1))
+        return execution.shortfall("finished"), msgpack.packb(execution.as_fields())
+
+    corrections, hindrances = [("battery", "permit_kw"), ("pv", "export_limit")], ["stopped", "fallback"]
+    assert report(corrections, hindrances) == report(corrections[::-1], hindrances[::-1])
+
+
 def test_a_huge_plan_is_reported_in_merged_steps_that_keep_its_energy_when_the_site_grows():
     schedule, parts = schedule_of([36] * 10_000, 1000), {}
     for hour, count in enumerate((5, 2000)):

@@ -23,6 +23,13 @@ class Energy:
         self._last_kw = dict.fromkeys(self._batteries, 0.0)
         self._judged_s = 0.0
 
+    def see_leap(self) -> None:
+        """A wrong future clears the counts of the proposals whose end it has passed."""
+        self._world.counts["limits", "excused: a leap of the clock cleared an energy count"] += len(
+            self._spent_kwh
+        )
+        self._spent_kwh.clear()
+
     def judge(self, outlook: Outlook) -> None:
         world, cycle_s = self._world, self._world.setting.cycle_s
         elapsed_s, self._judged_s = min(world.loop.now_s - self._judged_s, cycle_s), world.loop.now_s

@@ -48,6 +48,7 @@ class Oracle:
         self._doubt.follow()
         if self._doubt.has_leapt:
             self._ledger.doubt_all()
+            self._energy.see_leap()
         self._outlook = None
 
     def see_delivered(self, message: Message) -> None:
