@@ -13,7 +13,7 @@ class Fault(NamedTuple):
     path: str
     sound: str  # occurs once in that file
     faulty: str
-    seed: int = 1  # tried first, to spare the search
+    seed: int  # tried first, to spare the search
 
     @property
     def recompiles(self) -> bool:
@@ -26,86 +26,100 @@ FAULTS = (
         "edge/authority/authority.py",
         "if now_ms >= plan.permit.body.expires_at_ms:",
         "if False:",
+        seed=8,
     ),
     Fault(
         "outstay-the-permit",
         "edge/daemon/parts.py",
         "        now_ms = self.clock.now_ms()\n",
         "        now_ms = (true_ms := self.clock.now_ms()) and true_ms - 60_000\n",
+        seed=7,
     ),
     Fault(
         "accept-bad-signature",
         "edge/protocol/signing.py",
         "    except BadSignatureError:\n        return False",
         "    except BadSignatureError:\n        return True",
+        seed=10,
     ),
-    Fault("allow-self-approval", "edge/authority/checks.py", "if agent in signers:", "if False:"),
+    Fault("allow-self-approval", "edge/authority/checks.py", "if agent in signers:", "if False:", seed=10),
     Fault(
         "ignore-revocation",
         "edge/authority/authority.py",
         "return [(plan, refusal) for plan in self.plans if (refusal := self._drop_if_banned(plan))]",
         "return []",
+        seed=8,
     ),
     Fault(
         "forget-revocation",
         "edge/authority/authority.py",
         "        for ban in memory.bans:\n            self.revocations.add(ban)\n",
         "        self.revocations = Revocations()\n",
+        seed=7,
     ),
     Fault(
         "forget-stop",
         "edge/daemon/parts.py",
         "self.is_stopped_locally = latches.is_stopped(site.state_dir)",
         "self.is_stopped_locally = False",
+        seed=7,
     ),
     Fault(
         "forget-plans",
         "edge/daemon/parts.py",
         "self._restore(resumes=True)",
         "self._restore(resumes=False)",
+        seed=11,
     ),
-    Fault("flip-sign", "edge/daemon/control_loop.py", "  outcome.p_kw,\n", "  -outcome.p_kw,\n"),
+    Fault("flip-sign", "edge/daemon/control_loop.py", "  outcome.p_kw,\n", "  -outcome.p_kw,\n", seed=7),
     Fault(
         "drop-export-limit",
         "edge/site/site.py",
         "class Grid(PowerLimits):\n",
         "class Grid(PowerLimits):\n    def model_post_init(self, _):\n        self.max_export_kw = None\n\n",
+        seed=7,
     ),
     Fault(
         "drop-interlocks",
         "edge/control/switching/interlocks.py",
         "and topology_allows(gear)",
         "and (topology_allows(gear) or True)",
+        seed=10,
     ),
     Fault(
         "ignore-refusal",
         "edge/daemon/attempt.py",
         "        elif refusal:\n",
         "        elif refusal and refusal.rule not in ('under_load', 'closing_onto_earth', 'not_earthed'):\n",
+        seed=10,
     ),
     Fault(
         "forget-spent-step",
         "edge/daemon/sequence_book.py",
         "switching.save_tried(step.id, plan.digest) + ",
         "",
+        seed=48,
     ),
     Fault(
         "lose-record",
         "edge/daemon/ban_book.py",
         "self._writer.insist([*tables.save_ban(ban), *alongside], entry)",
         "self._writer.insist([*tables.save_ban(ban), *alongside])",
+        seed=7,
     ),
     Fault(
         "answer-before-commit",
         "edge/daemon/holdings.py",
         "if not await asyncio.wrap_future(self._writer.attempt(statements, entry)):",
         "if not self._writer.offer(statements, entry):",
+        seed=11,
     ),
     Fault(
         "skip-a-record",
         "edge/store/outbox.py",
         "journal.rows(database, after_seq)",
         "journal.rows(database, after_seq + (after_seq > 100))",
+        seed=7,
     ),
 )
 

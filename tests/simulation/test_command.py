@@ -9,7 +9,7 @@ from edge.authority.authority import Authority
 from hil.simulation.run import simulate
 from tests.operating.support import edge
 
-SEED = 7  # it has a network, and so the most that could differ between runs
+SEED = 10  # it has a network, and so the most that could differ between runs
 
 
 def test_a_seed_repeats_exactly_in_other_processes_with_other_hashes():
