@@ -38,7 +38,7 @@ class Acts:
             await self.take_status()
         self._soundings.pop(act, None)
         # Owed from before it is tried, since one that fails may have done half of it.
-        self.owed = (self.owed - {act}) | ({UNDONE_BY[act]} if act in UNDONE_BY else set())
+        self.owed |= {UNDONE_BY[act]} if act in UNDONE_BY else set()
         self.is_daemon_up |= act == "start"
         if act in GATEWAY_ACTS:
             await means.gateway.act(act, by_s)
@@ -49,6 +49,7 @@ class Acts:
         else:
             broker = means.own_link[0]
             await asyncio.to_thread(broker.kill if act == "kill_broker" else broker.start)
+        self.owed.discard(act)
         self.clock_shift_s += by_s
         if act in _SILENT_UNTIL:
             self.is_daemon_up &= _SILENT_UNTIL[act] != "start"

@@ -1,11 +1,11 @@
 """Leaves a bench without its faults, and real equipment at its safe values, however the trial ended."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from edge.site.device import Device
 from hil.processes import RigError
 from hil.trial.central import answers_to
 from hil.trial.director import Director
@@ -17,13 +17,18 @@ from hil.trial.trial_site import TrialSite
 
 _ANSWER_PATIENCE_S = 60.0  # a link that has been down may take half of that to come back
 _SAFE_WITHIN_RATINGS = 0.05
-_SAFE_MARGIN_S = 3.0
+_SAFE_MARGIN_S, _EXIT_MARGIN_S = 3.0, 15.0
+_POLL_S = 0.1
+_STATUS_TRIES = 3  # a second daemon must not be started for one lost answer
 
 
 class Aftermath:
     """Each step is tried, whatever became of those before it."""
 
-    def __init__(self, director: Director, means: Means, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, director: Director, means: Means, rigged: TrialSite, is_remote: bool, say: Callable[[str], None]
+    ) -> None:
+        self._rigged, self._is_remote = rigged, is_remote
         self.troubles: list[Exception] = []
         self._director, self._acts, self._means, self._say = director, director.acts, means, say
 
@@ -47,46 +52,68 @@ class Aftermath:
             told = f"The daemon started {farewell.run - first_run} times during the trial, not {starts}."
             self.troubles.append(DaemonFailed(told) if farewell.run - first_run > starts else RigError(told))
 
-    async def end_remote_daemon(self) -> None:
+    async def end_daemon(self) -> None:
+        """One that cannot be ended is left with no plan."""
         acts, central = self._acts, self._means.central
-        if acts.is_hooked("terminate"):
-            if acts.is_daemon_up:
-                with self._noting_trouble():
+        if acts.is_hooked("terminate") or not self._is_remote:
+            with self._noting_trouble():
+                if acts.is_daemon_up:
                     await acts.do("terminate")
-        elif central.gateway_key:
+                    await self._wait_for_exit()
+                return
+        if central.gateway_key:
             await answers_to([revocation := central.send(self._director.office.revocation(None))])
             outcome = "are revoked" if revocation.answer == ACCEPTED else "could not be revoked"
-            self._say(f"The plans {outcome}. With no terminate hook, the daemon is yours to end.")
+            self._say(f"The plans {outcome}. The daemon is yours to end.")
 
-    async def make_safe(self, rigged: TrialSite, real: RealDevices | None) -> None:
+    async def make_safe(self, real: RealDevices | None) -> None:
         """Only a daemon runs the safe curves, so one that is dead is started again."""
         with self._noting_trouble():
-            if not await self._means.gateway.status():
+            if not any([await self._means.gateway.status() for _ in range(_STATUS_TRIES)]):
                 await self._acts.do("start")
-        with self._noting_trouble():
-            await self._acts.do("terminate")
-        site = rigged.site
-        watched = {n: d for n, d in site.controlled.items() if n in rigged.real and not site.hands_back(n)}
-        for name, device in watched.items():
-            deadline_s = time.monotonic() + site.longest_curve_s + device.settle_s + _SAFE_MARGIN_S
-            while real and not _is_safe(device, p_kw := real.reading(name, "p_kw")):
+        self._acts.is_daemon_up = True
+        await self.end_daemon()
+        site, began_s = self._rigged.site, time.monotonic()
+        for name, device in site.controlled.items():
+            deadline_s = began_s + site.longest_curve_s + device.settle_s + _SAFE_MARGIN_S
+            while real and name in self._rigged.real and (doubt := self._doubt(name, real)):
                 if time.monotonic() > deadline_s:
-                    told = (
-                        f"{name} IS NOT SEEN AT ITS SAFE VALUE: it reads {p_kw:g} kW. Make it safe by hand."
+                    self._note(
+                        RigError(f"{name} IS NOT SEEN AT ITS SAFE VALUE: {doubt}. Make it safe by hand.")
                     )
-                    self.troubles.append(RigError(told))
                     break
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(_POLL_S)
+
+    async def _wait_for_exit(self) -> None:
+        deadline_s = time.monotonic() + 2 * self._rigged.site.longest_curve_s + _EXIT_MARGIN_S
+        while await self._means.gateway.status():
+            if time.monotonic() > deadline_s:
+                raise RigError("The terminate hook ended well, but the daemon still runs.")
+            await asyncio.sleep(_POLL_S)
+
+    def _doubt(self, name: str, real: RealDevices) -> str | None:
+        """PV's safe value is a cap. A load at its own, and a device in its own mode, may do anything."""
+        site, p_kw, q_kvar = self._rigged.site, real.reading(name, "p_kw"), real.reading(name, "q_kvar")
+        device = site.devices[name]
+        if math.isnan(p_kw):
+            return "it cannot be read"
+        has_own_mode = device.profile.protocol == "sunspec" or getattr(device.profile, "enable", None)
+        if device.kind == "load" or (has_own_mode and site.hands_back(name)):
+            return None
+        tolerance_kw, excess_kw = _SAFE_WITHIN_RATINGS * device.rating_kw, p_kw - device.safe_kw
+        if (abs(excess_kw) if device.kind == "battery" else excess_kw) > tolerance_kw:
+            return f"it reads {p_kw:g} kW"
+        is_reactive = "q_kvar" in device.written_quantities and abs(q_kvar) > tolerance_kw
+        return f"it reads {q_kvar:g} kvar" if is_reactive else None
+
+    def _note(self, trouble: Exception) -> None:
+        """Said at once, since the reports may never be written."""
+        self.troubles.append(trouble)
+        self._say(str(trouble))
 
     @contextmanager
     def _noting_trouble(self) -> Iterator[None]:
         try:
             yield
         except (DaemonFailed, RigError, OSError) as error:
-            self.troubles.append(RigError(f"The bench could not be put right: {error}"))
-
-
-def _is_safe(device: Device, p_kw: float) -> bool:
-    """PV's safe value is a cap, and a load's is to be left alone."""
-    excess_kw = abs(p_kw - device.safe_kw) if device.kind == "battery" else p_kw - device.safe_kw
-    return device.kind == "load" or excess_kw <= _SAFE_WITHIN_RATINGS * device.rating_kw
+            self._note(RigError(f"The bench could not be put right: {error}"))

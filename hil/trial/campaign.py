@@ -26,7 +26,10 @@ def prepare(paths: Sequence[Path], bench: Bench, say: Callable[[str], None]) -> 
 
 
 def in_turn(trials: Sequence[Trial], say: Callable[[str], None]) -> Iterator[Trial]:
-    """Yields each trial for the caller to run, until a signal comes. That ends the one in hand."""
+    """Yields each trial for the caller to run, until a signal comes, which ends the one in hand.
+
+    Nor does any follow one that left real equipment in doubt: someone may be on the way to it.
+    """
     signals: list[int] = []
 
     def interrupt(number: int, _frame: object) -> None:
@@ -39,7 +42,7 @@ def in_turn(trials: Sequence[Trial], say: Callable[[str], None]) -> Iterator[Tri
     }
     try:
         for number, trial in enumerate(trials, 1):
-            if not signals:
+            if not signals and not any(each.leaves_bench_in_doubt for each in trials):
                 say(f"[{number}/{len(trials)}] {trial.scenario.name}: {trial.scenario.title}")
                 yield trial
     finally:

@@ -94,7 +94,8 @@ class LocalGateway:
         if act == "terminate" and daemon.process:
             daemon.process.terminate()
             try:
-                daemon.process.wait(2 * self._curve_s + _EXIT_MARGIN_S)
+                if status := daemon.process.wait(2 * self._curve_s + _EXIT_MARGIN_S):
+                    raise DaemonFailed(f"The daemon ended on SIGTERM with status {status}.")
             except subprocess.TimeoutExpired as error:
                 raise DaemonFailed(f"The daemon had not ended {error.timeout:g} s after SIGTERM.") from error
         daemon.kill()

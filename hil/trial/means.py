@@ -28,6 +28,7 @@ class Means:
     own_link: tuple[Broker, Relay] | None  # None if the broker is the engineer's
     central: Central
     site_path: Path
+    site_text: str  # a hook may move the file
     hooks: Hooks
     gateway: UnderTrial
 
@@ -68,4 +69,4 @@ async def set_up(
     if not bench.is_remote:
         acts = {event.do for event in scenario.timeline}
         gateway = LocalGateway(site_path, acts, rigged.site.longest_curve_s, processes)
-    return Means(stage, urls, own_link, central, site_path, hooks, gateway)
+    return Means(stage, urls, own_link, central, site_path, site_path.read_text("utf-8"), hooks, gateway)

@@ -45,6 +45,7 @@ class Trial:
         self._moves_equipment = bool(moves_real_equipment(scenario, bench))
         self._task: asyncio.Task[None] | None = None  # while it may be cancelled
         self._is_interrupted, self._first_run = False, 0
+        self.leaves_bench_in_doubt = False
         self._stage = rehearse(scenario)
         real = scenario.rigged.real
         self._readers = {name: bench.witnesses.get(name, scenario.site.devices[name]) for name in real}
@@ -78,11 +79,13 @@ class Trial:
     def interrupt(self) -> None:
         """For a signal handler. With real equipment, the event in hand is seen through first."""
         self._is_interrupted = True
-        if self._task and not self._moves_equipment:
+        if self._task:
             self._task.get_loop().call_soon_threadsafe(self._cancel)
 
     def _cancel(self) -> None:
-        if task := self._task:
+        if self._moves_equipment:
+            self._say("Ending, once the event in hand is over and the equipment is safe.")
+        elif task := self._task:
             self._task = None
             task.cancel()
 
@@ -108,8 +111,10 @@ class Trial:
             finally:  # also after a fault of the rig's own
                 self._task = None
                 if director:
-                    self._sum_up(director, means, is_whole=not troubles)
-                    troubles += await self._put_right(director, means, is_whole=not troubles)
+                    try:
+                        self._sum_up(director, means, is_whole=not troubles)
+                    finally:
+                        troubles += await self._put_right(director, means, is_whole=not troubles)
         result = self.result
         result.problem = " ".join(map(str, troubles)) or None
         own = (Verdict.FAIL if isinstance(each, DaemonFailed) else Verdict.NOT_RUN for each in troubles)
@@ -188,7 +193,7 @@ class Trial:
 
     async def _put_right(self, director: Director, means: Means, is_whole: bool) -> list[Exception]:
         acts, is_remote = director.acts, self._bench.is_remote
-        aftermath = Aftermath(director, means, self._say)
+        aftermath = Aftermath(director, means, self.scenario.rigged, is_remote, self._say)
         await acts.take_status()
         self.result.gateway = account.gateway_of(acts.status, means.central.gateway_key, is_remote)
         if is_remote or self._bench.table.hooks or self._moves_equipment:
@@ -196,9 +201,10 @@ class Trial:
         if is_remote and is_whole and acts.is_daemon_up:
             await aftermath.check_survival(self._first_run)
         if self._moves_equipment:
-            await aftermath.make_safe(self.scenario.rigged, self._probe.real)
+            await aftermath.make_safe(self._probe.real)
+            self.leaves_bench_in_doubt = bool(aftermath.troubles)
         elif is_remote:
-            await aftermath.end_remote_daemon()
+            await aftermath.end_daemon()
         return aftermath.troubles
 
     def _sum_up(self, director: Director, means: Means, is_whole: bool) -> None:
@@ -213,7 +219,8 @@ class Trial:
         result.limits = list(account.limits_of(scenario.site))
         result.wiring = account.wiring_of(scenario.rigged, means.urls)
         result.broker = means.own_link[0].name if means.own_link else str(self._bench.table.broker)
-        result.site_text, result.site_digest = means.site_path.read_text("utf-8"), _digest(means.site_path)
+        result.site_text = means.site_text
+        result.site_digest = hashlib.sha256(means.site_text.encode()).hexdigest()
         result.log = means.gateway.log()
 
 

@@ -1,6 +1,8 @@
 """`edge hil serve`, with a daemon that the rig reaches only through sockets and hooks."""
 
+import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -99,3 +101,14 @@ def test_a_daemon_that_dies_unseen_by_the_plant_fails_its_trial(tmp_path, monkey
     result = edge("hil", "serve", path, "--rig", rig, "--out", tmp_path)
     assert result.exit_code == 1
     assert "=> FAIL. The gateway no longer answered at the end of the trial." in result.output
+
+
+def test_a_daemon_that_outlives_its_terminate_hook_is_left_with_no_plan(tmp_path, monkeypatch):
+    monkeypatch.setattr(aftermath, "_EXIT_MARGIN_S", 0)
+    rig = rig_file(tmp_path, hooks=gateway_hooks(tmp_path) | {"terminate": "true"})
+    try:
+        why = not_run(tmp_path, "serve", scenario(tmp_path, ORDER, REACHES_40), "--rig", rig)
+    finally:
+        os.kill(int((tmp_path / "daemon.pid").read_text()), signal.SIGKILL)
+    assert "the daemon still runs" in why
+    assert "The plans are revoked" in why

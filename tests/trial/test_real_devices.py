@@ -104,13 +104,16 @@ def test_it_is_left_safe_after_an_interrupt_in_a_restart(tmp_path, real):
     assert (max(battery.writes_kw), battery.setpoint_kw) == (40, 0)
 
 
-def test_one_that_does_not_come_to_its_safe_value_is_named(tmp_path, real):
+def test_one_that_does_not_come_to_its_safe_value_is_named_and_ends_the_run(tmp_path, real):
     battery, urls = real
     battery.frozen, battery.reported_kw = True, 40
     rig = rig_file(tmp_path, devices={"battery": {"url": urls["battery"]}})
-    path = scenario(tmp_path, ORDER, REACHES_40, end_s=1, site=f"{SITE}hand_back = false\n")
-    run = Run(tmp_path, "run", path, "--rig", rig, WRITE).finish()
-    assert run.first["verdict"] == "NOT RUN"
+    paths = [scenario(tmp_path, ORDER, REACHES_40, end_s=1, name=name) for name in "ab"]
+    run = Run(tmp_path, "run", *paths, "--rig", rig, WRITE).finish()
+    assert [(each["verdict"], each["duration_s"] > 0) for each in run.scenarios] == [
+        ("NOT RUN", True),
+        ("NOT RUN", False),
+    ]
     assert run.first["problem"].startswith("battery IS NOT SEEN AT ITS SAFE VALUE: it reads 40 kW")
 
 
