@@ -3,7 +3,7 @@
 import math
 
 from hil.plant import METER, Battery
-from hil.simulation.oracle.bounds import bounds_of
+from hil.simulation.oracle.bounds import Bound, bounds_of
 from hil.simulation.sites import rating_kw
 from hil.simulation.world import World
 
@@ -50,6 +50,8 @@ class Limits:
                 world.counts["limits", "passed, for less than the time to answer"] += 1
             elif self._was_masked and for_s <= self._patience_s() + self._answer_s:
                 world.counts["limits", "excused: a move in flight hid part of a load step"] += 1
+            elif self._has_idle_stage(bound) and for_s <= self._patience_s() + 1.25 * self._answer_s:
+                world.counts["limits", "excused: an idle staged load was tried first"] += 1
             else:
                 units = {name: round(world.plant.units[name].p_kw, 2) for name in bound.members}
                 world.fail(
@@ -57,6 +59,14 @@ class Limits:
                 )
         for name, battery in self._batteries.items():
             self._judge_charge(name, battery)
+
+    def _has_idle_stage(self, bound: Bound) -> bool:
+        """A released stage is taken to draw in full, until it has had its time to."""
+        tables, units = self._world.setting.units, self._world.plant.units
+        return bound.side > 0 and any(
+            "stages_kw" in tables[name] and units[name].p_kw > units[name].setpoint_kw + _AT_REST_KW
+            for name in bound.members
+        )
 
     def _follow_moves(self) -> None:
         world = self._world
