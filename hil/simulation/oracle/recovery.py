@@ -1,6 +1,6 @@
 """When nothing hinders a device for long enough, it does what its plan asks, or with no plan, its default."""
 
-from hil.plant import Battery
+from hil.plant import METER, Battery
 from hil.simulation.messages import GRID
 from hil.simulation.oracle.bounds import bounds_of
 from hil.simulation.oracle.clock import Doubt
@@ -29,12 +29,14 @@ class Recovery:
         self._since_s = dict.fromkeys([*self._units, GRID], 0.0)
         self._dropped: dict[str, Duty] = {}
         self._basis: object = None
+        self._frozen_at_kw: float | None = None
 
     def judge(self, outlook: Outlook) -> None:
         world, now_s = self._world, self._world.loop.now_s
         if self._basis != (basis := (outlook, world.disturbed_s)):
             self._basis = basis
             self._take_aims(outlook)
+        self._follow_meter()
         hindrance = self._hindrance()
         for name, aim in self._aims.items():
             excuse = hindrance or (aim if isinstance(aim, str) else self._lack_of_charge(name, aim[0]))
@@ -85,12 +87,20 @@ class Recovery:
                     f"The grid is at {world.plant.grid_kw:g} kW, and the plan asks for {target_kw:g}.",
                 )
 
+    def _follow_meter(self) -> None:
+        meter = self._world.plant.meters[METER]
+        if meter.frozen or self._frozen_at_kw is not None:
+            shown_kw = round(meter.readings["p_kw"], 3)
+            self._frozen_at_kw = shown_kw if meter.frozen or shown_kw == self._frozen_at_kw else None
+
     def _hindrance(self) -> str | None:
         world = self._world
         if world.is_stopped is not False or world.is_exiting:
             return "the site is stopped"
         if world.ailments:
             return "a device or meter is faulty"
+        if self._frozen_at_kw is not None:
+            return "a meter that was frozen has yet to change its value"
         if self._doubt.may_be_untrusted:
             return "the clock may be untrusted"
         if world.plant.frequency_hz != 50:
