@@ -87,7 +87,6 @@ def _grant(nodes: Table[Node], side: float, relieving: bool) -> bool:
 @kernel
 def note_passed_limits(cycle: Cycle, nodes: Table[Node]) -> None:
     """After `settle_claims`, which sums what is taken."""
-    cycle.past_export = cycle.past_import = False
     for node in nodes:
         cycle.past_export |= node.rise.taken_kw > node.high_kw + ROUNDING_KW
         cycle.past_import |= -node.fall.taken_kw < node.low_kw - ROUNDING_KW

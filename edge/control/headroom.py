@@ -43,13 +43,15 @@ def hand_out_headroom(
         if nets is not None:
             nets[0].levers[index].start = start_kw
     waiting = settle_claims(devices, nodes, variables, relieving=True)
-    note_passed_limits(cycle, nodes)
+    cycle.past_export = cycle.past_import = False
     if nets is not None:
         start_reactive(devices, variables, nets[0])
         waiting |= pace(cycle, devices, variables, nets[0], relieving=True)
+    is_network_passed = cycle.past_export or cycle.past_import
+    note_passed_limits(cycle, nodes)
     if waiting != RISES | FALLS:
         cycle.unlocked_s = cycle.now_s
-    elif cycle.past_export or cycle.past_import:
+    elif is_network_passed or _relief_waits(nodes, variables):
         _trade_places(devices, variables, math.inf)
     elif cycle.now_s >= cycle.unlocked_s + cycle.longest_settling_s:
         cycle.unlocked_s = cycle.now_s
@@ -66,6 +68,21 @@ def hand_out_headroom(
         _raise_caps(devices, nodes, variables)
         if nets is not None:
             pace(cycle, devices, variables, nets[0], relieving=False)
+
+
+@kernel
+def _relief_waits(nodes: Table[Node], variables: Table[Variable]) -> bool:
+    """Whether a limit that is passed would stay so, but for the moves that wait."""
+    for node in nodes:
+        found_kw = goal_kw = 0.0
+        for member in range(node.first, node.end):
+            found_kw += variables[member].found
+            goal_kw += variables[member].goal
+        if min(found_kw, node.rise.taken_kw) > max(node.high_kw, goal_kw) + ROUNDING_KW:
+            return True
+        if max(found_kw, -node.fall.taken_kw) < min(node.low_kw, goal_kw) - ROUNDING_KW:
+            return True
+    return False
 
 
 @kernel

@@ -122,16 +122,23 @@ def test_the_wait_for_a_trade_starts_when_both_are_waiting(side):
     assert (site.way_kw, site.cycle.unlocked_s) == ([0, 0], NOW_S)
 
 
-def test_they_trade_at_once_if_a_limit_is_passed(side):
-    assert way(side, [(45, 0), (0, 40)], (40, 40)).way_kw == [0, 40]
+def test_they_trade_at_once_if_that_alone_relieves_a_limit_that_is_passed(side):
+    rows = [(45, 0), (0, 45, {"spec__node": 1})]
+    assert way(side, rows, (-999, 10, {"end": 1, "parent": 1}), (45, 45)).way_kw == [0, 45]
+
+
+def test_they_do_not_if_the_moves_that_have_room_relieve_it(side):
+    """The fall would otherwise count on a rise that may never come, as of PV in shade."""
+    assert way(side, [(45, -40), (0, 20)], (-20, 44)).way_kw == [-20, 0]
+    assert way(side, [(45, 0), (0, 40)], (40, 40)).way_kw == [40, 0]
 
 
 def test_a_stage_does_not_trade_by_parts(side):
     from_kw, to_kw = (-60, -30)[::side]
     units = [staged(demand__p_kw=to_kw, **settled(from_kw)), moving(0, from_kw - to_kw)]
     assert Corrected(units, limits(from_kw, from_kw), unlocked_s=0).setpoints_kw == [from_kw, 0]
-    units[1] = moving(side, from_kw - to_kw)
-    assert Corrected(units, limits(from_kw, from_kw)).setpoints_kw == [to_kw, from_kw - to_kw]
+    units[1] = moving(side, from_kw - to_kw)  # past the limit, which it can relieve by itself
+    assert Corrected(units, limits(from_kw, from_kw)).setpoints_kw == [from_kw, 0]
 
 
 def test_a_stage_that_is_at_rest_holds_up_no_trade(side):
