@@ -57,3 +57,9 @@ def test_every_check_holds_and_none_is_idle():
     assert [
         (check, what) for check in JUDGED for what in JUDGED[check] if what not in summary["checks"][check]
     ] == []
+
+
+@pytest.mark.xfail(strict=True, reason="See the open faults in docs/simulation.md.")
+@pytest.mark.parametrize("seed", [730, 861, 911])
+def test_unequal_devices_that_move_together_keep_to_the_limits(seed):
+    assert simulate(seed).failure is None
