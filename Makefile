@@ -9,7 +9,7 @@ WORKERS ?= 4
 KERNELS := network-kernel plain-kernel small-kernels
 
 .PHONY: bytecode $(KERNELS)
-.PHONY: demo test lint mutants planted endurance scenarios namespaces fuzz bench devices vectors constraints
+.PHONY: demo test lint mutants planted endurance scenarios planted-scenarios namespaces fuzz bench devices vectors constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo
@@ -45,6 +45,10 @@ mutants: .venv/with-dev
 # Plants faults in copies of the daemon, one at a time, and shows that the simulation catches each.
 planted: .venv/with-dev
 	nice -n 19 $(BIN)/python -m tests.planted $(FAULTS)
+
+# Some of the same faults, against the shipped scenarios in real time.
+planted-scenarios: .venv/with-dev
+	$(BIN)/python -m tests.planted.by_scenario $(FAULTS)
 
 # The long forms of tests/endurance. Each prints its figures.
 endurance: .venv/with-dev

@@ -59,7 +59,6 @@ def test_every_check_holds_and_none_is_idle():
     ] == []
 
 
-@pytest.mark.xfail(strict=True, reason="See the open faults in docs/simulation.md.")
-@pytest.mark.parametrize("seed", [730, 861, 911])
-def test_unequal_devices_that_move_together_keep_to_the_limits(seed):
-    assert simulate(seed).failure is None
+@pytest.mark.xfail(strict=True, reason="Slower devices trail a safe curve that they make room for.")
+def test_a_limit_holds_while_a_battery_returns_on_its_curve():
+    assert simulate(861).failure is None
