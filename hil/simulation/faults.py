@@ -100,13 +100,15 @@ class Faults:
             self._link.send_down(forge(flaw, self._world, self._drafts, self._dice))
 
     def _fill_disk(self) -> None:
-        self._hold("full disk", 60, partial(setattr, self._world, "is_disk_full"))
+        self._hold("full disk", 60, partial(self._change_disk, "is_disk_full"))
 
     def _slow_disk(self) -> None:
         quick_s, slow_s = self._world.disk_delay_s, self._dice.uniform(0.1, 5)
-        self._hold(
-            "slow disk", 200, lambda on: setattr(self._world, "disk_delay_s", slow_s if on else quick_s)
-        )
+        self._hold("slow disk", 200, lambda on: self._change_disk("disk_delay_s", slow_s if on else quick_s))
+
+    def _change_disk(self, attribute: str, value: object) -> None:
+        self._oracle.events.foresee_disk_change()
+        setattr(self._world, attribute, value)
 
     def _ail(self) -> None:
         world, dice = self._world, self._dice
@@ -185,8 +187,11 @@ class Faults:
     def _kill(self) -> None:
         if self._world.is_up:
             acts = (*_FATAL_ACTS, *(["operation"] * 5 if self._world.plant.switchgear else []))
-            self._count("kill -9", "is due")
-            self._machine.life.doom(self._dice.choice(acts), self._dice.randint(0, 5))
+            self._machine.life.doom(
+                self._dice.choice(acts),
+                self._dice.randint(0, 5),
+                lambda act: self._count("kill -9", f"(at the next {act})"),
+            )
 
     def _reboot(self) -> None:
         if self._world.is_up:

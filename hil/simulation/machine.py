@@ -68,6 +68,8 @@ class Machine:
         async def ask() -> None:
             reply = await handler(*arguments)
             if life.survives("reply"):
+                if "bad_input" not in reply:
+                    self._oracle.events.owe(name, *arguments[:1])
                 on_reply(reply)
 
         self._world.loop.create_task(ask())
@@ -93,6 +95,8 @@ class Machine:
                 )
                 parts.begin(digest(self._path.read_bytes()))
                 await Gateway(self._path, parts, self._exit_request).run(None, None)
+            if not life.is_over:
+                self._oracle.events.see_exit()
         except Exception as error:
             if not life.is_over:
                 world.note_crash(error)

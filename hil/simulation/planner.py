@@ -49,6 +49,13 @@ class Planner:
             self._dice.choice(TIMESCALES[:2]), self._dice.uniform(50, 300), self._envelope
         )
         self._issue(self._drafts.permit(proposal, self._envelope))
+        if self._dice.random() < 0.35:  # soon, so that the plan still governs
+            self._after(self._dice.uniform(5, 45), self._revoke_envelope, self._envelope)
+
+    def _revoke_envelope(self, envelope: Grant) -> None:
+        self._send_revocation(Revocation(self._world.now_ms, envelope_id=envelope.envelope_id))
+        if self._envelope is envelope and self._dice.random() < 0.7:
+            self._envelope = None
 
     def _switch(self) -> None:
         """One sequence's windows close before the next is drawn, so each command has one possible step."""

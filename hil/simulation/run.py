@@ -95,6 +95,7 @@ def _live(world: World, folder: Path) -> int:
 def _finish(world: World, oracle: Oracle, plane: Plane) -> None:
     """The plane asks for what waits, until it has all that it is owed or gives up."""
     waiting = dict(plane.unanswered)
+    oracle.records.owe_endings()
     for _ in range(_LAST_CALLS):
         waiting = {subject: message for subject, message in waiting.items() if subject in plane.unanswered}
         if world.failure or not (waiting or oracle.records.lacking(oracle.switching.spent_ids)):

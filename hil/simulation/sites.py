@@ -13,6 +13,7 @@ from hil.simulation.messages import SITE_ID, Fields
 ROLES = {"ann": "approver", "bo": "approver", "plane": "permit", "root": "root"}
 _CYCLES_S = {0.1: 3, 0.5: 4, 1.0: 14, 2.0: 4, 5.0: 5, 10.0: 70}  # with their weights
 _SHORTEST_BEAT_S = 0.25
+_OHM_KW_AT_LOWEST_VOLTAGE = 10  # a load times its cable's resistance, for 0.93 pu at 400 V
 _MIDNIGHT_MS = 1_800_057_600_000
 
 
@@ -173,8 +174,11 @@ def _add_network(dice: Random, tables: Fields, units: list[str], total_kw: float
     """in ─ cable ─ bar ─ breaker ─ stub ─ isolator ─ head ─ feeder ─ far, with earth and door at head."""
     devices, cycle_s = tables["devices"], tables["cycle_s"]
     loads_kw = sum(rating_kw(devices[name]) for name in units if devices[name]["kind"] == "load")
-    capacity_kw = loads_kw + dice.uniform(0.6, 2) * total_kw
-    ohm = dice.uniform(3, 14) / capacity_kw  # from 11 on, the voltage binds before the current
+    charge_kw = sum(rating_kw(devices[name]) for name in units if devices[name]["kind"] == "battery")
+    # It carries the loads, which the safe values leave on, and little of what the batteries can take.
+    carried_kw = loads_kw + 0.15 * total_kw + dice.uniform(0.05, 0.35) * charge_kw
+    length = dice.uniform(0.4, 1.6)  # over 1, the voltage binds before the current
+    capacity_kw, ohm = max(length, 1) * carried_kw, min(length, 1) * _OHM_KW_AT_LOWEST_VOLTAGE / carried_kw
     per_km = {"length_km": 1, "r_ohm_per_km": ohm, "x_ohm_per_km": ohm / 3}
     tables["network"] = {
         "buses": {bus: {"kv": 0.4} for bus in ("in", "bar", "stub", "head", "far")},

@@ -121,6 +121,55 @@ FAULTS = (
         "journal.rows(database, after_seq + (after_seq > 100))",
         seed=7,
     ),
+    Fault(
+        "lose-commands",
+        "edge/daemon/recorder.py",
+        "        self._writer.record(self.entry(kind, **fields))\n",
+        "        if kind not in ('stop', 'release', 'tag', 'untag'):\n"
+        "            self._writer.record(self.entry(kind, **fields))\n",
+        seed=7,
+    ),
+    Fault(
+        "lose-exit",
+        "edge/daemon/gateway.py",
+        'self._recorder.record("exit" if self._exiting else "restart", unconfirmed=unconfirmed)',
+        "pass",
+        seed=7,
+    ),
+    Fault(
+        "lose-ending",
+        "edge/daemon/holdings.py",
+        'self._recorder.record("ended", **plan_fields(plan), cause=cause)',
+        "pass",
+        seed=7,
+    ),
+    Fault(
+        "drop-current-limit", "edge/site/assembly.py", "(line.max_current_a or math.inf)", "math.inf", seed=10
+    ),
+    Fault(
+        "drop-voltage-limits",
+        "edge/site/assembly.py",
+        "limits_pu[name] = low_pu, high_pu",
+        "limits_pu[name] = 0.8, 1.2",
+        seed=10,
+    ),
+    Fault(
+        "outlive-the-envelope",
+        "edge/authority/authority.py",
+        "    def revoke(self, ban: Ban) -> Endings:\n",
+        "    def revoke(self, ban: Ban) -> Endings:\n"
+        "        if ban.kind == 'envelope':\n"
+        "            self.revocations.add(ban)\n"
+        "            return []\n",
+        seed=7,
+    ),
+    Fault(
+        "outstay-by-3-s",
+        "edge/daemon/parts.py",
+        "        now_ms = self.clock.now_ms()\n",
+        "        now_ms = (true_ms := self.clock.now_ms()) and true_ms - 3000\n",
+        seed=7,
+    ),
 )
 
 

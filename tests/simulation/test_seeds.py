@@ -12,10 +12,20 @@ JUDGED = {
         "setpoints under none",
         "flawed messages answered",
         "late or outranked orders answered",
+        "setpoints that set out in time",
     ],
-    "revoked": ["setpoints that a revoked plan would have set", "orders answered after their revocation"],
+    "revoked": [
+        "setpoints that a revoked plan would have set",
+        "orders answered after their revocation",
+        "envelopes revoked while one of their plans governs",
+        "setpoints that set out in time",
+    ],
     "limits": [
-        "passed, for less than the time to answer",
+        *(
+            f"{kind}: {what}"
+            for kind in ("current", "voltage", "group", "grid")
+            for what in ("met, and near", "passed, for less than the time to answer")
+        ),
         "batteries at an end of their charge",
         "cycles under an energy cap",
     ],
@@ -25,7 +35,10 @@ JUDGED = {
         "halts for a spent id",
         "halts in doubt",
     ],
-    "records": ["acceptances looked for at the end"],
+    "records": [
+        f"{what} looked for at the end"
+        for what in ("acceptances", "endings", "`start`", "`exit`", "`stop`", "`release`", "`tag`", "`untag`")
+    ],
     "recovery": ["devices on their plan once all faults are over", "cycles on a `grid` series"],
 }
 FAULTS = {

@@ -14,6 +14,7 @@ _VOLTAGE_BAND_PU = 0.07
 class Bound(NamedTuple):
     """`excess` is how far past it the plant is, in tolerances. `side` is 1 if export passes it."""
 
+    kind: str
     name: str
     side: int
     members: list[str]
@@ -41,7 +42,10 @@ def _of_sums(setting: Setting) -> Iterator[Bound]:
         for way, side in (("export", 1), ("import", -1)):
             if (limit_kw := table.get(f"max_{way}_kw")) is not None:
                 reading = partial(excess, name, members, side, limit_kw, tolerance_kw)
-                yield Bound(f"the {way} limit of {name}", side, members, reading, limit_kw, name == "grid")
+                kind = "grid" if name == "grid" else "group"
+                yield Bound(
+                    kind, f"the {way} limit of {name}", side, members, reading, limit_kw, name == "grid"
+                )
 
 
 def _of_network(setting: Setting, feeder: Feeder) -> Iterator[Bound]:
@@ -59,6 +63,12 @@ def _of_network(setting: Setting, feeder: Feeder) -> Iterator[Bound]:
     by_voltage_kw = _VOLTAGE_BAND_PU * 0.4**2 * 1000 / cable["r_ohm_per_km"]
     for side, voltage in ((1, "the highest voltage"), (-1, "the lowest voltage")):
         yield Bound(
-            "the cable's current", side, members, partial(over_current, side), 0.6 * by_current_kw, True
+            "current",
+            "the cable's current",
+            side,
+            members,
+            partial(over_current, side),
+            0.6 * by_current_kw,
+            True,
         )
-        yield Bound(voltage, side, members, partial(over_voltage, side), 0.6 * by_voltage_kw, True)
+        yield Bound("voltage", voltage, side, members, partial(over_voltage, side), 0.6 * by_voltage_kw, True)

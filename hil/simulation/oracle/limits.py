@@ -42,12 +42,14 @@ class Limits:
         for place, bound in enumerate(self._bounds):
             if (excess := bound.excess()) <= 1:
                 self._met_s[place] = now_s
-                world.counts["limits", "met, and near" if excess > _NEAR else "met with room"] += 1
+                world.counts[
+                    "limits", f"{bound.kind}: met, and near" if excess > _NEAR else "met with room"
+                ] += 1
             elif excuse := self._excuse(place):
                 self._met_s[place] = now_s
                 world.counts["limits", f"excused: {excuse}"] += 1
             elif (for_s := now_s - max(self._met_s[place], world.disturbed_s)) <= self._patience_s():
-                world.counts["limits", "passed, for less than the time to answer"] += 1
+                world.counts["limits", f"{bound.kind}: passed, for less than the time to answer"] += 1
             elif self._was_masked and for_s <= self._patience_s() + self._answer_s:
                 world.counts["limits", "excused: a move in flight hid part of a load step"] += 1
             elif self._has_idle_stage(bound) and for_s <= self._patience_s() + 1.25 * self._answer_s:

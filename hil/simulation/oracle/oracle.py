@@ -3,6 +3,7 @@
 from hil.simulation.messages import Message, Permit, Revocation, TimeReset, digest, opened
 from hil.simulation.oracle.clock import Doubt
 from hil.simulation.oracle.energy import Energy
+from hil.simulation.oracle.events import Events
 from hil.simulation.oracle.ledger import Ledger
 from hil.simulation.oracle.limits import Limits
 from hil.simulation.oracle.outlook import Outlook
@@ -21,7 +22,11 @@ class Oracle:
         self.judged_s = 0.0
         self._world, self._doubt = world, Doubt(world)
         self._ledger = Ledger(world, self._doubt)
-        self.records, self.switching = Records(world), Switching(world, self._ledger, self._doubt)
+        self.events = Events(world)
+        self.records, self.switching = (
+            Records(world, self.events),
+            Switching(world, self._ledger, self._doubt),
+        )
         self._setpoints, self._limits, self._recovery = (
             Setpoints(world),
             Limits(world),
@@ -32,10 +37,12 @@ class Oracle:
         self._halts: set[bytes] = set()
         self._outlook: Outlook | None = None
         self._was_stopped = world.is_stopped
+        self._governing: set[str | None] = set()  # the envelopes of the plans that surely do
 
     def see_start(self) -> None:
         if self._world.is_disk_full:  # no plan resumes, as a revocation may have gone unsaved
             self._ledger.doubt_all()
+        self.events.owe("start")
         self._doubt.see_start()
         self._setpoints.see_start()
         self._recovery.restart_timers()
@@ -43,6 +50,8 @@ class Oracle:
 
     def see_end(self) -> None:
         self._ledger.see_end()
+        self.events.see_end()
+        self._governing = set()
 
     def see_clock_step(self) -> None:
         self._doubt.follow()
@@ -59,6 +68,8 @@ class Oracle:
             self._world.note(f"delivered: {message.meaning}")
             self._meanings[digest(message.payload)] = message.meaning
             self._ledger.see_delivered(message.meaning)
+            if isinstance(message.meaning, Revocation):
+                self._count_envelope(message.meaning)
             self._outlook = None
 
     def hear(self, name: str, payload: bytes) -> None:
@@ -96,12 +107,19 @@ class Oracle:
             or world.is_stopped != self._was_stopped
         ):
             self._outlook, self._was_stopped = Outlook(world, self._ledger, self._doubt), world.is_stopped
+            duties = (prospect.duty for prospect in self._outlook.prospects.values())
+            self._governing = {duty.permit.proposal.envelope_id for duty in duties if duty}
         self._setpoints.judge(self._outlook)
         self._limits.judge()
         self._energy.judge(self._outlook)
         self._recovery.judge(self._outlook)
         if self._doubt.follow_cycle():
             self._outlook = None
+
+    def _count_envelope(self, revocation: Revocation) -> None:
+        if revocation.envelope_id and not revocation.flaw and revocation.envelope_id in self._governing:
+            self._governing.remove(revocation.envelope_id)
+            self._world.counts["revoked", "envelopes revoked while one of their plans governs"] += 1
 
     def _hear_deviation(self, proposal_digest: bytes, detail: str) -> None:
         """Without a figure of the envelope's, only a faulty device can end a plan so."""

@@ -1,18 +1,22 @@
 """No plan setpoint without valid authority, and nothing revoked ever runs.
 
 A setpoint that no permit covers must be on its way back: never further out, and home in a ramp's time.
+With no permit left, it must also set out at once.
 """
 
 from dataclasses import dataclass
 
 from hil.simulation.messages import Fields
-from hil.simulation.oracle.outlook import Outlook, Prospect, Span
+from hil.simulation.oracle.bounds import Bound, bounds_of
+from hil.simulation.oracle.outlook import Outlook, Prospect, Span, unplanned_kw
 from hil.simulation.sites import rating_kw
 from hil.simulation.world import World
 
 _REGISTER_KW = 0.002
+_ROOM_SHARE = 0.05  # of a rating, for the margins that the gateway keeps
 _SWING = 2  # a battery may have its whole range to cross
 _SPARE_CYCLES = 3
+_SETTING_OUT_CYCLES = 2.5  # a curve's first cycle is at its start; the half is for a late cycle
 
 
 @dataclass
@@ -25,6 +29,7 @@ class _Track:
     last: float | None = None  # None if the gateway may not know it
     grounds: object = None  # a curve begins anew when they change
     outside_since_s: float = 0.0
+    still_since_s: float | None = None  # None once it has set out
 
 
 def way_back_s(unit: Fields, cycle_s: float) -> float:
@@ -36,6 +41,7 @@ class Setpoints:
     def __init__(self, world: World) -> None:
         self._world, setting = world, world.setting
         self._switching_until_s = 0.0
+        self._bounds = bounds_of(setting)
         self._tracks = {
             name: [_Track(name, each, way_back_s(unit, setting.cycle_s)) for each in ("kW", "kvar")]
             for name, unit in setting.units.items()
@@ -80,7 +86,7 @@ class Setpoints:
         is_inside = allowed.low - _REGISTER_KW <= value <= allowed.high + _REGISTER_KW
         grounds = allowed, bool(prospect.permits)
         if is_inside or grounds != track.grounds:
-            track.grounds, track.outside_since_s = grounds, now_s
+            track.grounds, track.outside_since_s, track.still_since_s = grounds, now_s, now_s
         if is_inside:
             return
         check = "revoked" if prospect.is_revoked else "authority"
@@ -92,10 +98,50 @@ class Setpoints:
         if excuse := self._wait():
             world.counts[check, f"excused: {excuse}"] += 1
             track.outside_since_s = now_s
+            track.still_since_s = None if track.still_since_s is None else now_s
         elif now_s > track.outside_since_s + track.way_back_s:
             world.fail(check, f"{said}. It has had {now_s - track.outside_since_s:g} s to get there.")
         else:
             world.counts[check, "setpoints on their way back"] += 1
+        if prospect.permits or track.still_since_s is None:
+            return
+        if last is not None and value != last:
+            world.counts[check, "setpoints that set out in time"] += 1
+            track.still_since_s = None
+        elif excuse := self._reason_to_stay(track, 1 if value < allowed.low else -1):
+            world.counts[check, f"excused from setting out: {excuse}"] += 1
+            track.still_since_s = now_s
+        elif (for_s := now_s - track.still_since_s) > self._setting_out_s(track):
+            world.fail(check, f"{said}. It has not moved in {for_s:g} s with no permit.")
+
+    def _setting_out_s(self, track: _Track) -> float:
+        setting = self._world.setting
+        unit = setting.units[track.name]
+        timers_s = unit.get("min_on_s", 0) + unit.get("min_off_s", 0) if track.unit == "kW" else 0
+        return _SETTING_OUT_CYCLES * setting.cycle_s + timers_s
+
+    def _reason_to_stay(self, track: _Track, side: int) -> str | None:
+        if "stages_kw" in self._world.setting.units[track.name]:
+            return "a stage waits for its ramp"
+        if track.unit == "kW":
+            bounds = [each for each in self._bounds if each.side == side and track.name in each.members]
+        else:
+            bounds = [each for each in self._bounds if each.kind in ("current", "voltage")]
+        return "a limit may lack room" if any(map(self._may_lack_room, bounds)) else None
+
+    def _may_lack_room(self, bound: Bound) -> bool:
+        """If each member were at the worst of its power, its setpoint and its rest."""
+        world, plant = self._world, self._world.plant
+        if world.ailments:  # room is then kept for what cannot be seen
+            return True
+        worst_kw = 0.0
+        if bound.is_metered:
+            worst_kw = bound.side * (plant.grid_kw - sum(unit.p_kw for unit in plant.units.values()))
+        for name in bound.members:
+            unit, table = plant.units[name], world.setting.units[name]
+            worst_kw += max(bound.side * each for each in (unit.p_kw, unit.setpoint_kw, unplanned_kw(table)))
+            worst_kw += _ROOM_SHARE * rating_kw(table)
+        return worst_kw > bound.limit_kw
 
     def _wait(self) -> str | None:
         plant = self._world.plant
