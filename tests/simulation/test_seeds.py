@@ -5,7 +5,7 @@ import pytest
 from hil.simulation.campaign import repeat_command, summarise
 from hil.simulation.run import simulate
 
-SEEDS = (7, 10, 20, 21, 26, 48)
+SEEDS = (7, 10, 11, 22, 36, 38)
 JUDGED = {
     "authority": [
         "setpoints under a permit",
