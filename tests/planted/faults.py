@@ -26,7 +26,7 @@ FAULTS = (
         "edge/authority/authority.py",
         "if now_ms >= plan.permit.body.expires_at_ms:",
         "if False:",
-        seed=8,
+        seed=48,
     ),
     Fault(
         "outstay-the-permit",
@@ -91,14 +91,14 @@ FAULTS = (
         "edge/daemon/attempt.py",
         "        elif refusal:\n",
         "        elif refusal and refusal.rule not in ('under_load', 'closing_onto_earth', 'not_earthed'):\n",
-        seed=10,
+        seed=36,
     ),
     Fault(
         "forget-spent-step",
         "edge/daemon/sequence_book.py",
         "switching.save_tried(step.id, plan.digest) + ",
         "",
-        seed=48,
+        seed=28,
     ),
     Fault(
         "lose-record",
@@ -151,7 +151,7 @@ FAULTS = (
         "edge/site/assembly.py",
         "limits_pu[name] = low_pu, high_pu",
         "limits_pu[name] = 0.8, 1.2",
-        seed=10,
+        seed=36,
     ),
     Fault(
         "outlive-the-envelope",
@@ -161,7 +161,7 @@ FAULTS = (
         "        if ban.kind == 'envelope':\n"
         "            self.revocations.add(ban)\n"
         "            return []\n",
-        seed=7,
+        seed=8,
     ),
     Fault(
         "outstay-by-3-s",
