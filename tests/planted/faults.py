@@ -26,7 +26,7 @@ FAULTS = (
         "edge/authority/authority.py",
         "if now_ms >= plan.permit.body.expires_at_ms:",
         "if False:",
-        seed=8,
+        seed=48,
     ),
     Fault(
         "outstay-the-permit",
@@ -91,14 +91,14 @@ FAULTS = (
         "edge/daemon/attempt.py",
         "        elif refusal:\n",
         "        elif refusal and refusal.rule not in ('under_load', 'closing_onto_earth', 'not_earthed'):\n",
-        seed=10,
+        seed=36,
     ),
     Fault(
         "forget-spent-step",
         "edge/daemon/sequence_book.py",
         "switching.save_tried(step.id, plan.digest) + ",
         "",
-        seed=48,
+        seed=28,
     ),
     Fault(
         "lose-record",
@@ -119,6 +119,55 @@ FAULTS = (
         "edge/store/outbox.py",
         "journal.rows(database, after_seq)",
         "journal.rows(database, after_seq + (after_seq > 100))",
+        seed=7,
+    ),
+    Fault(
+        "lose-commands",
+        "edge/daemon/recorder.py",
+        "        self._writer.record(self.entry(kind, **fields))\n",
+        "        if kind not in ('stop', 'release', 'tag', 'untag'):\n"
+        "            self._writer.record(self.entry(kind, **fields))\n",
+        seed=7,
+    ),
+    Fault(
+        "lose-exit",
+        "edge/daemon/gateway.py",
+        'self._recorder.record("exit" if self._exiting else "restart", unconfirmed=unconfirmed)',
+        "pass",
+        seed=7,
+    ),
+    Fault(
+        "lose-ending",
+        "edge/daemon/holdings.py",
+        'self._recorder.record("ended", **plan_fields(plan), cause=cause)',
+        "pass",
+        seed=7,
+    ),
+    Fault(
+        "drop-current-limit", "edge/site/assembly.py", "(line.max_current_a or math.inf)", "math.inf", seed=10
+    ),
+    Fault(
+        "drop-voltage-limits",
+        "edge/site/assembly.py",
+        "limits_pu[name] = low_pu, high_pu",
+        "limits_pu[name] = 0.8, 1.2",
+        seed=36,
+    ),
+    Fault(
+        "outlive-the-envelope",
+        "edge/authority/authority.py",
+        "    def revoke(self, ban: Ban) -> Endings:\n",
+        "    def revoke(self, ban: Ban) -> Endings:\n"
+        "        if ban.kind == 'envelope':\n"
+        "            self.revocations.add(ban)\n"
+        "            return []\n",
+        seed=8,
+    ),
+    Fault(
+        "outstay-by-3-s",
+        "edge/daemon/parts.py",
+        "        now_ms = self.clock.now_ms()\n",
+        "        now_ms = (true_ms := self.clock.now_ms()) and true_ms - 3000\n",
         seed=7,
     ),
 )

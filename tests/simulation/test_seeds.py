@@ -5,17 +5,27 @@ import pytest
 from hil.simulation.campaign import repeat_command, summarise
 from hil.simulation.run import simulate
 
-SEEDS = (7, 10, 20, 21, 26, 48)
+SEEDS = (7, 10, 11, 22, 36, 38)
 JUDGED = {
     "authority": [
         "setpoints under a permit",
         "setpoints under none",
         "flawed messages answered",
         "late or outranked orders answered",
+        "setpoints that set out in time",
     ],
-    "revoked": ["setpoints that a revoked plan would have set", "orders answered after their revocation"],
+    "revoked": [
+        "setpoints that a revoked plan would have set",
+        "orders answered after their revocation",
+        "envelopes revoked while one of their plans governs",
+        "setpoints that set out in time",
+    ],
     "limits": [
-        "passed, for less than the time to answer",
+        *(
+            f"{kind}: {what}"
+            for kind in ("current", "voltage", "group", "grid")
+            for what in ("met, and near", "passed, for less than the time to answer")
+        ),
         "batteries at an end of their charge",
         "cycles under an energy cap",
     ],
@@ -25,7 +35,10 @@ JUDGED = {
         "halts for a spent id",
         "halts in doubt",
     ],
-    "records": ["acceptances looked for at the end"],
+    "records": [
+        f"{what} looked for at the end"
+        for what in ("acceptances", "endings", "`start`", "`exit`", "`stop`", "`release`", "`tag`", "`untag`")
+    ],
     "recovery": ["devices on their plan once all faults are over", "cycles on a `grid` series"],
 }
 FAULTS = {
