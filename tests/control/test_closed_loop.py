@@ -307,3 +307,13 @@ def test_a_limit_does_not_wait_for_a_device_that_is_ramping_into_room():
     site.run(20)
     site.plant.base_load_kw = 170
     assert min(site.run(5)[3:]) >= -50 - 1e-6
+
+
+@pytest.mark.xfail(strict=True, reason="Slower devices trail a safe curve that they make room for.")
+def test_export_stays_inside_while_a_charging_battery_returns_on_its_curve():
+    charging = battery(safe_curve=[[0, 1.0], [20, 0.0]]), Battery(capacity_kwh=1e4)
+    sun = pv(settle_s=2), Pv(sun_kw=150, dead_s=2)
+    site = Trial({"max_export_kw": 40}, a=charging, sun=sun)
+    site.plan({"a": [-100]}, step_s=60)
+    site.run(60)
+    assert max(site.run(25)[round((2 + 0.3) * 10) :]) < 40.5

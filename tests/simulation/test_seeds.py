@@ -70,8 +70,3 @@ def test_every_check_holds_and_none_is_idle():
     assert [
         (check, what) for check in JUDGED for what in JUDGED[check] if what not in summary["checks"][check]
     ] == []
-
-
-@pytest.mark.xfail(strict=True, reason="Slower devices trail a safe curve that they make room for.")
-def test_a_limit_holds_while_a_battery_returns_on_its_curve():
-    assert simulate(861).failure is None
