@@ -8,8 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= 4
 KERNELS := network-kernel plain-kernel small-kernels
 
-.PHONY: bytecode $(KERNELS)
-.PHONY: demo test lint mutants planted endurance scenarios planted-scenarios namespaces fuzz bench devices vectors constraints
+.PHONY: bytecode $(KERNELS) scenarios planted-scenarios namespaces
+.PHONY: demo test lint mutants planted endurance fuzz bench devices vectors constraints
 
 demo: .venv/with-demo
 	$(BIN)/edge demo

@@ -42,7 +42,9 @@ def test_every_key_has_a_row_under_its_heading(heading, shapes):
 def test_no_table_is_left_out_of_that_check():
     listed = [shape for shapes in TABLES.values() for shape in shapes]
     for shape in Section.__subclasses__():
-        is_elsewhere = shape.__name__.startswith("_") or shape.__module__.startswith("edge.site.profiles")
+        is_elsewhere = shape.__name__.startswith("_") or shape.__module__.startswith(
+            ("edge.site.profiles", "hil.trial")
+        )
         assert is_elsewhere or any(issubclass(known, shape) for known in listed)
 
 

@@ -41,11 +41,11 @@ def machine(tmp_path, monkeypatch):
         if "run" in sys.orig_argv:
             from edge.daemon import clock
             folder = pathlib.Path({str(folder)!r})
-            clock.boot_id = (folder / "boot").read_text
             clock.Clock = functools.partial(
                 clock.Clock,
                 read_wall_ns=lambda: int((folder / "ahead_ms").read_text()) * 10**6 + time.time_ns(),
                 is_synchronised=(folder / "synchronised").exists,
+                read_boot_id=(folder / "boot").read_text,
             )
     """
     (folder / "sitecustomize.py").write_text(dedent(patch))
