@@ -55,6 +55,7 @@ def start_belief(device: Device, now_s: float) -> None:
     belief.growth_kw = _slack_kw(device, power_kw)
     belief.grows_at_s = now_s + belief.setpoints.span_s
     belief.unseen_low_kw = belief.unseen_high_kw = device.output.p_kw
+    belief.seen_low_kw = belief.seen_high_kw = power_kw
 
 
 @kernel
@@ -69,17 +70,27 @@ def update_belief(device: Device, now_s: float) -> None:
     belief.unseen_high_kw = clip(belief.unseen_high_kw, setpoint_kw, belief.setpoints.high)
     belief.low_kw = min(power_kw, attainable(belief, belief.unseen_low_kw) + belief.bias_kw)
     belief.high_kw = max(power_kw, attainable(belief, belief.unseen_high_kw) + belief.bias_kw)
-    noise_kw = _NOISE_OF_RATING * device.spec.rating_kw
-    if power_kw <= belief.low_kw + noise_kw:
-        belief.unseen_low_kw = math.inf
-    if power_kw >= belief.high_kw - noise_kw:
-        belief.unseen_high_kw = -math.inf
+    _forget_what_has_shown(device)
 
     unused_probe_kw = belief.side * belief.probe_kw if belief.short else 0.0
     belief.over_kw = max(belief.bias_kw, 0.0) + max(-unused_probe_kw, 0.0)
     belief.under_kw = max(-belief.bias_kw, 0.0) + max(unused_probe_kw, 0.0)
     astray = abs(belief.bias_kw) > _ASTRAY_OF_RATING * device.spec.rating_kw
     device.output.following = not (astray or (belief.short and device.spec.kind == Kind.BATTERY))
+
+
+@kernel
+def _forget_what_has_shown(device: Device) -> None:
+    """Or each setpoint of a retreat would be doubted in turn, as the one before it grew too old."""
+    belief, power_kw = device.belief, device.power.value
+    noise_kw = _NOISE_OF_RATING * device.spec.rating_kw
+    way_kw = attainable(belief, device.output.p_kw) + belief.bias_kw - power_kw
+    belief.seen_low_kw = power_kw if way_kw < -noise_kw else min(belief.seen_low_kw, power_kw)
+    belief.seen_high_kw = power_kw if way_kw > noise_kw else max(belief.seen_high_kw, power_kw)
+    if belief.seen_low_kw <= belief.low_kw + noise_kw:
+        belief.unseen_low_kw = math.inf
+    if belief.seen_high_kw >= belief.high_kw - noise_kw:
+        belief.unseen_high_kw = -math.inf
 
 
 @kernel

@@ -1,10 +1,20 @@
 """Sharing the room under each limit among the moves that devices want to make."""
 
+import math
+
 from edge.control.image import Claims, Cycle, Device, Node, Rule
 from edge.control.kernel import FALLS, NONE, RISES, ROUNDING_KW, kernel
 from edge.control.nearest import Variable
 from edge.control.records import Table
 from edge.control.verdicts import rule_on_node
+
+# A limit that cannot be met has given way to those further in. This says how far a move may add to it.
+NOT_AT_ALL, AS_IT_WILL_SETTLE, AS_NEEDED = range(3)
+
+
+@kernel
+def is_continuous(device: Device) -> bool:
+    return device.power.fresh and not device.spec.level_count
 
 
 @kernel
@@ -34,13 +44,11 @@ def claim(device: Device, variable: Variable, node: Node, start_kw: float, goal_
 
 
 @kernel
-def settle_claims(
-    devices: Table[Device], nodes: Table[Node], variables: Table[Variable], relieving: bool
-) -> int:
+def settle_claims(devices: Table[Device], nodes: Table[Node], variables: Table[Variable], unmet: int) -> int:
     """Returns the directions in which moves must wait."""
     waiting = 0
     for side in (1.0, -1.0):
-        if not _grant(nodes, side, relieving):
+        if not _grant(nodes, side, unmet):
             continue
         waiting |= RISES if side > 0 else FALLS
         for index, device in enumerate(devices):
@@ -62,16 +70,17 @@ def _claims(node: Node, side: float) -> Claims:
 
 
 @kernel
-def _grant(nodes: Table[Node], side: float, relieving: bool) -> bool:
+def _grant(nodes: Table[Node], side: float, unmet: int) -> bool:
     """Sets the share of its claims that each node gets. Returns whether any gets less than all."""
     any_withheld = False
     for index, node in enumerate(nodes):
         claims = _claims(node, side)
-        room_kw = max((node.high_kw if side > 0 else -node.low_kw) - claims.taken_kw, 0.0)
+        limit_kw = node.high_kw if side > 0 else -node.low_kw
+        if unmet != NOT_AT_ALL and side * node.excess_kw > 0:
+            limit_kw += side * node.excess_kw if unmet == AS_IT_WILL_SETTLE else math.inf
+        room_kw = max(limit_kw - claims.taken_kw, 0.0)
         claims.granted, claims.tightest = 1.0, index
-        # A limit that cannot be met has given way to those further in, and must not hold up their relief.
-        yields = relieving and side * node.excess_kw > 0
-        if claims.wanted_kw > room_kw + ROUNDING_KW / 2 and not yields:
+        if claims.wanted_kw > room_kw + ROUNDING_KW / 2:
             claims.granted, any_withheld = room_kw / claims.wanted_kw, True
         if node.parent != NONE:
             outer = _claims(nodes[node.parent], side)

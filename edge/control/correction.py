@@ -7,6 +7,7 @@ from edge.control.condition import is_unavailable
 from edge.control.frequency import hold_for_frequency
 from edge.control.image import Cycle, Device, Kind, Mode, Node, Policy
 from edge.control.kernel import NONE, between, clip, kernel, other_leg
+from edge.control.ladder import on_curve_kw
 from edge.control.levels import blame_group, find_nearest_levels, fit_range_to_levels
 from edge.control.nearest import Variable, bend, pin, set_path
 from edge.control.ramps import ramp_range_kw, stride_kw
@@ -82,15 +83,18 @@ def _lay_path(cycle: Cycle, device: Device, variable: Variable) -> None:
         ramp_low = ramp_high = base  # moved only once the others have no room left
     if device.spec.level_count:
         ramp_low, ramp_high = min(base, last_kw), max(base, last_kw)  # no new stage while others can help
-    relief = _relief_kw(device)
+    relief = _relief_kw(device, base)
     least, most = min(low, relief), max(high, relief)
     if not demand.commands_p:
         low, high = least, most
     demand.least_kw, demand.most_kw = least, most
     demand.sheds_to_kw = most if device.power.fresh else -math.inf
+    demand.lead_kw = 0.0
     if not device.power.fresh:
         pin(variable, device.power.value)
         return
+    if not (demand.commands_p or device.spec.level_count or base == device.curve.end_kw):
+        demand.lead_kw = _lead_kw(cycle, device)
     inner_low, inner_high = (
         counted(belief, clip(ramp_low, low, high)),
         counted(belief, clip(ramp_high, low, high)),
@@ -124,10 +128,24 @@ def _find_base(cycle: Cycle, device: Device, variable: Variable) -> tuple[float,
 
 
 @kernel
-def _relief_kw(device: Device) -> float:
+def _lead_kw(cycle: Cycle, device: Device) -> float:
+    """The part of its curve that no limit can hold back, and that comes before the slowest device answers."""
+    belief, base_kw, ahead_s = device.belief, device.demand.base_kw, cycle.longest_settling_s
+    ahead_kw = on_curve_kw(device, cycle.now_s + ahead_s)
+    if device.output.mode != Mode.STOP:
+        ramp_kw = device.spec.ramp_kw_per_s * ahead_s
+        ahead_kw = clip(ahead_kw, base_kw - ramp_kw, base_kw + ramp_kw)
+    ahead_kw = clip(ahead_kw, device.demand.hard_low_kw, device.demand.hard_high_kw)
+    forced_kw = between(base_kw, ahead_kw, _relief_kw(device, ahead_kw))
+    if belief.side * (forced_kw - base_kw) > 0:  # a load that is released may well draw more than it has
+        return forced_kw - base_kw
+    return counted(belief, forced_kw) - counted(belief, base_kw)
+
+
+@kernel
+def _relief_kw(device: Device, base_kw: float) -> float:
     """Where a site limit may send a device with no permit for it."""
-    spec, base_kw = device.spec, device.demand.base_kw
-    stopping = device.output.mode == Mode.STOP
+    spec, stopping = device.spec, device.output.mode == Mode.STOP
     if spec.kind == Kind.LOAD:
         return spec.max_kw if spec.sheddable and not (stopping or is_unavailable(device)) else base_kw
     return between(0.0, base_kw, spec.safe_kw) if stopping else 0.0  # it may hasten a stop, not undo one

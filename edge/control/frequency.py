@@ -45,7 +45,9 @@ def hold_for_frequency(cycle: Cycle, device: Device, variable: Variable) -> None
         restraint.held_kw = clip(restraint.held_kw, demand.least_kw, demand.most_kw)
     held_kw = restraint.held_kw
     edge_kw = held_kw - restraint.droop_kw_per_hz * cycle.excursion_hz
-    edge_kw = clip(edge_kw, min(demand.least_kw, held_kw), max(demand.most_kw, held_kw))
+    # It may stay where it has no permit to be, but not go back there once a limit has moved it.
+    least_kw, most_kw = max(held_kw, output.p_kw), min(held_kw, output.p_kw)
+    edge_kw = clip(edge_kw, min(demand.least_kw, least_kw), max(demand.most_kw, most_kw))
     low_kw, high_kw = (-math.inf, edge_kw) if side > 0 else (edge_kw, math.inf)
     limit_hz = cycle.nominal_hz + side * cycle.deadband_hz
     finding = Rule.FREQUENCY, limit_hz, limit_hz + cycle.excursion_hz

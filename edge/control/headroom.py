@@ -1,22 +1,30 @@
 """Handing out the room that is really there.
 
 The nearest point is where the site should settle, and counts PV and loads only for what they can do now.
-Three more things must hold on the way. No device moves into room that a slower one has yet to leave. Quick
-devices stand in for slow ones that have yet to relieve a limit. And a cap stands above its device's reach
-only as far as the limits could bear, should the sun come out.
+Four more things must hold on the way. No device moves into room that a slower one has yet to leave. Room is
+made ahead of a safe curve, which does not wait. Quick devices stand in for slow ones that have yet to relieve
+a limit. And a cap stands above its device's reach only as far as the limits could bear in full sun.
 """
 
 import math
 
 from edge.control.belief import counted
-from edge.control.claims import claim, clear_claims, note_passed_limits, present_kw, settle_claims
-from edge.control.image import Cycle, Device, Node, Rule
+from edge.control.claims import (
+    AS_IT_WILL_SETTLE,
+    NOT_AT_ALL,
+    claim,
+    clear_claims,
+    is_continuous,
+    note_passed_limits,
+    settle_claims,
+)
+from edge.control.giving_way import give_way
+from edge.control.image import Cycle, Device, Node
 from edge.control.kernel import FALLS, RISES, ROUNDING_KW, clip, kernel
 from edge.control.nearest import Variable
 from edge.control.network.image import Net
 from edge.control.network.pacing import pace, start_from_here, start_reactive
 from edge.control.records import Table
-from edge.control.verdicts import rule_on_node
 
 _TRADE_OF_RATING = 0.05
 
@@ -31,18 +39,19 @@ def hand_out_headroom(
 ) -> None:
     """Sets `found`: from the last setpoint toward the nearest point, and from there toward the full cap."""
     clear_claims(nodes)
-    any_beyond_reach = False
+    any_beyond_reach = any_leads = False
     for index, device in enumerate(devices):
         variable, start_kw, goal_kw = variables[index], variables[index].at, variables[index].at
         if device.power.fresh:
             start_kw = counted(device.belief, _standing_kw(device))
-        if _is_continuous(device):
+        if is_continuous(device):
             goal_kw = counted(device.belief, _ramped(device, goal_kw))
         claim(device, variable, nodes[device.spec.node], start_kw, goal_kw)
         any_beyond_reach |= counted(device.belief, device.demand.base_kw) != device.demand.base_kw
+        any_leads |= device.demand.lead_kw != 0
         if nets is not None:
             nets[0].levers[index].start = start_kw
-    waiting = settle_claims(devices, nodes, variables, relieving=True)
+    waiting = settle_claims(devices, nodes, variables, AS_IT_WILL_SETTLE)
     cycle.past_export = cycle.past_import = False
     if nets is not None:
         start_reactive(devices, variables, nets[0])
@@ -57,10 +66,11 @@ def hand_out_headroom(
         cycle.unlocked_s = cycle.now_s
         _trade_places(devices, variables, _TRADE_OF_RATING)
 
-    if nets is not None and (cycle.any_nimble or any_beyond_reach):
+    if nets is not None and (any_leads or cycle.any_nimble or any_beyond_reach):
         start_from_here(variables, nets[0])
-    stood_in = cycle.any_nimble and _stand_in(devices, nodes, variables)
-    if nets is not None and stood_in:
+    any_gave_way = any_leads and give_way(devices, nodes, variables, to_curves=True)
+    any_gave_way |= cycle.any_nimble and give_way(devices, nodes, variables, to_curves=False)
+    if nets is not None and any_gave_way:
         nets[0].clear = not nets[0].modelled
         pace(cycle, devices, variables, nets[0], relieving=False)
         start_from_here(variables, nets[0])
@@ -100,52 +110,14 @@ def _trade_places(devices: Table[Device], variables: Table[Variable], most_of_ra
 
 
 @kernel
-def _stand_in(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> bool:
-    """Returns whether any device was needed."""
-    any_needed = False
-    for variable in variables:
-        variable.goal = variable.found
-    for index, node in enumerate(nodes):
-        for side in (1.0, -1.0):
-            sum_kw = spare_kw = 0.0
-            for member in range(node.first, node.end):
-                device, goal_kw = devices[member], variables[member].goal
-                lags = not (device.spec.nimble and _is_continuous(device))
-                sum_kw += max(side * goal_kw, present_kw(device, side)) if lags else side * goal_kw
-                spare_kw += _spare_kw(device, variables[member], side)
-            excess_kw = sum_kw - (node.high_kw if side > 0 else -node.low_kw)
-            if excess_kw > ROUNDING_KW and spare_kw > 0:
-                any_needed = True
-                for member in range(node.first, node.end):
-                    verdict, variable = devices[member].output.verdict, variables[member]
-                    retreat_kw = min(excess_kw / spare_kw, 1.0) * _spare_kw(devices[member], variable, side)
-                    variable.goal -= side * retreat_kw
-                    if retreat_kw > 0 and verdict.rule == Rule.NONE:
-                        rule_on_node(verdict, node, index, side, side * sum_kw)
-    clear_claims(nodes)
-    for index, device in enumerate(devices):
-        variable = variables[index]
-        claim(device, variable, nodes[device.spec.node], variable.found, variable.goal)
-    settle_claims(devices, nodes, variables, relieving=False)
-    return any_needed
-
-
-@kernel
-def _spare_kw(device: Device, variable: Variable, side: float) -> float:
-    if not (device.spec.nimble and _is_continuous(device)):
-        return 0.0
-    return max(variable.goal - variable.path[0] if side > 0 else variable.path[-1] - variable.goal, 0.0)
-
-
-@kernel
 def _raise_caps(devices: Table[Device], nodes: Table[Node], variables: Table[Variable]) -> None:
     clear_claims(nodes)
     for index, device in enumerate(devices):
         variable, base_kw = variables[index], device.demand.base_kw
         at_reach = abs(variable.found - counted(device.belief, base_kw)) <= ROUNDING_KW
-        goal_kw = _ramped(device, base_kw) if at_reach and _is_continuous(device) else variable.found
+        goal_kw = _ramped(device, base_kw) if at_reach and is_continuous(device) else variable.found
         claim(device, variable, nodes[device.spec.node], variable.found, goal_kw)
-    settle_claims(devices, nodes, variables, relieving=False)
+    settle_claims(devices, nodes, variables, NOT_AT_ALL)
 
 
 @kernel
@@ -159,11 +131,6 @@ def take_setpoint(cycle: Cycle, device: Device, variable: Variable) -> float:
     if not (cycle.past_import if variable.at > variable.found else cycle.past_export):
         device.aim_kw = variable.at
     return clip(variable.found, demand.least_kw, demand.most_kw)
-
-
-@kernel
-def _is_continuous(device: Device) -> bool:
-    return device.power.fresh and not device.spec.level_count
 
 
 @kernel

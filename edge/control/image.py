@@ -157,6 +157,8 @@ class Belief(Record):
     grows_at_s: float
     unseen_low_kw: float  # setpoints that have gone out but not yet shown in a reading
     unseen_high_kw: float
+    seen_low_kw: float  # how far the readings have gone since a setpoint last led them that way
+    seen_high_kw: float
     low_kw: float  # its true power right now lies between these two
     high_kw: float
     over_kw: float  # how much more, and less, than it is counted for it may give
@@ -177,6 +179,7 @@ class Demand(Record):
     low_kvar: float
     high_kvar: float
     base_kw: float  # the answer if no site limit binds
+    lead_kw: float  # how much further its curve will force it before the slowest device has answered
     ramp_low_kw: float  # where the setpoint may go in this cycle
     ramp_high_kw: float
     least_kw: float  # the furthest that a site limit may move it

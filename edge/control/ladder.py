@@ -150,10 +150,17 @@ def follow_curve(device: Device, now_s: float) -> None:
         if device.power.fresh:
             # Of the setpoint and the reading, the one nearer the end: a curve never starts by backing away.
             curve.entry_kw = between(device.power.value, output.p_kw, curve.end_kw)
-    share = _share(device, now_s - curve.entered_s)
-    demand.p_kw = between(curve.end_kw + share * (curve.entry_kw - curve.end_kw), output.p_kw, curve.end_kw)
+    demand.p_kw = on_curve_kw(device, now_s)
     if not demand.commands_q:
+        share = _share(device, now_s - curve.entered_s)
         demand.q_kvar = between(share * curve.entry_kvar, output.q_kvar, 0.0)
+
+
+@kernel
+def on_curve_kw(device: Device, at_s: float) -> float:
+    curve = device.curve
+    left_kw = _share(device, at_s - curve.entered_s) * (curve.entry_kw - curve.end_kw)
+    return between(curve.end_kw + left_kw, device.output.p_kw, curve.end_kw)
 
 
 @kernel

@@ -309,11 +309,35 @@ def test_a_limit_does_not_wait_for_a_device_that_is_ramping_into_room():
     assert min(site.run(5)[3:]) >= -50 - 1e-6
 
 
-@pytest.mark.xfail(strict=True, reason="Slower devices trail a safe curve that they make room for.")
 def test_export_stays_inside_while_a_charging_battery_returns_on_its_curve():
     charging = battery(safe_curve=[[0, 1.0], [20, 0.0]]), Battery(capacity_kwh=1e4)
     sun = pv(settle_s=2), Pv(sun_kw=150, dead_s=2)
     site = Trial({"max_export_kw": 40}, a=charging, sun=sun)
     site.plan({"a": [-100]}, step_s=60)
     site.run(60)
-    assert max(site.run(25)[round((2 + 0.3) * 10) :]) < 40.5
+    seen = site.run(25)
+    assert max(seen[round((2 + 0.3) * 10) :]) < 40.5
+    assert seen[-1] == approx(40, abs=0.5)
+
+
+def test_import_stays_inside_while_a_load_is_released_on_its_curve():
+    shed = load(safe_curve=[[0, 1.0], [20, 0.0]]), Load(demand_kw=80)
+    charging = battery(settle_s=2), Battery(capacity_kwh=1e4, dead_s=2)
+    site = Trial({"max_import_kw": 100}, heat=shed, a=charging)
+    site.plan({"a": [-100]})
+    site.plan({"heat": [-10]}, step_s=60, timescale="REALTIME")
+    site.run(60)
+    seen = site.run(25)
+    assert min(seen[round((2 + 0.3) * 10) :]) > -100.5
+    assert site.power() == approx({"heat": -80, "a": -20}, abs=2.5)
+
+
+def test_a_load_step_that_a_swing_hid_is_nine_tenths_met_in_twice_the_time_to_answer():
+    unit = battery(settle_s=5), Battery(capacity_kwh=1e4, lag_s=1)
+    site = Trial({"max_import_kw": 50}, a=unit)
+    site.plan({"a": [60, -100]}, step_s=30)
+    site.run(31)
+    site.plant.base_load_kw = 20
+    seen, answer_cycles = site.run(25), round((5 + 1 + 0.3) * 10)
+    assert min(seen[2 * answer_cycles :]) > -52
+    assert min(seen[3 * answer_cycles :]) > -50.2

@@ -165,3 +165,19 @@ def test_a_staged_load_that_keeps_up_is_trusted_with_every_stage():
     load = Watched(Kind.LOAD, -30, -30, spec__level_count=4).read(10.1, -30, -30)
     assert attainable(load.belief, -100) == -100
     assert load.read(12, -90, -30).reach_kw(-1) == approx(30.55)
+
+
+@SIDES
+def test_setpoints_that_a_reading_has_passed_are_not_doubted_when_an_unseen_one_grows_old(side):
+    battery = Watched(Kind.BATTERY, 0, 0).read(10.1, side * 50, 0).read(10.4, side * 40, side * 45)
+    battery.read(10.7, side * 40, side * 40).read(10.9, side * 30, side * 30)
+    assert (battery.belief.low_kw, battery.belief.high_kw)[::side][1] == side * 50
+    battery.read(11.3, side * 30, side * 30).read(11.4, side * 30, side * 30)
+    assert (battery.belief.low_kw, battery.belief.high_kw) == (side * 30, side * 30)
+
+
+@SIDES
+def test_a_reading_from_before_a_setpoint_does_not_vouch_for_it(side):
+    battery = Watched(Kind.BATTERY, side * 50, side * 50).read(10.1, 0, 0).read(10.2, side * 40, 0)
+    battery.read(10.3, 0, 0).read(10.4, 0, 0)
+    assert (battery.belief.low_kw, battery.belief.high_kw)[::side][1] == side * 40

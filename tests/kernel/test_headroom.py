@@ -5,7 +5,7 @@ import math
 import pytest
 from pytest import approx
 
-from edge.control.headroom import _spare_kw
+from edge.control.giving_way import _spare_kw
 from edge.control.image import Rule
 from edge.control.nearest import Variable
 from tests.kernel.correcting import NOW_S, Corrected, limits, moving, settled
@@ -95,6 +95,11 @@ def test_a_wait_does_not_hide_the_limit_that_cut_the_request(side):
 def test_a_limit_that_cannot_be_met_does_not_hold_up_relief_further_in(side):
     rows = [(0, 0), (-9.5, 0, {"power__fresh": False, "spec__node": 1})]
     assert way(side, rows, (20, 999, {"end": 1, "parent": 1}), (-999, 10)).way_kw == [20, 0]
+
+
+def test_nor_is_it_passed_further_for_two_devices_to_change_places(side):
+    rows = [(0, 20, {"floor_kw": 20}), (20, 0), (0, 0, {"power__fresh": False, "spec__node": 1})]
+    assert way(side, rows, (20, 999, {"end": 2, "parent": 1}), (-999, 10)).way_kw == [0, 20, 0]
 
 
 @pytest.mark.parametrize(("waited_s", "moved_kw"), [(1.9, 0), (2, 5)])
@@ -195,7 +200,7 @@ def test_they_stand_in_for_a_setpoint_that_has_not_shown_yet_but_not_for_a_move_
 
 def test_one_that_has_yet_to_come_inside_its_path_has_nothing_to_spare(side):
     variable = row(Variable, goal=-side * 90, path=[-60, -60, -60, 60, 60, 60])
-    assert _spare_kw(device(**NIMBLE), variable, side) == 0
+    assert _spare_kw(device(**NIMBLE), variable, side, False) == 0
 
 
 def test_a_lost_quick_device_cannot_stand_in(side):

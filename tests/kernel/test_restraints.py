@@ -253,6 +253,7 @@ def test_an_excursion_is_what_lies_beyond_the_deadband_while_the_reading_is_fres
 
 
 DROOP = {"restraint__droop_kw_per_hz": 40, "restraint__held_kw": 30}
+LEFT = DROOP | {"restraint__held_kw": -30, "permit_kw": (0, 90)}
 # 0.5 Hz beyond the deadband: the setpoint, the request, more, whether it has just begun, the next setpoint.
 EXCURSIONS = {
     "no move that worsens it": (20, 50, {}, True, 20),
@@ -269,13 +270,9 @@ EXCURSIONS = {
     "unless the request helps": (10, 25, DROOP, False, 5),
     "as far as it is permitted": (10, -90, DROOP | {"permit_kw": (22, 90)}, False, 2),
     "and has ramped": (10, 10, DROOP | {"spec__ramp_kw_per_s": 3}, False, 7),
-    "droop does not go back to a permit that it has left": (
-        0,
-        0,
-        DROOP | {"restraint__held_kw": -30, "permit_kw": (0, 90)},
-        False,
-        -30,
-    ),
+    "droop does not go back to a permit that it has left": (-30, 0, LEFT, False, -30),
+    "nor out again once a limit has brought it in": (-10, 0, LEFT, False, -10),
+    "but gives up what only a permit allowed": (-50, 0, LEFT, False, -30),
     "droop needs a permit to pass zero": (5, 5, DROOP | {"permit_kw": (0, 90)}, True, 0),
 }
 
@@ -291,7 +288,7 @@ def test_frequency(side, from_kw, to_kw, fields, is_new, p_kw):
     site = Corrected([unit], **hz)
     assert site.setpoints_kw == approx([side * p_kw])
     assert site.verdicts == [None if p_kw == to_kw else ("FREQUENCY", 50 + side * 0.2, 50 + side * 0.7)]
-    assert math.isnan(site.devices[0].restraint.held_kw) == (to_kw == 0 and from_kw < 0)
+    assert math.isnan(site.devices[0].restraint.held_kw) == (p_kw == 0 and from_kw < 0)
 
 
 @SIDES

@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from hil.plant import Load
-from tests.control.sites import Trial, kw, load
+from hil.plant import Load, Pv
+from tests.control.sites import Trial, kw, load, pv
 from tests.network.feeders import (
     MANNERS,
     battery_at,
@@ -257,3 +257,15 @@ def test_a_staged_load_is_shed_past_a_stage_that_only_a_straight_line_would_allo
     site.feeder.powers_kva["chp"] = 0
     site.run(1)
     assert (site.power()["load"], unmet(site)) == (-30, [])
+
+
+def test_the_voltage_stays_inside_while_a_charging_battery_returns_on_its_curve():
+    charging = battery_at("far", safe_curve=[[0, 1.0], [20, 0.0]])
+    site = Trial(
+        network=street(), battery=charging, sun=(pv(200, bus="far", settle_s=2), Pv(sun_kw=200, dead_s=2))
+    )
+    site.plan({"battery": [-100]}, step_s=60)
+    site.run(60)
+    voltages = voltages_pu(site, "far", 25)
+    assert max(voltages[round((2 + 0.3) * 10) :]) <= 1.05 + 5e-4
+    assert voltages[-1] == approx(1.05, abs=1e-3)

@@ -69,6 +69,15 @@ def lay_reactive_paths(devices: Table[Device], variables: Table[Variable], net: 
 
 
 @kernel
+def allow_for_curves(devices: Table[Device], net: Net) -> None:
+    """A safe curve does not wait, so the others are aimed at where it will be once they have answered."""
+    for index, device in enumerate(devices):
+        if device.demand.lead_kw:
+            net.levers[index].over += max(device.demand.lead_kw, 0.0)
+            net.levers[index].under += max(-device.demand.lead_kw, 0.0)
+
+
+@kernel
 def try_at(lever: Lever, power: float) -> None:
     lever.low, lever.high = power - lever.under, power + lever.over
 

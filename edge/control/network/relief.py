@@ -19,7 +19,7 @@ from edge.control.nearest import Variable, note_excess
 from edge.control.network.blame import blame_rows
 from edge.control.network.gains import block_count, rows_of, size_of, zeros
 from edge.control.network.image import TIERS, Lever, Limit, Net
-from edge.control.network.levers import lay_reactive_paths, try_answer, try_on_the_way
+from edge.control.network.levers import allow_for_curves, lay_reactive_paths, try_answer, try_on_the_way
 from edge.control.network.prices import settle_prices
 from edge.control.network.retreat import retreat
 from edge.control.network.rows import find_rows, forget_gains
@@ -47,6 +47,7 @@ def correct_on_network(
     active = variables[: len(devices)]
     lay_paths(cycle, devices, active)
     lay_reactive_paths(devices, variables, net)
+    allow_for_curves(devices, net)
     was_binding, net.binding, net.clear = net.binding and net.modelled, False, not net.modelled
     if cycle.any_staged or not was_binding:
         find_nearest_levels(cycle, devices, nodes, active)

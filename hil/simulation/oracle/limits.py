@@ -104,9 +104,24 @@ class Limits:
                 movable -= set(higher.members)
         if not movable:
             return "a limit of higher rank is in the way"
+        for higher in self._bounds[:place]:
+            if higher.side != bound.side and self._may_be_passed_unseen(higher):
+                movable -= set(higher.members)
+        if not movable:
+            return "a group of higher rank keeps room for a member that is lost"
         if bound.is_metered and world.ailments.get(METER) == "frozen":
             return "a frozen meter is not noticed while the devices stand still"
         return None
+
+    def _may_be_passed_unseen(self, bound: Bound) -> bool:
+        """No meter sees a group, so a member that does not answer may be anywhere in its range."""
+        world, end = self._world, "max_kw" if bound.side > 0 else "min_kw"
+        lost = {name for name in bound.members if world.ailments.get(name) in ("dead", "slow")}
+        worst_kw = sum(
+            world.setting.units[name][end] if name in lost else world.plant.units[name].p_kw
+            for name in bound.members
+        )
+        return bound.kind == "group" and bool(lost) and bound.side * worst_kw > bound.limit_kw
 
     def _can_relieve(self, name: str, side: int) -> bool:
         """A battery or PV may be moved toward zero, and a load shed if the site file allows it."""
