@@ -1,11 +1,11 @@
 """Writes the site file for a simulated site."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from edge.plane import Key
+from edge.site.toml_text import inline, key_of
 from hil.plant import METER
 from hil.switchgear import SWITCHGEAR_KINDS
 
@@ -49,12 +49,15 @@ def default_profile(site: Mapping[str, Any], name: str, grid_meter: str = METER)
 
 
 def write_site(path: Path, site: Mapping[str, Any]) -> None:
-    path.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in site.items()), encoding="utf-8")
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + " }"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    """With a heading for each table and each device, since people read it in a report."""
+    sections = {"": {key: value for key, value in site.items() if not isinstance(value, Mapping)}}
+    for key, table in site.items():
+        if key == "devices" and table:
+            sections |= {f"\n[devices.{key_of(name)}]\n": device for name, device in table.items()}
+        elif isinstance(table, Mapping):
+            sections[f"\n[{key_of(key)}]\n"] = table
+    text = "".join(
+        heading + "".join(f"{key_of(key)} = {inline(value)}\n" for key, value in table.items())
+        for heading, table in sections.items()
+    )
+    path.write_text(text, encoding="utf-8")

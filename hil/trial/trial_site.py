@@ -14,10 +14,9 @@ from edge.site.device import Device
 from edge.site.profiles.catalogue import locate, shipped_paths
 from edge.site.reading import BadFile, parse_toml, validate
 from edge.site.site import Site
-from edge.site.toml_text import inline, key_of
 from hil.devices import Bus, Placement
 from hil.processes import free_port
-from hil.site_file import default_profile
+from hil.site_file import default_profile, write_site
 from hil.trial.rig_file import Bench
 
 Table = dict[str, Any]
@@ -73,7 +72,7 @@ class TrialSite:
         if "dispatch" in tables:  # no real centre must find it
             tables["dispatch"] |= {"listen": f"127.0.0.1:{free_port()}", "allow_from": ["127.0.0.1"]}
         path = folder / "site.toml"
-        path.write_text(_as_toml(tables), encoding="utf-8")
+        write_site(path, tables)
         return path
 
     def _complete(self) -> None:
@@ -122,17 +121,3 @@ class TrialSite:
 
 def _count(value: object) -> int:
     return value if isinstance(value, int) else 1
-
-
-def _as_toml(tables: Table) -> str:
-    """With a heading for each table and each device, since people read it in the report."""
-    sections = {"": {key: value for key, value in tables.items() if not isinstance(value, dict)}}
-    for key, table in tables.items():
-        if key == "devices":
-            sections |= {f"\n[devices.{key_of(name)}]\n": device for name, device in table.items()}
-        elif isinstance(table, dict):
-            sections[f"\n[{key}]\n"] = table
-    return "".join(
-        heading + "".join(f"{key_of(key)} = {inline(value)}\n" for key, value in table.items())
-        for heading, table in sections.items()
-    )

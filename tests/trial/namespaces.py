@@ -14,6 +14,7 @@ from pathlib import Path
 
 from edge.site.toml_text import inline
 from hil.processes import EDGE, PYTHON_MODULE
+from tests.trial.support import gateway_hooks
 
 HOSTS = {"plant": "192.0.2.1", "gateway": "192.0.2.2", "broker": "192.0.2.3"}
 # Of the packets that reach each host.
@@ -57,15 +58,10 @@ def build_network():
 
 
 def hooks(folder):
-    """The gateway's host gets a copy of the site's folder, as a real one would."""
-    edge, site, pid = shlex.join(EDGE), f"{folder}/$EDGE_TRIAL", f"{folder}/daemon.pid"
+    local = gateway_hooks(folder, lambda command: on("gateway", command))
     ends = {"gateway": "broker", "broker": "gateway"}
-    until_gone = f"while {edge} status {site} >/dev/null 2>&1; do sleep 0.2; done"
-    return {
-        "start": f'cp -rn "$EDGE_SITE" {folder}; {on("gateway", edge)} run {site} & echo $! > {pid}',
-        "status": f"{edge} status {site} --json",
-        "kill": f"kill -KILL $(cat {pid})",
-        "terminate": f"kill $(cat {pid}); {until_gone}",
+    return local | {
+        "terminate": f"{local['terminate']}; while {local['status']} >/dev/null 2>&1; do sleep 0.2; done",
         "cut_link": " && ".join(
             nft(host, f"add rule ip faults cut ip saddr {HOSTS[other]} drop") for host, other in ends.items()
         ),

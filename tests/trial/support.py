@@ -66,11 +66,11 @@ def rig_file(folder, **tables):
     return path
 
 
-def gateway_hooks(folder):
-    """For a daemon that the rig knows nothing of."""
+def gateway_hooks(folder, on_its_host=str):
+    """For a daemon that the rig knows nothing of. Its host gets a copy of the site's folder."""
     command, site, pid = shlex.join(EDGE), f"{folder}/$EDGE_TRIAL", f"{folder}/daemon.pid"
     return {
-        "start": f'cp -rn "$EDGE_SITE" {folder}; {command} run {site} & echo $! > {pid}',
+        "start": f'cp -rn "$EDGE_SITE" {folder}; {on_its_host(command)} run {site} & echo $! > {pid}',
         "status": f"{command} status {site} --json",
         "kill": f"kill -KILL $(cat {pid})",
         "terminate": f"kill $(cat {pid})",
