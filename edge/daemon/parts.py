@@ -120,6 +120,12 @@ class Parts:
         """Of each device that takes a setpoint, and of `grid`. NaN is no value."""
         return dict(zip(self._samples.targets, self._samples.powers_kw.tolist(), strict=True))
 
+    @property
+    def socs_pct(self) -> dict[str, float]:
+        """Of each device that has a present reading of it."""
+        readings = zip(self._samples.series, self._samples.values.tolist(), strict=True)
+        return {name: value for (name, point), value in readings if point == "soc_pct" and 0 <= value <= 100}
+
     def room(self) -> dict[str, float]:
         return room_to_move(self.checker.tables, self.powers_kw)
 

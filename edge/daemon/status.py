@@ -96,7 +96,7 @@ def in_full(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
 
 def for_plane(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
     """A key with nothing to tell is left out: each byte here costs 8.6 kB a day."""
-    plans, powers_kw = parts.holdings.plans, parts.powers_kw
+    plans, powers_kw, socs_pct = parts.holdings.plans, parts.powers_kw, parts.socs_pct
     ranks = {plan.digest: rank for rank, plan in enumerate(plans)}
     told_from_ms, loss = parts.clock.stamp_ms() - _ENDING_TOLD_FOR_MS, parts.holdings.loss.status()
     if_any = {
@@ -117,7 +117,8 @@ def for_plane(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
     return {
         **{key: value for key, value in if_any.items() if value},
         "devices": {
-            name: _brief(outcome, powers_kw[name], ranks) for name, outcome in parts.loop.outcomes.items()
+            name: _brief(outcome, powers_kw[name], socs_pct.get(name), ranks)
+            for name, outcome in parts.loop.outcomes.items()
         },
         "permits": [plan.permit.digest for plan in plans],
         "grid_kw": _or_nil(powers_kw.get(GRID, math.nan)),
@@ -126,8 +127,12 @@ def for_plane(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
     }
 
 
-def _brief(outcome: Outcome, power_kw: float, ranks: Mapping[bytes, int]) -> dict[str, object]:
+def _brief(
+    outcome: Outcome, power_kw: float, soc_pct: float | None, ranks: Mapping[bytes, int]
+) -> dict[str, object]:
     status: dict[str, object] = {"mode": outcome.mode.name, "p_kw": _or_nil(power_kw)}
+    if soc_pct is not None:
+        status["soc_pct"] = round(soc_pct)
     if outcome.plan and (rank := ranks.get(outcome.plan.digest)):
         status["plan"] = rank
     if outcome.cause not in (Cause.NONE, Cause.NO_PLAN):

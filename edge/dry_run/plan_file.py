@@ -9,22 +9,20 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from edge.authority import checks
 from edge.authority.authority import Authority
-from edge.authority.keyring import Verified
 from edge.authority.plan import Plan, Schedule
+from edge.dry_run.unsigned import as_if_approved
 from edge.protocol import messages as wire
-from edge.protocol.codec import decode, digest, pack
+from edge.protocol.codec import decode, pack
 from edge.protocol.refusals import Refusal
+from edge.protocol.upkeep import LATEST_TIME_MS
 from edge.site.reading import BadFile
 from edge.site.section import LARGEST_KW
 from edge.site.site import Site
 
 _MAX_FILE_BYTES = 8 * wire.MAX_MESSAGE_BYTES  # JSON is wordier
 _MAX_SPAN_MS = 3660 * 86_400_000
-_LAST_MS = 253_402_300_800_000  # the year 10000
 _FORMS = "give a proposal or an order in MessagePack, or a proposal or its payload in JSON"
-_UNSIGNED = wire.Signed(type="", body=b"", sigs=[])
 
 
 class PlanFile(NamedTuple):
@@ -43,11 +41,8 @@ def read_plan(path: Path, site: Site) -> PlanFile:
         schedule = Schedule(proposal)
     except Refusal as refusal:
         raise BadFile(f"{path}: {_in_own_keys(refusal.detail, content)}; correct it.") from refusal
-    from_ms, to_ms = span_ms(schedule.proposal.payload)
-    if to_ms == from_ms:
-        raise BadFile(f"{path}: has no values and no steps; add some to series or steps.")
-    if to_ms >= _LAST_MS or to_ms - from_ms > _MAX_SPAN_MS:
-        raise BadFile(f"{path}: lasts over ten years, or ends after 9999; give its times in milliseconds.")
+    if fault := fault_in_span(schedule.proposal.payload):
+        raise BadFile(f"{path}: {fault}.")
     if order is None:
         return PlanFile(_permitted_outright(schedule, site), signed=False)
     return PlanFile(_renewed_throughout(_admitted(data, order, site)), signed=True)
@@ -57,6 +52,15 @@ def span_ms(payload: wire.Payload) -> tuple[int, int]:
     starts_ms = [payload.steps[0].at_ms] if payload.steps else []
     starts_ms += [payload.start_ms] if payload.step_count or not payload.steps else []
     return min(starts_ms), payload.end_ms
+
+
+def fault_in_span(payload: wire.Payload) -> str | None:
+    from_ms, to_ms = span_ms(payload)
+    if to_ms == from_ms:
+        return "has no values and no steps; add some to series or steps"
+    if to_ms >= LATEST_TIME_MS or to_ms - from_ms > _MAX_SPAN_MS:
+        return "lasts over ten years, or ends after 9998; give its times in milliseconds"
+    return None
 
 
 def _read(path: Path) -> tuple[bytes, dict[str, Any]]:
@@ -150,35 +154,8 @@ def _renewed_throughout(plan: Plan) -> Plan:
 
 
 def _permitted_outright(schedule: Schedule, site: Site) -> Plan:
-    """Under an approval and a permit that limit nothing. Nobody has signed them, and no gateway sees them."""
-    proposal, proposal_digest = schedule.proposal, digest(schedule.proposal_bytes)
+    """Under an approval and a permit that limit nothing."""
     widest = wire.Limit(min_kw=-LARGEST_KW, max_kw=LARGEST_KW, min_kvar=-LARGEST_KW, max_kvar=LARGEST_KW)
     limits = dict.fromkeys([*site.controlled, *([wire.GRID] if site.grid else [])], widest)
     limits |= dict.fromkeys(site.switchgear, wire.Limit(operations=wire.MAX_STEPS))
-    approval = wire.Approval(
-        site=site.id,
-        issued_at_ms=0,
-        proposal_digest=proposal_digest,
-        scope=wire.ApprovalScope(effect_type=proposal.type, limits=limits),
-        validity=wire.Window(from_ms=0, to_ms=_LAST_MS),
-        evidence_versions=wire.EvidenceVersions(policy_pack="", ledger_version="", data_snapshot_refs=[]),
-    )
-    permit = wire.Permit(
-        site=site.id,
-        proposal_digest=proposal_digest,
-        grant_digest=digest(b""),
-        issued_at_ms=0,
-        expires_at_ms=_LAST_MS,
-        hold_until_ms=_LAST_MS,
-        effect_limits=limits,
-        on_violation="correct",
-    )
-    plan = Plan(
-        schedule,
-        Verified(approval, b"", frozenset(), _UNSIGNED),
-        Verified(permit, b"", frozenset(), _UNSIGNED),
-    )
-    checks.check_parts_agree(plan, site)
-    checks.check_references(plan, site)
-    checks.check_enforceable(plan, site)
-    return plan
+    return as_if_approved(schedule, site, limits)

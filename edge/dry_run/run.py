@@ -29,6 +29,7 @@ class Result(NamedTuple):
     end_socs_pct: dict[str, float]
     assumed_met: list[str]
     stride_s: float
+    socs_pct_by_ms: dict[int, dict[str, float]]
 
     @property
     def passes(self) -> bool:
@@ -37,11 +38,13 @@ class Result(NamedTuple):
         )
 
 
-def dry_run(site: Site, plan: Plan, assumptions: Assumptions) -> Result:
-    """Raises NoSolution, or NotRadial for the assumed positions."""
+def dry_run(site: Site, plan: Plan, assumptions: Assumptions, from_ms: int = 0) -> Result:
+    """Leaves out what lies before `from_ms`. Raises NoSolution, or NotRadial for the assumed positions."""
     ideal, payload = IdealSite(site, assumptions), plan.proposal.payload
     now_ms, end_ms = span_ms(payload)
+    now_ms = max(now_ms, from_ms)
     stride_s, start_socs_pct = _stride_s(site, end_ms - now_ms), dict(ideal.socs_pct)
+    socs_pct_by_ms = {now_ms: start_socs_pct}
     _warm_up(ideal, now_ms)
     ideal.checker.hold([plan])
 
@@ -72,12 +75,11 @@ def dry_run(site: Site, plan: Plan, assumptions: Assumptions) -> Result:
         ideal.pass_time((next_ms - now_ms) / 1000)
         if next_ms == turns_ms:
             ideal.cycle(next_ms - 1)  # books the energy to the step that spent it
-        now_ms = next_ms
+        now_ms, socs_pct_by_ms[next_ms] = next_ms, dict(ideal.socs_pct)
 
     folded = corrected.folded(), affected.folded(), unmet.folded()
-    return Result(
-        *folded, sequence.results, start_socs_pct, ideal.socs_pct, sorted(sequence.assumed_met), stride_s
-    )
+    socs_pct, assumed_met = (start_socs_pct, ideal.socs_pct), sorted(sequence.assumed_met)
+    return Result(*folded, sequence.results, *socs_pct, assumed_met, stride_s, socs_pct_by_ms)
 
 
 def _stride_s(site: Site, span_ms: int) -> float:

@@ -30,9 +30,7 @@ def open_batch(body: Backlog, payload: bytes, gateway_key: bytes) -> Batch:
         fields = body.model_dump(exclude={"site", "run", "seq", "at_ms", "journal", "number"})
         return Batch("report", body.journal, [{"seq": body.number, **fields}], payload)
     assert isinstance(body, JournalBatch | TelemetryBatch)
-    lines = _inflated(body.records).split(b"\n", _MAX_RECORDS)
-    if len(lines) > _MAX_RECORDS:
-        raise Refusal(Reason.TOO_LARGE, f"The batch has over {_MAX_RECORDS} records.")
+    lines = lines_of(body)
     records = [record for record in map(_record, lines) if record]
     fault = None if len(records) == len(lines) else "a record cannot be read"
     if isinstance(body, TelemetryBatch):
@@ -45,6 +43,14 @@ def open_batch(body: Backlog, payload: bytes, gateway_key: bytes) -> Batch:
     elif not fault and checkpoint.last_seq != records[-1]["seq"]:
         fault = "the checkpoint is of another record"
     return Batch("journal", body.journal, records, payload, body.checkpoint, fault)
+
+
+def lines_of(body: JournalBatch | TelemetryBatch) -> list[bytes]:
+    """Raises a Refusal."""
+    lines = _inflated(body.records).split(b"\n", _MAX_RECORDS)
+    if len(lines) > _MAX_RECORDS:
+        raise Refusal(Reason.TOO_LARGE, f"The batch has over {_MAX_RECORDS} records.")
+    return lines
 
 
 def _inflated(records: bytes) -> bytes:
@@ -63,4 +69,5 @@ def _record(line: bytes) -> dict[str, Any] | None:
         record = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    return record if isinstance(record, dict) and type(record.get("seq")) is int else None
+    seq = record.get("seq") if isinstance(record, dict) else None
+    return record if type(seq) is int and 0 < seq < 2**63 else None

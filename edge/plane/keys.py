@@ -6,9 +6,9 @@ from typing import Self
 
 from nacl.signing import SigningKey
 
-from edge.protocol.codec import encode
+from edge.protocol.codec import decode, encode
 from edge.protocol.messages import Body, Signed
-from edge.protocol.signing import sign
+from edge.protocol.signing import sign, wire_type
 from edge.site.keyfile import read_key, write_key
 
 
@@ -39,6 +39,14 @@ class Key:
 
 def sign_body(body: Body, *keys: Key) -> Signed:
     return sign_bytes(body.NAME, encode(body), *keys)
+
+
+def cosign(message: bytes, *keys: Key) -> bytes:
+    """A `Signed`, with these keys' signatures added."""
+    signed = decode(Signed, message)
+    added = sign_bytes(signed.type.removeprefix(wire_type("")), signed.body, *keys).sigs
+    sigs = {each.key: each for each in (*signed.sigs, *added)}
+    return encode(Signed(type=signed.type, body=signed.body, sigs=list(sigs.values())))
 
 
 def sign_bytes(name: str, body: bytes, *keys: Key) -> Signed:

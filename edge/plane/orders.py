@@ -117,19 +117,29 @@ def grant_envelope(
     timescales: Sequence[wire.Timescale],
     valid_s: float,
     total_kw: float | None = None,
+    level: int = 1,
+    proposal_type: wire.ProposalType = "CONTROL_PLAN",
+    windows_ms: Sequence[tuple[int, int]] | None = None,
+    deviation_kw: float | None = None,
+    deviations: int = 1,
     now_ms: int | None = None,
 ) -> bytes:
     """A grant, given ahead, for any proposal that names it and stays inside it."""
     now_ms = or_now(now_ms)
+    escalation = (
+        None if deviation_kw is None else wire.EscalationRule(deviation_kw=deviation_kw, count=deviations)
+    )
     envelope = wire.Envelope(
         site=site,
         issued_at_ms=now_ms,
         id=envelope_id,
-        scope=wire.EnvelopeScope(proposal_type="CONTROL_PLAN", timescales=list(timescales)),
+        scope=wire.EnvelopeScope(proposal_type=proposal_type, timescales=list(timescales)),
         bounds=dict(limits),
         total_kw=total_kw,
         validity=_window(now_ms, valid_s),
-        level=1,
+        windows=None if windows_ms is None else [wire.Window(from_ms=a, to_ms=b) for a, b in windows_ms],
+        level=level,
+        escalation=escalation,
     )
     return encode(sign_body(envelope, *approvers))
 

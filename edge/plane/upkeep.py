@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from edge.plane.keys import Key, sign_body, sign_bytes
+from edge.plane.keys import Key, cosign, sign_body
 from edge.plane.orders import or_now
 from edge.protocol.codec import decode, encode
 from edge.protocol.messages import Signed
@@ -59,10 +59,8 @@ def reset_time(
 
 
 def countersign(update: bytes, *roots: Key) -> bytes:
-    signed = decode(Signed, update)
-    added = sign_bytes(name_of_update(update), signed.body, *roots).sigs
-    sigs = {each.key: each for each in (*signed.sigs, *added)}
-    return encode(Signed(type=signed.type, body=signed.body, sigs=list(sigs.values())))
+    name_of_update(update)  # refuses anything else
+    return cosign(update, *roots)
 
 
 def name_of_update(update: bytes) -> str:

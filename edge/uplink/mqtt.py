@@ -50,11 +50,12 @@ class MqttConnection:
         topics: Sequence[str],
         on_message: Callable[[str, bytes], None],
         on_change: Callable[[], None] = lambda: None,
+        max_unsent: int = _MAX_UNSENT,
     ) -> None:
         self.subscribed = threading.Event()
         self.problem: str | None = None
         self._address, self._tls, self._client_id, self._topics = address, tls, client_id, topics
-        self._on_message, self._on_change = on_message, on_change
+        self._on_message, self._on_change, self._max_unsent = on_message, on_change, max_unsent
         self._client: paho.Client | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep_connected, name="mqtt", daemon=True)
@@ -92,7 +93,7 @@ class MqttConnection:
     def _converse(self) -> str:
         """One connection from start to end. Returns why it ended."""
         client = paho.Client(CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False)
-        client.max_queued_messages_set(_MAX_UNSENT)
+        client.max_queued_messages_set(self._max_unsent)
         if self._tls:
             client.tls_set_context(self._tls)
         ended = threading.Event()

@@ -1,0 +1,99 @@
+"""Every way in which a plan loses its authority early."""
+
+from collections.abc import Sequence
+
+from edge.authority.checks import CLOCK_SKEW_MS
+from edge.plane.states import PERMITTED, State
+from edge.plane.storage import outbox
+from edge.plane.storage.books import Desk
+from edge.plane.storage.cases import GATEWAY, PLANE, Case, cases_at
+from edge.plane.storage.notices import raise_notice
+from edge.protocol.codec import digest
+from edge.protocol.messages import Permit, Revocation
+
+
+def turn_stale(case: Case, grounds: Sequence[str], actor: str = PLANE) -> None:
+    said = " ".join(grounds)
+    if case.state in PERMITTED:
+        supersede(case, said)
+        open_review(case, "stale", said)
+    case.grant = case.notes.envelope_id = case.notes.permitted_at_ms = None
+    case.notes.start_socs_pct = {}  # its start has come, so they can be measured
+    case.move(State.STALE, said, actor=actor, due_at_ms=case.desk.now_ms)
+
+
+def supersede(case: Case, grounds: str) -> None:
+    """A higher permit that has expired, and that allows nothing even by a clock that is behind.
+
+    Unlike a revocation, it leaves the proposal free to be approved again.
+    """
+    term = case.term
+    term.issued_at_ms += 1
+    permit = Permit(
+        site=case.desk.site_id,
+        proposal_digest=digest(case.body),
+        grant_digest=digest(case.signed_grant.body),
+        issued_at_ms=term.issued_at_ms,
+        expires_at_ms=term.issued_at_ms + 1,
+        hold_until_ms=term.issued_at_ms + 1,
+        effect_limits={},
+        on_violation="fallback",
+    )
+    outbox.post_permit(case, permit, "ending", grounds, in_full=True)
+
+
+def roll_back(case: Case, cause: str, grounds: str, actor: str) -> None:
+    case.move(State.ROLLED_BACK, grounds, actor=actor, due_at_ms=None)
+    open_review(case, cause, grounds)
+
+
+def open_review(case: Case, cause: str, detail: str) -> None:
+    raise_notice(case.desk, "review", cause, detail, occasion=case.round, proposal=case.id)
+
+
+def reject(case: Case, grounds: str, actor: str = PLANE) -> None:
+    case.move(State.REJECTED, grounds, actor=actor, due_at_ms=None)
+
+
+def revoke(
+    desk: Desk, actor: str, reason: str, *, case_id: str | None = None, envelope_id: str | None = None
+) -> int:
+    """Of one proposal, one envelope, or else everything. Returns the number of its message.
+
+    A plan that has a permit is rolled back only when the gateway says so, or when the permit runs out.
+    """
+    revocation = Revocation(
+        site=desk.site_id,
+        issued_at_ms=desk.now_ms,
+        reason=reason,
+        proposal_digest=None if case_id is None else bytes.fromhex(case_id),
+        envelope_id=envelope_id,
+        all=True if case_id is None and envelope_id is None else None,
+    )
+    if revocation.all:
+        desk.update_site(cutoff_ms=max(desk.cutoff_ms or 0, desk.now_ms + CLOCK_SKEW_MS))
+    for case in cases_at(desk):
+        if not _covers(revocation, case):
+            continue
+        if case.state in PERMITTED:
+            case.is_revoked, case.due_at_ms = True, case.term.hold_until_ms + CLOCK_SKEW_MS
+            case.save()
+            outbox.stop_sending_permits(case)
+        else:
+            reject(case, f"Revoked: {reason}", actor)
+    return outbox.post_revocation(desk, revocation, actor)
+
+
+def confirm_revocation(desk: Desk, revocation: Revocation, actor: str) -> None:
+    for case in cases_at(desk, PERMITTED):
+        if case.is_revoked and _covers(revocation, case):
+            grounds = f"The gateway accepted the revocation by {actor}: {revocation.reason}"
+            roll_back(case, "revoked", grounds, GATEWAY)
+
+
+def _covers(revocation: Revocation, case: Case) -> bool:
+    if revocation.proposal_digest:
+        return revocation.proposal_digest.hex() == case.id
+    if revocation.envelope_id is not None:
+        return revocation.envelope_id == case.proposal.envelope_ref
+    return case.proposal.created_at_ms <= revocation.issued_at_ms + CLOCK_SKEW_MS

@@ -1,0 +1,113 @@
+"""One connection to the broker for many gateways. Only what a gateway has signed gets past it."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from edge.plane.keys import Key, sign_body
+from edge.plane.status import Escalation, Status
+from edge.protocol import topics
+from edge.protocol.codec import decode, digest, encode
+from edge.protocol.messages import Body, Halt, Receipt, Report, Signed
+from edge.protocol.refusals import Refusal
+from edge.protocol.signing import verified_keys, wire_type
+from edge.protocol.upkeep import Ack, Challenge, ExecutionReport, JournalBatch, TelemetryBatch, Time
+from edge.site.connection import Mqtt
+from edge.uplink.mqtt import MqttConnection
+from edge.uplink.tls import client_context
+
+_SHAPES: dict[str, type[Report]] = {
+    wire_type(shape.NAME): shape
+    for shape in (Status, Receipt, Halt, Escalation, Challenge, ExecutionReport, JournalBatch, TelemetryBatch)
+}
+_MAX_WAITING = 20_000
+_MAX_WAITING_BATCHES = 1000
+_MAX_UNSENT = 20_000
+
+
+class Heard(NamedTuple):
+    report: Report
+    body: bytes
+    payload: bytes
+
+
+class Switchboard:
+    """What finds no room is dropped: a gateway repeats all that matters."""
+
+    def __init__(self, mqtt: Mqtt, key: Key, clock: Callable[[], int]) -> None:
+        self.stirred = threading.Event()
+        self.live: queue.Queue[Heard] = queue.Queue(_MAX_WAITING)
+        self.batches: queue.Queue[Heard] = queue.Queue(_MAX_WAITING_BATCHES)
+        self.gateway_keys: Mapping[str, bytes] = {}
+        self._address, self._key, self._clock = mqtt.url, key, clock
+        self._tls = client_context(*mqtt.tls_files) if mqtt.tls_files else None
+        self._connection: MqttConnection | None = None
+        self._connected_s: float | None = None
+        self._unasked: set[str] = set()
+
+    @property
+    def listened_s(self) -> float:
+        """Without a break."""
+        connected_s = self._connected_s
+        return 0.0 if connected_s is None else time.monotonic() - connected_s
+
+    @property
+    def is_connected(self) -> bool:
+        return self._connected_s is not None
+
+    def listen_to(self, gateway_keys: Mapping[str, bytes]) -> None:
+        """Subscribing anew also brings the retained status of each site."""
+        if gateway_keys == self.gateway_keys:
+            return
+        self.close()
+        self.gateway_keys = gateway_keys
+        if heard := [topics.up(site, "+") for site in gateway_keys]:
+            self._connection = MqttConnection(
+                self._address, self._tls, "", heard, self._take, self._note_link, _MAX_UNSENT
+            )
+            self._connection.start()
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.stop()
+        self._connected_s = None
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        if connection := self._connection:
+            connection.publish(topic, payload)
+
+    def acknowledge(self, heard: Heard) -> None:
+        self._send(Ack(site=heard.report.site, issued_at_ms=self._clock(), subject=digest(heard.payload)))
+
+    def _send(self, body: Body) -> None:
+        self.publish(topics.down(body.site, body.NAME), encode(sign_body(body, self._key)))
+
+    def _note_link(self) -> None:
+        is_up = self._connection is not None and self._connection.subscribed.is_set()
+        self._connected_s = time.monotonic() if is_up else None
+        self._unasked = set(self.gateway_keys)
+        self.stirred.set()
+
+    def _take(self, topic: str, payload: bytes) -> None:
+        site = topic.split("/")[2]
+        with suppress(Refusal, KeyError, queue.Full):
+            signed = decode(Signed, payload)
+            verified_keys(signed, {self.gateway_keys[site]})
+            report = decode(_SHAPES[signed.type], signed.body)
+            if report.site == site:
+                self._pass_on(Heard(report, signed.body, payload))
+
+    def _pass_on(self, heard: Heard) -> None:
+        report = heard.report
+        if isinstance(report, Challenge):  # at once, since every delay shortens the gateway's permits
+            self._send(Time(site=report.site, nonce=report.nonce, now_ms=self._clock()))
+            return
+        if report.site in self._unasked:  # it may be waiting half an hour to repeat a batch that was lost
+            self._unasked.discard(report.site)
+            self._send(Ack(site=report.site, issued_at_ms=self._clock()))
+        (self.batches if isinstance(report, JournalBatch | TelemetryBatch) else self.live).put_nowait(heard)
+        self.stirred.set()

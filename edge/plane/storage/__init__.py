@@ -1,0 +1,1 @@
+"""The plane's state, in SQLite or PostgreSQL. Private."""
