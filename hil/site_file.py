@@ -50,7 +50,8 @@ def default_profile(site: Mapping[str, Any], name: str, grid_meter: str = METER)
 
 def write_site(path: Path, site: Mapping[str, Any]) -> None:
     """With a heading for each table and each device, since people read it in a report."""
-    sections = {"": {key: value for key, value in site.items() if not isinstance(value, Mapping)}}
+    plain = {key: value for key, value in site.items() if not isinstance(value, Mapping)}
+    sections: dict[str, Mapping[str, Any]] = {"": plain}
     for key, table in site.items():
         if key == "devices" and table:
             sections |= {f"\n[devices.{key_of(name)}]\n": device for name, device in table.items()}
