@@ -28,6 +28,7 @@ _COMMANDS = (
     "restart",
     "journal",
     "network",
+    "plane",
     "hil",
     "bench",
 )

@@ -14,6 +14,7 @@ from edge.plane.orders import Step, approve, grant_envelope, permit, propose, re
 from edge.plane.states import State
 from edge.plane.upkeep import countersign, replace_curves, replace_keys, reset_time
 from edge.protocol.messages import Halt, Limit, Receipt
+from edge.site.reading import BadFile
 
 if TYPE_CHECKING:
     from edge.plane.request import ApprovalRequest
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApprovalRequest",
+    "BadFile",
     "Batch",
     "Call",
     "Delivery",

@@ -1,6 +1,6 @@
 """What an approver is shown. The figures are read from the very bytes that their key will sign."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -14,8 +14,9 @@ from edge.plane.keys import Key, cosign
 from edge.plane.plot import plot
 from edge.plane.states import PERMITTED, State
 from edge.plane.storage.cases import Case, cases_at
+from edge.plane.wording import describe_limits
 from edge.protocol.codec import decode, digest
-from edge.protocol.messages import GRID, TIMESCALES_SHORTEST_FIRST, Approval, Limit, Proposal, Series
+from edge.protocol.messages import GRID, TIMESCALES_SHORTEST_FIRST, Approval, Proposal, Series
 
 _MAX_LISTED_RUNS = 8
 _UNITS = {"p_kw": "kW", "q_kvar": "kvar", "min_kw": "kW at least", "max_kw": "kW at most"}
@@ -136,12 +137,3 @@ def _terms(case: Case, approval: Approval) -> Iterator[str]:
     yield f"  - rests on {', '.join(evidence)}"
     yield f"  - needs {needed_for(case)} to sign, and is signed by {signers}"
     yield from _section("As things stand now, it would turn stale and get no permit", stale_grounds(case))
-
-
-def describe_limits(limits: Mapping[str, Limit]) -> Iterator[str]:
-    for target, limit in limits.items():
-        ranges = {"kW": limit.range_kw, "kvar": limit.range_kvar}
-        parts = [f"{ends[0]:g} to {ends[1]:g} {unit}" for unit, ends in ranges.items() if ends]
-        parts += [] if limit.energy_kwh is None else [f"{limit.energy_kwh:g} kWh"]
-        parts += [] if limit.operations is None else [f"{limit.operations} operations"]
-        yield f"{target} {', '.join(parts)}"

@@ -11,14 +11,14 @@ from sqlalchemy import select
 
 from edge.audit.export import export_lines
 from edge.dry_run.plan_file import span_ms
-from edge.plane import views
+from edge.plane import plan_files, views
 from edge.plane.chain import approvals, drafting, endings, envelopes, lineage, vetting
 from edge.plane.chain.grants import body_of, open_signed
 from edge.plane.enrolment import enrol
 from edge.plane.errors import NotAllowed
 from edge.plane.keys import Key
 from edge.plane.orders import or_now
-from edge.plane.request import ApprovalRequest, request_for
+from edge.plane.request import ApprovalRequest, describe_plan, request_for
 from edge.plane.serving.worker import Worker
 from edge.plane.settings import check_name, load_settings, settings_file
 from edge.plane.states import NEXT, State
@@ -111,6 +111,16 @@ class Plane:
             save_call(db, call)
         return call
 
+    def read_plan(self, site: str, path: str | PathLike[str], *, agent: str, **options: Any) -> Call:
+        """Reads a table, or a payload in JSON, as a call to propose from. Raises BadFile."""
+        with self._books.look_at(site) as desk:
+            model, zone = desk.site, options.get("zone") or desk.settings.zone
+        payload, inputs = plan_files.read_payload(Path(path), model, options | {"zone": zone})
+        output = lineage.as_output(site, payload)
+        return self.record_call(
+            plan_files.TOOL, plan_files.VERSION, agent=agent, inputs=inputs, output=output
+        )
+
     def calls(self, trace_id: str | None = None, *, count: int = 100) -> list[Call]:
         """The latest, oldest first."""
         with self._books.database.reading() as db:
@@ -161,6 +171,13 @@ class Plane:
         site, case_id = self._locate(proposal_id)
         with self._books.look_at(site) as desk:
             return views.dossier_of(case_at(desk, case_id))
+
+    def describe(self, proposal_id: str) -> list[str]:
+        """The plan in plain words, with a plot of each series. Empty unless it has been simulated."""
+        site, case_id = self._locate(proposal_id)
+        with self._books.look_at(site) as desk:
+            case = case_at(desk, case_id)
+            return list(describe_plan(case)) if case.notes.findings.limits else []
 
     def proposals(
         self, *, site: str | None = None, states: Collection[State] = (), count: int | None = None

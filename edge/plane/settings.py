@@ -1,5 +1,6 @@
 """plane.toml."""
 
+import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -10,7 +11,7 @@ from sqlalchemy.exc import ArgumentError
 
 from edge.protocol.messages import MAX_SIGNATURES, Policy, ProposalType
 from edge.site.connection import Mqtt
-from edge.site.reading import read_toml
+from edge.site.reading import read_toml, validate
 from edge.site.section import Contradiction, Location, Positive, Section, folder_of
 
 _DAY_S = 86_400
@@ -104,6 +105,11 @@ def check_name(text: str, what: str) -> None:
 
 def settings_file(path: Path) -> Path:
     return path / "plane.toml" if path.is_dir() else path
+
+
+def check_settings(text: str, path: Path) -> None:
+    """Before it is written there. Raises BadFile."""
+    validate(Settings, tomllib.loads(text), path)
 
 
 def load_settings(path: Path) -> Settings:

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+SHORT_ID_CHARS = 12  # of a proposal's digest, where a person reads it
+
 
 class State(StrEnum):
     DRAFT = "DRAFT"

@@ -77,6 +77,7 @@ class SiteView:
     heard_at_ms: int | None
     status: dict[str, Any] | None  # the last, however old
     evidence: dict[str, str]
+    devices: dict[str, str]  # the kind of each that a plan can command
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,10 @@ def delivery_of(row: Row[Any]) -> Delivery:
 
 def site_view(desk: Desk) -> SiteView:
     status = desk.last_status.model_dump(exclude_unset=True) if desk.last_status else None
-    return SiteView(desk.site_id, desk.status is not None, desk.heard_at_ms, status, present_versions(desk))
+    kinds = {name: str(device.kind) for name, device in (desk.site.controlled | desk.site.switchgear).items()}
+    return SiteView(
+        desk.site_id, desk.status is not None, desk.heard_at_ms, status, present_versions(desk), kinds
+    )
 
 
 def envelope_view(desk: Desk, stored: StoredEnvelope) -> EnvelopeView:

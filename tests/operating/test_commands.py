@@ -27,7 +27,7 @@ def test_help_describes_the_command_and_offers_json_where_there_is_a_result(comm
     assert result.exit_code == 0
     assert command in usage
     assert description.strip().endswith(".")
-    assert ("--json" in result.stdout) == (command not in ("run", "journal", "network", "hil"))
+    assert ("--json" in result.stdout) == (command not in ("run", "journal", "network", "hil", "plane"))
 
 
 @pytest.mark.parametrize("command", SITE_COMMANDS)

@@ -1,6 +1,5 @@
 """The rule check: form, ratings, the originator's right, and lineage."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np

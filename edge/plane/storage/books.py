@@ -73,7 +73,8 @@ class Books:
         if row is None:
             mend = suggestion(site_id, db.scalars(select(sites.c.id)))
             raise Unknown(f"There is no site named {site_id!r}; {mend}.")
-        return Desk(self, db, self.clock(), *row[:])
+        columns: list[Any] = list(row)
+        return Desk(self, db, self.clock(), *columns)
 
 
 @dataclass

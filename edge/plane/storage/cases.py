@@ -11,14 +11,13 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from edge.authority.plan import Schedule
 from edge.plane.errors import NotAllowed, Unknown
-from edge.plane.states import NEXT, OPEN, State
+from edge.plane.states import NEXT, OPEN, SHORT_ID_CHARS, State
 from edge.plane.storage.books import Desk
 from edge.plane.storage.schema import proposals, transitions
 from edge.protocol.codec import decode
 from edge.protocol.messages import Limit, Proposal, Signed
 
 PLANE, GATEWAY = "plane", "gateway"  # the actors that are not people
-SHORT_ID_CHARS = 12
 
 _BY_ID = select(proposals).where(proposals.c.id == bindparam("id"), proposals.c.site == bindparam("site"))
 _BY_STATE = select(proposals).where(

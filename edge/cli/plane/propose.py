@@ -1,0 +1,104 @@
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from edge.cli.assignments import number_between, parse_assignments
+from edge.cli.common import BadInput, inert, json_option
+from edge.cli.plane.common import opened, plane_option
+from edge.cli.plane.showing import echo_outcome
+from edge.plane import State
+from edge.protocol.messages import TIMESCALES_SHORTEST_FIRST, ProposalType, Timescale
+from edge.site.reading import one_of
+
+if TYPE_CHECKING:
+    from edge.plane import Plane
+
+
+@click.command()
+@click.argument("path", metavar="FILE", type=click.Path(path_type=Path, readable=False))
+@click.option("--site", help="Needed unless the plane has only one.")
+@click.option(
+    "--as", "agent", metavar="NAME", required=True, help="The originator, as plane.toml names them."
+)
+@click.option("--zone", help="Of the table's times, such as Asia/Shanghai; by default, plane.toml's.")
+@click.option(
+    "--unit", type=click.Choice(["kW", "MW"], case_sensitive=False), help="If no heading gives one."
+)
+@click.option("--encoding", default="utf-8-sig", help="Of a CSV file that is not UTF-8, such as gbk.")
+@click.option("--day", type=click.DateTime(["%Y-%m-%d"]), help="If the table gives only times.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates such as 03/04/2027.")
+@click.option("--times", type=click.Choice(["start", "end"]), help="Whether a time starts or ends its step.")
+@click.option("--column", "columns", metavar="HEADER=TARGET", multiple=True, help="No target leaves it out.")
+@click.option("--sheet", help="Of a workbook that has several.")
+@click.option("--type", "proposal_type", type=click.Choice(get_args(ProposalType)), default="CONTROL_PLAN")
+@click.option(
+    "--timescale",
+    type=click.Choice(TIMESCALES_SHORTEST_FIRST, case_sensitive=False),
+    default="INTRADAY",
+    help="Where plans overlap, the shortest governs. By default, intraday.",
+)
+@click.option(
+    "--using", metavar="DEVICE", multiple=True, help="Serves a grid series; by default, the batteries."
+)
+@click.option("--soc", metavar="[DEVICE=]PCT", multiple=True, help="At the plan's start; by default, as now.")
+@click.option("--uses", metavar="EVIDENCE", multiple=True, help="Data that the plan was made on.")
+@click.option("--envelope", "envelope_id", metavar="ID", help="By default, the first that covers it.")
+@plane_option
+@json_option
+def propose(
+    path: Path,
+    site: str | None,
+    agent: str,
+    proposal_type: ProposalType,
+    timescale: Timescale,
+    using: tuple[str, ...],
+    soc: tuple[str, ...],
+    uses: tuple[str, ...],
+    envelope_id: str | None,
+    plane_path: Path,
+    as_json: bool,
+    day: datetime | None,
+    columns: tuple[str, ...],
+    **reading: Any,
+) -> None:
+    """Check and simulate a plan, and put it to a person unless an envelope covers it.
+
+    FILE is a table as CSV or xlsx, or a payload as JSON. Positive is into the grid.
+    """
+    reading |= {"day": day and day.date(), "columns": dict(map(_column, columns))}
+    with opened(plane_path) as plane:
+        site = site or _only_site(plane)
+        batteries = [name for name, kind in plane.site(site).devices.items() if kind == "battery"]
+        socs_pct = parse_assignments("--soc", soc, batteries, number_between(0, 100), bare=True)
+        dossier = plane.propose(
+            site,
+            plane.read_plan(site, path, agent=agent, **reading).id,
+            agent=agent,
+            type=proposal_type,
+            timescale=timescale,
+            uses=uses,
+            envelope_id=envelope_id,
+            using=using or None,
+            socs_pct=socs_pct,
+        )
+    echo_outcome(dossier, as_json)
+    click.get_current_context().exit(1 if dossier.state is State.REJECTED else 0)
+
+
+def _column(text: str) -> tuple[str, str]:
+    header, equals, target = text.rpartition("=")
+    if not equals:
+        raise BadInput(inert(f"--column {text} names no target; write it as HEADER=TARGET."))
+    return header, target
+
+
+def _only_site(plane: "Plane") -> str:
+    match [site.id for site in plane.sites()]:
+        case []:
+            raise BadInput("The plane has no site; add one with `edge plane add-site`.")
+        case [only]:
+            return only
+        case several:
+            raise BadInput(inert(f"--site is missing; give {one_of(several)}."))
