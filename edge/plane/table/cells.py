@@ -62,9 +62,11 @@ def grid_of(rows: Iterable[Sequence[str | float]]) -> list[Line]:
     grid: list[Line] = []
     width = cells_seen = 0
     for row, values in enumerate(rows, 1):
-        cells_seen += len(values)
+        cells_seen += len(values) or 1
         if max(cells_seen, len(grid) * max(width, len(values))) > MAX_CELLS:
             raise Fault(f"row {row}: the table passes {MAX_CELLS:,} cells; delete unused rows and columns")
+        if not values:
+            continue
         cells = [_cell(row, column, value) for column, value in enumerate(values, 1)]
         while cells and not cells[-1].text:
             cells.pop()

@@ -28,8 +28,10 @@ _SYNONYMS = {
 }
 # Also those that are refused, so that a column of kWh or of 万千瓦 is never taken for kW.
 _UNIT = r"(?:万?(?<![a-z])[kmg]?(?:wh?|varh?|va)(?![a-z])|万?[千兆][瓦乏]时?|%)"
-_WORD = re.compile("|".join([_UNIT, *_SYNONYMS, "[a-z]+", r"[^\s_.,:/()\[\]-]"]))
-_UNITS_OF_NOTE = re.compile(rf"(?:\bunits?\W*|单位\W*|\bin |[(\[]|^(?={_UNIT}$))({_UNIT}(?:\W+{_UNIT})*)")
+# A sign, as in (-kW), counts as a word so that it is refused and not passed over.
+_WORD = re.compile("|".join([_UNIT, *_SYNONYMS, "[a-z]+", r"[(\[] ?-", r"[^\s_.,:/()\[\]-]"]))
+_BEFORE_NOTED_UNIT = rf"\bunits?\W*|单位\W*|\bin |[(\[]|(?:^|\D )(?={_UNIT}$)"  # but not "a 5 MW site"
+_UNITS_OF_NOTE = re.compile(rf"(?:{_BEFORE_NOTED_UNIT})({_UNIT}(?:\W+{_UNIT})*)")
 _RATING = re.compile(rf"\d ?{_UNIT}")
 
 
@@ -91,14 +93,20 @@ class Headings:
             option = f'--column "{heading.text}=TARGET" (an empty target ignores it)'
             raise heading.unreadable("a device of this site, nor grid", f"{mend}, or give {option}")
         target, words = match
-        if not renamed:
-            return target, words
-        if _RATING.search(folded(renamed[0])) and not _KILO_PER_UNIT.keys() & words:
-            mend = f'give the unit too, as in --column "{renamed[0]}={target} (kW)"'
-            raise heading.fault("may state a rating or the unit of its values", mend)
-        # A new name does not undo what the old one says of its values.
-        stated = filter(_is_qualifying, _words(_RATING.sub(" ", folded(renamed[0]))))
-        return target, [*words, *stated, *renamed[1]]
+        if renamed:
+            old_name, old_qualifiers = renamed
+            words = [*words, *old_qualifiers, *_units_kept(heading, old_name, target, words)]
+        return target, words
+
+
+def _units_kept(heading: Cell, old_name: str, target: str, new_words: list[str]) -> list[str]:
+    """--column does not undo a heading's unit. Its other words are only hints: "import max" is min_kw."""
+    old_words = _words(_RATING.sub(" ", folded(old_name)))
+    hints = _RATING.search(folded(old_name)) or {"q", "min", "max"}.intersection(old_words)
+    if hints and not _KILO_PER_UNIT.keys() & new_words:
+        mend = f'give quantity and unit too, as in --column "{old_name}={target}.p_kw"'
+        raise heading.fault("may state a rating, a unit or a quantity", mend)
+    return [word for word in old_words if re.fullmatch(_UNIT, word)]
 
 
 def _words(text: str) -> list[str]:

@@ -44,7 +44,7 @@ class Layout:
 
 def looks_like_plan(grid: list[Line], headings: Headings) -> bool:
     """Generous, since a second plan that is passed over does more harm than a question."""
-    top = [cell for row in grid[:_LINES_SEARCHED] for cell in row]
+    top = [cell for row in grid[:_LINES_SEARCHED] for cell in row[:_LINES_SEARCHED]]
     if any(map(headings.knows, top)):
         return any(map(has_clock, top)) or sum(map(is_number, top)) > 1
     return sum(map(has_clock, top)) > 1
@@ -133,7 +133,7 @@ def _transposed(grid: list[Line], times_at: int, headings: Headings) -> tuple[li
 
 def _header_index(grid: list[Line], headings: Headings) -> int:
     def likeness(row: Line) -> tuple[bool, int, int, int]:
-        cells = {cell.text: cell for cell in row if cell.text}.values()
+        cells = {cell.text: cell for cell in row[:MAX_COLUMNS] if cell.text}.values()
         names = sum(map(headings.knows, cells))
         time_words = sum(bool(_TIME_HEADING.fullmatch(cell.text)) for cell in cells)
         return names + time_words > 0 and not any(map(_is_time, cells)), names, time_words, len(cells)
@@ -167,8 +167,9 @@ def _columns(above: list[Line], header: Line, body: list[Line], headings: Headin
         raise too_many_steps(steps[MAX_STEPS][0])
     columns = []
     for index in kept:
+        blanks = ("", "-", "[-]", header[index].text)  # a merged heading repeats below itself
         qualifiers = [line[index] for line in above[-1:] if is_qualifier(line[index].text)]
-        qualifiers += [line[index] for line in unit_lines if line[index].text not in ("", header[index].text)]
+        qualifiers += [line[index] for line in unit_lines if line[index].text not in blanks]
         columns.append(Column(header[index], qualifiers, [line[index] for line in steps]))
     return [column for column in columns if column.heading.text or _text_of(column.cells)]
 

@@ -7,8 +7,9 @@ from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 from typing import Literal
 
-from edge.plane.table.cells import Cell
+from edge.plane.table.cells import Cell, Fault
 from edge.plane.table.layout import Column
+from edge.plane.table.numbers import is_number
 from edge.plane.table.spellings import (
     DAY,
     DateOrder,
@@ -88,14 +89,18 @@ def _moments(columns: list[Column]) -> list[tuple[Cell, tuple[Moment, ...]]]:
         moments = parse_moments(cell.text)
         if not moments or (len(cells) > 1 and not cells[-1].text):
             at_fault = next((part for part in cells if part.text and not parse_moments(part.text)), cells[-1])
-            raise at_fault.unreadable(
-                "a date or a time", "write one like 2027-01-05 00:15, or delete the row"
-            )
+            raise _not_a_time(at_fault)
         moments = tuple(
             replace(each, offset=stated_offset) if each.offset is None else each for each in moments
         )
         written.append((cell, moments))
     return written
+
+
+def _not_a_time(cell: Cell) -> Fault:
+    if is_number(cell):  # a spreadsheet's count of days, whose first day the number does not tell
+        return cell.fault("is a plain number", "format the cell as a date or a time")
+    return cell.unreadable("a date or a time", "write one like 2027-01-05 00:15, or delete the row")
 
 
 def _stamps(

@@ -108,7 +108,9 @@ def _uneven(before: Stamp, stamp: Stamp, gap: timedelta, step: timedelta | None)
     if gap == _NO_TIME:
         return stamp.cell.fault(f"repeats {other}", "keep one of the two")
     if gap < _NO_TIME:
-        return stamp.cell.fault(f"is earlier than {other}", "put the steps in order, earliest first")
+        return stamp.cell.fault(
+            f"is earlier than {other}", "put the earliest first, and end a day with 24:00"
+        )
     expected = f"the steps before are {_minutes(step)}" if step else "a step is at most 24 hours"
     cause = f"comes {_minutes(gap)} after {other}, but {expected}"
     if stamp.offset is None and gap != stamp.wall - before.wall:

@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
-from itertools import islice
 from typing import Any
 from zipfile import ZipFile
 
@@ -18,7 +17,6 @@ from edge.plane.table.cells import Fault, Line, grid_of
 from edge.site.reading import shown, suggestion
 
 MAX_INFLATED_MIB = 32
-_LAST_ROW = 1_048_576
 _DAY_S = 86_400
 
 
@@ -58,7 +56,7 @@ def _grid(reader: Any, name: str) -> list[Line]:
     sheet.reset_dimensions()  # some writers state too small a size, which would cut the plan short
 
     def rows(formulas: dict[tuple[int, int], str]) -> Iterator[list[str | float]]:
-        for row, cells in enumerate(islice(sheet.iter_rows(), _LAST_ROW), 1):
+        for row, cells in enumerate(sheet.iter_rows(), 1):
             yield [
                 formulas.get((row, column)) or _value(cell, reader.wb.epoch)
                 for column, cell in enumerate(cells, 1)
