@@ -1,5 +1,6 @@
 """The lowest and highest of recent values, in fixed space and time."""
 
+import math
 from typing import Annotated
 
 from edge.control.kernel import kernel
@@ -47,6 +48,12 @@ def add_to_window(window: Window, low: float, high: float, now_s: float) -> None
         for other in range(_SLOTS):
             all_low, all_high = min(all_low, lows[other]), max(all_high, highs[other])
     window.low, window.high, window.slot, window.slot_ends_s = all_low, all_high, slot, ends_s
+
+
+@kernel
+def age_window(window: Window, now_s: float) -> None:
+    """Forgets what is due, and adds nothing. It may be left empty, with `low` above `high`."""
+    add_to_window(window, math.inf, -math.inf, now_s)
 
 
 @kernel

@@ -253,8 +253,8 @@ def test_heat_starts_steady_and_follows_the_standards_time_constants():
     site.read(1, 840, meter={"p_kw": 0})
     oil_c = 20 + 50 * 6**-0.8 + 50 * (1 - 6**-0.8) * math.exp(-14 / 75)
     hot_spot_c = oil_c + 50 / math.e - 25 * math.exp(-14 / 75)
-    figures = {"top_oil_c": oil_c, "hot_spot_c": hot_spot_c, "load_pct": 0.5, "allowed_load_pct": 150}
-    assert site.status["transformers"] == {"t": approx(figures, abs=0.06)}  # 0.5 kvar are left
+    figures = {"top_oil_c": oil_c, "hot_spot_c": hot_spot_c, "load_pct": 0, "allowed_load_pct": 150}
+    assert site.status["transformers"] == {"t": approx(figures, abs=0.06)}
 
 
 def test_a_hot_transformer_holds_a_request_to_what_it_could_carry_for_the_look_ahead():

@@ -25,7 +25,7 @@ from edge.control.network.trial import (
 )
 from edge.control.records import Table
 from edge.control.signals import plausible, watch
-from edge.control.window import add_to_window, reset_window, shift_window
+from edge.control.window import add_to_window, age_window, reset_window, shift_window
 
 # The grid meter shows the losses too, which only a flow can tell. So after a large move it takes a few.
 _MAX_FLOWS = 4
@@ -119,6 +119,10 @@ def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
     active.tied &= not cycle.base_is_new
     active.signal.is_new &= not cycle.stillness.is_doubted  # the offset is held, as the base is
     has_reactive = net.gauge_count > 1 and reactive.quantity == Quantity.REACTIVE
+    # What expires must go before the flows are solved, or they would lag the offset by a cycle.
+    age_window(active.modelled, cycle.now_s)
+    if has_reactive:
+        age_window(reactive.modelled, cycle.now_s)
     given_low_pu, given_high_pu = _given_pu(net)
     tolerance_pu = _CLOSE_ENOUGH * (net.size_pu + abs(given_high_pu.real - net.typical_pu.real))
     solved, used_pu = False, complex(math.inf, 0.0)
