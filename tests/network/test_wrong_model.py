@@ -6,7 +6,16 @@ import pytest
 from pytest import approx
 
 from tests.control.sites import Trial, kw
-from tests.network.feeders import battery_at, cause, currents_a, line, street, transformer, voltages_pu
+from tests.network.feeders import (
+    MANNERS,
+    battery_at,
+    cause,
+    currents_a,
+    line,
+    street,
+    transformer,
+    voltages_pu,
+)
 
 AT_FAR = {"far_meter": {"kind": "meter", "bus": "far", "settle_s": 0.1}}
 
@@ -127,3 +136,24 @@ def test_a_voltage_that_is_missing_or_implausible_sends_the_site_to_safe_and_bac
     site.plant.meters["far_meter"].forced = {}
     site.run(5)
     assert site.power()["battery"] == approx(50)
+
+
+@pytest.mark.parametrize("manner", MANNERS)
+@pytest.mark.parametrize("ends", [("supply", "near"), ("near", "supply")])
+def test_a_load_step_that_a_late_grid_meter_shows_after_the_cables_counts_once(ends, manner):
+    network = street(0.05, loads={"works": {"bus": "far", "p_kw": -50}})
+    network["lines"]["first"] = line(*ends, 0.05, max_current_a=100)
+    site = Trial(
+        network=network,
+        others={"clamp": {"kind": "meter", "bus": "supply", "branch": "first", "settle_s": 0.1}},
+        meter={"settle_s": 0.6},
+        meter_delay_s=0.5,
+        battery=battery_at("near", **MANNERS[manner]),
+    )
+    site.run(2)
+    site.plan({"battery": [-100]})
+    site.run(8)
+    site.feeder.powers_kva.update(works=-10)
+    currents = currents_a(site, "first", 10)
+    assert max(currents) < 101
+    assert currents[-1] == approx(100, abs=0.5)

@@ -116,6 +116,7 @@ class Station(Record):
     base_pu: complex  # what the gateway does not control, scaled to the grid meter
     typical_pu: complex
     size_pu: float
+    size_beyond_pu: float  # with all that it feeds
     min_pu: float
     max_pu: float
     low_offset_pu: float  # what the meters add to the model's voltage
@@ -229,12 +230,16 @@ class Gauge(Record):
     low: float  # what is plausible, once scaled
     high: float
     stale_after_s: float
+    settle_s: float
     signal: Signal
     offset: float
     low_offset: float  # the lowest and the highest of late, which fade toward it
     high_offset: float
     tied: bool
-    modelled: Window
+    modelled: Window  # since a switch last moved
+    shows_switches_s: float  # a reading from before this may show the network as it was
+    earlier_low: float  # what was modelled then
+    earlier_high: float
 
 
 class Horizon(Record):
@@ -324,9 +329,13 @@ class Net(Record):
     typical_pu: complex
     size_pu: float
     unexplained_pu: complex  # for each unit of size
+    unexplained_rise_pu: float  # of its active part, in this cycle
     losses_low_pu: complex  # in the two present flows
     losses_high_pu: complex
     kvar_per_kw: float
+    in_doubt: bool  # see `doubt`
+    doubt_low_pu: complex  # how far the summed base may be from the model's meanwhile
+    doubt_high_pu: complex
 
     grip: float  # see `relief`
     binding: bool  # in the last cycle

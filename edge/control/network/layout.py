@@ -4,6 +4,7 @@ import math
 
 from edge.control.image import Cause, Cycle, Device, Rule
 from edge.control.kernel import NONE, kernel
+from edge.control.network.doubt import doubt_the_step
 from edge.control.network.image import Net, Station
 from edge.control.network.sweep import start_flat
 from edge.control.network.topology import end_shunt_pu, trace
@@ -13,12 +14,13 @@ from edge.control.switching.image import Position
 
 @kernel
 def follow_switches(cycle: Cycle, devices: Table[Device], net: Net) -> None:
-    if _read_contacts(net, cycle.now_s):
-        net.traced = False
-    if not net.traced:
+    if _read_contacts(net, cycle.now_s) or not net.traced:
+        was_traced, typical_pu, size_pu = net.traced, net.typical_pu, net.size_pu
         net.standing_loop = _has_standing_loop(net)
         net.row_count, net.traced = 0, True
         lay_out(net)
+        if was_traced:
+            doubt_the_step(net, typical_pu, size_pu, cycle.now_s)
         for index, device in enumerate(devices):
             device.dead = net.levers[index].junction == NONE
 
@@ -81,7 +83,7 @@ def lay_out(net: Net) -> None:
     for index, junction in enumerate(junctions):
         station = net.stations[index]
         station.typical_pu, station.size_pu, station.min_pu, station.max_pu = 0j, 0.0, -math.inf, math.inf
-        station.low_offset_pu = station.high_offset_pu = station.misplaced_pu = 0.0
+        station.low_offset_pu = station.high_offset_pu = station.misplaced_pu = station.size_beyond_pu = 0.0
         if junction.parent != NONE:
             branch = net.branches[junction.branch]
             station.near_shunt_pu = end_shunt_pu(branch, 1 - junction.far_end)
@@ -98,6 +100,11 @@ def lay_out(net: Net) -> None:
             )
             station.size_pu, net.size_pu = station.size_pu + bus.size_pu, net.size_pu + bus.size_pu
             _tighten(station, index, bus.min_pu, bus.max_pu)
+    for index in range(len(junctions) - 1, -1, -1):
+        station, parent = net.stations[index], junctions[index].parent
+        station.size_beyond_pu += station.size_pu
+        if parent != NONE:
+            net.stations[parent].size_beyond_pu += station.size_beyond_pu
     for lever in net.levers[: net.lever_count]:
         lever.junction = net.buses[lever.bus].junction
     start_flat(junctions, net.present.junctions[:])

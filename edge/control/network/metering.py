@@ -10,6 +10,7 @@ import math
 from edge.control.image import Cause, Cycle, Device
 from edge.control.kernel import NONE, clip, inlined_kernel, kernel
 from edge.control.lanes import lanes
+from edge.control.network.doubt import has_reactive_gauge, lower_offset, shows_switches
 from edge.control.network.heat import warm
 from edge.control.network.image import BASE_KVA, Gauge, Net, Quantity
 from edge.control.network.layout import limit_current
@@ -18,6 +19,7 @@ from edge.control.network.rows import keep_priced_rows
 from edge.control.network.sweep import scaled, squared
 from edge.control.network.trial import (
     end_current_pu,
+    is_near_passing,
     least_current_pu,
     most_current_pu,
     solve_range,
@@ -42,6 +44,8 @@ def tie_to_meters(cycle: Cycle, devices: Table[Device], net: Net) -> None:
     keep_priced_rows(net)
     if solved:
         _tie_to_flow(cycle, net)
+    # Relief does not wait for the meter.
+    net.in_doubt = solved and not shows_switches(net.gauges[0]) and is_near_passing(net)
     for heat in net.heats[: net.heat_count]:
         branch, load = net.branches[heat.branch], heat.load  # for want of a flow, the load goes on
         if solved:
@@ -90,6 +94,8 @@ def _fitted(gauge: Gauge, low: float, high: float) -> float:
         return gauge.offset
     if gauge.tied:
         low, high = min(low, gauge.modelled.low), max(high, gauge.modelled.high)
+        if not shows_switches(gauge):
+            low, high = min(low, gauge.earlier_low), max(high, gauge.earlier_high)
     return clip(gauge.offset, gauge.signal.value - high, gauge.signal.value - low)
 
 
@@ -114,11 +120,11 @@ def _tie_and_linger(cycle: Cycle, gauge: Gauge, low: float, high: float) -> None
 
 @kernel
 def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
-    """Solves the present flows. Its first two gauges are the grid meter's; the second may be absent."""
+    """Solves the present flows."""
     active, reactive = net.gauges[0], net.gauges[1]
     active.tied &= not cycle.base_is_new
     active.signal.is_new &= not cycle.stillness.is_doubted  # the offset is held, as the base is
-    has_reactive = net.gauge_count > 1 and reactive.quantity == Quantity.REACTIVE
+    has_reactive = has_reactive_gauge(net)
     # What expires must go before the flows are solved, or they would lag the offset by a cycle.
     age_window(active.modelled, cycle.now_s)
     if has_reactive:
@@ -148,6 +154,7 @@ def _tie_to_grid_meter(cycle: Cycle, net: Net) -> bool:
             shift_window(active.modelled, (before_pu - net.losses_high_pu).real)
         if has_reactive and reactive_pu != reactive.offset:
             shift_window(reactive.modelled, (before_pu - net.losses_high_pu).imag)
+    net.unexplained_rise_pu = (active_pu - active.offset) / net.size_pu if active.tied else 0.0
     _tie(active, least_pu.real, most_pu.real, cycle.now_s)
     if has_reactive:
         _tie(reactive, least_pu.imag, most_pu.imag, cycle.now_s)
@@ -188,6 +195,11 @@ def _present_current_pu(net: Net, branch: int, end: int) -> tuple[float, float]:
     return least_current_pu(re, im), most_current_pu(re, im)
 
 
+@kernel
+def _is_as_recent(gauge: Gauge, other: Gauge) -> bool:
+    return gauge.signal.at_s - gauge.settle_s >= other.signal.at_s - other.settle_s
+
+
 @inlined_kernel
 def _tie_to_branch_power(cycle: Cycle, net: Net, gauge: Gauge) -> None:
     """A current has no sign. This tells which way it flows, and so which moves would add to it."""
@@ -201,6 +213,10 @@ def _tie_to_branch_power(cycle: Cycle, net: Net, gauge: Gauge) -> None:
     re, im = end_current_pu(net, net.present, branch.junction, far)
     phasors = net.present.junctions[branch.junction if far else junction.parent]
     power_pu = (phasors.volts_re * re + phasors.volts_im * im) * (1.0 if junction.far_end else -1.0)
+    if gauge.tied and _is_as_recent(gauge, net.gauges[0]) and not net.topology.loop_count:
+        # It has had its say on what the grid meter shows only now, which must not count twice.
+        rise_pu = net.unexplained_rise_pu * net.stations[branch.junction].size_beyond_pu
+        lower_offset(gauge, -rise_pu if junction.far_end else rise_pu)
     _tie(gauge, min(power_pu[0], power_pu[1]), max(power_pu[0], power_pu[1]), cycle.now_s)
     branch.misplaced_pu = gauge.offset / (phasors.volts_re[0] * (1.0 if far else junction.gain))
     limit_current(net, gauge.element)

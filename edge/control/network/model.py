@@ -256,9 +256,10 @@ class NetworkModel:
             gauge,
             bus=NONE if meter.bus is None else self._buses[meter.bus],
             stale_after_s=meter.stale_after_s,
+            settle_s=meter.settle_s,
         )
         fill(gauge, **fields)
-        gauge.signal.at_s = gauge.signal.usable_from_s = -math.inf
+        gauge.signal.at_s = gauge.signal.usable_from_s = gauge.shows_switches_s = -math.inf
         gauge.modelled.span_s = meter.settle_s + POLL_CYCLES * self._site.cycle_s
         self._gauges.append((name, Measurement._fields.index(_POINTS[quantity])))
         self.net.gauge_count = len(self._gauges)

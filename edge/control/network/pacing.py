@@ -8,7 +8,7 @@ from edge.control.network.gains import block_count, gain, rows_of, zeros
 from edge.control.network.image import BLOCK_ROWS, Lever, Net
 from edge.control.network.levers import try_on_the_way
 from edge.control.network.rows import find_rows, rule_on_limit
-from edge.control.network.trial import FLOW_ERROR_PU, least_present_excess, solve_range, weigh
+from edge.control.network.trial import FLOW_ERROR_PU, least_present_excess, solve_in_doubt, solve_range, weigh
 from edge.control.records import Table
 from edge.control.verdicts import copy_finding, rule_on
 
@@ -35,7 +35,7 @@ def start_from_here(variables: Table[Variable], net: Net) -> None:
 def pace(cycle: Cycle, devices: Table[Device], variables: Table[Variable], net: Net, relieving: bool) -> int:
     """Takes `found` back toward each lever's `start`. Returns the directions in which active power waits."""
     waiting = 0
-    for attempt in range(0 if net.clear else _MAX_ROUNDS + 1):
+    for attempt in range(0 if net.clear and not net.in_doubt else _MAX_ROUNDS + 1):
         any_moves = False
         for index, lever in enumerate(net.levers[: net.lever_count]):
             try_on_the_way(lever, variables[index].found, variables[index].found)
@@ -43,7 +43,7 @@ def pace(cycle: Cycle, devices: Table[Device], variables: Table[Variable], net: 
             any_moves |= lever.move != 0
         if not any_moves:
             break
-        if not solve_range(net, net.trial):
+        if not (solve_in_doubt(net) if net.in_doubt else solve_range(net, net.trial)):
             _withhold_all(devices, net, net.trial.collapse_side, 1.0 if attempt >= _MAX_ROUNDS - 1 else 0.5)
         elif weigh(net):
             break

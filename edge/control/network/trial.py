@@ -12,6 +12,7 @@ _SETTLED_PU = 2e-5  # the next sweep would move a voltage by about a tenth of th
 _ROUGHLY_SETTLED_PU = 1e-3
 _ROUGH_MARGIN = 2e-3  # per unit of voltage, or of a rating
 _MAX_SWEEPS = 40
+_CLEARLY_PASSED = 2e-3  # per unit of voltage, or of a rating
 
 
 @kernel
@@ -21,11 +22,29 @@ def solve_range(net: Net, flows: Flows) -> bool:
 
 
 @kernel
+def solve_in_doubt(net: Net) -> bool:
+    """The trial, with the base also anywhere back to what it was before a switch moved."""
+    low_pu, high_pu = net.doubt_low_pu, net.doubt_high_pu
+    for index, station in enumerate(net.stations[: net.topology.junction_count]):
+        phasors, share = net.trial.junctions[index], station.size_pu / net.size_pu
+        phasors.p_pu = lanes(low_pu.real, high_pu.real) * share + station.base_pu.real
+        phasors.q_pu = lanes(low_pu.imag, high_pu.imag) * share + station.base_pu.imag
+    return _solve_with_levers(net, net.trial, _SETTLED_PU)
+
+
+@kernel
 def _solve_range(net: Net, flows: Flows, settled_pu: float) -> bool:
-    junctions, table = net.junctions[: net.topology.junction_count], flows.junctions[:]
-    for index in range(len(junctions)):
+    table = flows.junctions[:]
+    for index in range(net.topology.junction_count):
         base_pu = net.stations[index].base_pu
         table[index].p_pu, table[index].q_pu = base_pu.real, base_pu.imag
+    return _solve_with_levers(net, flows, settled_pu)
+
+
+@kernel
+def _solve_with_levers(net: Net, flows: Flows, settled_pu: float) -> bool:
+    """`flows` holds the base."""
+    junctions, table = net.junctions[: net.topology.junction_count], flows.junctions[:]
     for lever in net.levers[: net.lever_count]:
         if lever.junction != NONE:
             phasors, power_pu = table[lever.junction], lanes(lever.low, lever.high) * (1 / BASE_KVA)
@@ -122,6 +141,12 @@ def _worst_excess(net: Net) -> float:
         excess[Limit.HIGH_VOLTAGE.value], excess[Limit.LOW_VOLTAGE.value] = over, under
         worst = max(worst, max(current, over, under))
     return worst
+
+
+@kernel
+def is_near_passing(net: Net) -> bool:
+    """Whether the trial breaks no limit by more than a site that rests at it may."""
+    return solve_range(net, net.trial) and _worst_excess(net) <= _CLEARLY_PASSED
 
 
 @kernel
