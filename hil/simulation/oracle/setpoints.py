@@ -30,6 +30,8 @@ class _Track:
     grounds: object = None  # a curve begins anew when they change
     outside_since_s: float = 0.0
     still_since_s: float | None = None  # None once it has set out
+    seen: float = 0.0  # the last, also across a start
+    was_hastened: bool = False  # its last move may have been to relieve a limit
 
 
 def way_back_s(unit: Fields, cycle_s: float) -> float:
@@ -82,7 +84,10 @@ class Setpoints:
 
     def _follow(self, track: _Track, value: float, allowed: Span, prospect: Prospect) -> None:
         world, now_s, last = self._world, self._world.loop.now_s, track.last
-        track.last = value
+        if track.unit == "kW" and value != track.seen:
+            side = 1 if track.seen > 0 else -1
+            track.was_hastened = abs(value) < abs(track.seen) and self._may_press(track.name, side)
+        track.last = track.seen = value
         is_inside = allowed.low - _REGISTER_KW <= value <= allowed.high + _REGISTER_KW
         grounds = allowed, bool(prospect.permits)
         if is_inside or grounds != track.grounds:
@@ -123,11 +128,19 @@ class Setpoints:
     def _reason_to_stay(self, track: _Track, side: int) -> str | None:
         if "stages_kw" in self._world.setting.units[track.name]:
             return "a stage waits for its ramp"
+        if track.was_hastened:
+            return "a limit may have taken it ahead of its curve"
         if track.unit == "kW":
-            bounds = [each for each in self._bounds if each.side == side and track.name in each.members]
+            lacks_room = self._may_press(track.name, side)
         else:
-            bounds = [each for each in self._bounds if each.kind in ("current", "voltage")]
-        return "a limit may lack room" if any(map(self._may_lack_room, bounds)) else None
+            on_network = (each for each in self._bounds if each.kind in ("current", "voltage"))
+            lacks_room = any(map(self._may_lack_room, on_network))
+        return "a limit may lack room" if lacks_room else None
+
+    def _may_press(self, name: str, side: int) -> bool:
+        return any(
+            self._may_lack_room(each) for each in self._bounds if each.side == side and name in each.members
+        )
 
     def _may_lack_room(self, bound: Bound) -> bool:
         """If each member were at the worst of its power, its setpoint and its rest."""
