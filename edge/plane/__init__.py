@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from edge.plane.backlog import Batch
 from edge.plane.errors import NotAllowed, PlaneError, Unavailable, Unknown
-from edge.plane.keys import Key
+from edge.plane.keys import Key, cosign
 from edge.plane.link import Link
 from edge.plane.orders import Step, approve, grant_envelope, permit, propose, revoke
 from edge.plane.states import State
@@ -48,6 +48,7 @@ __all__ = [
     "Unavailable",
     "Unknown",
     "approve",
+    "cosign",
     "countersign",
     "grant_envelope",
     "permit",

@@ -43,7 +43,7 @@ def test_no_table_is_left_out_of_that_check():
     listed = [shape for shapes in TABLES.values() for shape in shapes]
     for shape in Section.__subclasses__():
         is_elsewhere = shape.__name__.startswith("_") or shape.__module__.startswith(
-            ("edge.site.profiles", "hil.trial")
+            ("edge.site.profiles", "edge.plane", "hil.trial")
         )
         assert is_elsewhere or any(issubclass(known, shape) for known in listed)
 

@@ -22,8 +22,7 @@ from edge.cli.plane.common import (
     wait_option,
     yes_option,
 )
-from edge.plane import Key, Limit, grant_envelope
-from edge.plane.keys import cosign
+from edge.plane import Key, Limit, cosign, grant_envelope
 from edge.plane.wording import describe_envelope, describe_limits
 from edge.protocol.messages import GRID, TIMESCALES_SHORTEST_FIRST, ProposalType, Timescale
 from edge.site.section import LARGEST_KW

@@ -7,7 +7,7 @@ from edge.plane.errors import NotAllowed
 from edge.plane.states import State
 from edge.plane.storage.cases import Case
 from edge.plane.storage.evidence import on_the_wire
-from edge.plane.storage.notices import raise_notice
+from edge.plane.storage.notices import raise_notice, settle_notice
 from edge.protocol.codec import decode, digest, encode
 from edge.protocol.messages import Approval, ApprovalScope, Signed, Window
 from edge.protocol.signing import sign
@@ -57,6 +57,7 @@ def approve(case: Case, offered: Signed) -> None:
         return
     grounds = f"Signed the approval {digest(offered.body).hex()[:12]}."
     case.move(State.APPROVED, grounds, actor=", ".join(signers), due_at_ms=case.desk.now_ms)
+    settle_notice(case.desk, "deadline", case.id, ", ".join(signers), "Approved.")
 
 
 def watch_deadline(case: Case) -> None:

@@ -7,7 +7,7 @@ from edge.plane.states import PERMITTED, State
 from edge.plane.storage import outbox
 from edge.plane.storage.books import Desk
 from edge.plane.storage.cases import GATEWAY, PLANE, Case, cases_at
-from edge.plane.storage.notices import raise_notice
+from edge.plane.storage.notices import raise_notice, settle_notice
 from edge.protocol.codec import digest
 from edge.protocol.messages import Permit, Revocation
 
@@ -53,6 +53,8 @@ def open_review(case: Case, cause: str, detail: str) -> None:
 
 def reject(case: Case, grounds: str, actor: str = PLANE) -> None:
     case.move(State.REJECTED, grounds, actor=actor, due_at_ms=None)
+    if actor != PLANE:
+        settle_notice(case.desk, "deadline", case.id, actor, "Rejected.")
 
 
 def revoke(

@@ -12,7 +12,7 @@ from edge.plane.status import Escalation, Status
 from edge.plane.storage import outbox
 from edge.plane.storage.books import Desk
 from edge.plane.storage.cases import GATEWAY, Case, case_at, cases_at, find_case
-from edge.plane.storage.notices import raise_notice
+from edge.plane.storage.notices import raise_notice, settle_notice
 from edge.plane.storage.schema import reports
 from edge.protocol.codec import decode
 from edge.protocol.messages import Halt, Receipt, Revocation
@@ -108,6 +108,7 @@ def hear_report(desk: Desk, report: ExecutionReport, payload: bytes) -> None:
     desk.db.execute(reports.insert(), key | {"proposal": case_id, "at_ms": desk.now_ms, "payload": payload})
     cause, permit_digest = str(extras.get("cause")), extras.get("permit_digest")
     grounds = f"Its report says {report.outcome}{'' if report.outcome == 'COMPLETED' else f': {cause}'}."
+    settle_notice(desk, "no_report", case_id, GATEWAY, grounds)
     case = find_case(desk, case_id)
     rounds = outbox.rounds_of(desk, [permit_digest] if isinstance(permit_digest, bytes) else [])
     if case and case.state in PERMITTED and (case.id, case.round) in rounds:

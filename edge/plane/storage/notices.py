@@ -52,6 +52,12 @@ def raise_notice(
         log.warning("%s: %s (%s): %s", desk.site_id, kind, cause, detail)
 
 
+def settle_notice(desk: Desk, cause: str, proposal: str, actor: str, conclusion: str) -> None:
+    """What it waited for has come."""
+    waiting = notices.update().filter_by(site=desk.site_id, cause=cause, proposal=proposal, closed_at_ms=None)
+    desk.db.execute(waiting.values(closed_at_ms=desk.now_ms, closed_by=actor, conclusion=conclusion))
+
+
 def list_notices(db: Connection, site: str | None, closed_too: bool) -> list[Notice]:
     query = select(*(notices.c[field.name] for field in fields(Notice))).order_by(notices.c.id)
     query = query if closed_too else query.filter_by(closed_at_ms=None)
