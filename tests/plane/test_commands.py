@@ -138,6 +138,7 @@ BAD_INPUT = {
     "propose plan.csv --as planner --soc pv=5": "names no device that it applies to",
     f"{READABLE} --uses weather": "No evidence is named 'weather'",
     f"{READABLE} --envelope e": "has no envelope 'e'",
+    "propose plan.csv": "--as is missing; give one of planner, agent, stranger",
     "show 123": "at least its first 6",
     "show abcdef": "No proposal's id starts with",
     "approve abcdef --key site.toml": "is not a private key",

@@ -1,6 +1,6 @@
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import click
 
@@ -12,15 +12,12 @@ from edge.plane import State
 from edge.protocol.messages import TIMESCALES_SHORTEST_FIRST, ProposalType, Timescale
 from edge.site.reading import one_of
 
-if TYPE_CHECKING:
-    from edge.plane import Plane
-
 
 @click.command()
 @click.argument("path", metavar="FILE", type=click.Path(path_type=Path, readable=False))
 @click.option("--site", help="Needed unless the plane has only one.")
 @click.option(
-    "--as", "agent", metavar="NAME", required=True, help="The originator, as plane.toml names them."
+    "--as", "agent", metavar="NAME", help="The originator; needed unless plane.toml lists only one."
 )
 @click.option("--zone", help="Of the table's times, such as Asia/Shanghai; by default, plane.toml's.")
 @click.option(
@@ -50,7 +47,7 @@ if TYPE_CHECKING:
 def propose(
     path: Path,
     site: str | None,
-    agent: str,
+    agent: str | None,
     proposal_type: ProposalType,
     timescale: Timescale,
     using: tuple[str, ...],
@@ -69,7 +66,10 @@ def propose(
     """
     reading |= {"day": day and day.date(), "columns": dict(map(_column, columns))}
     with opened(plane_path) as plane:
-        site = site or _only_site(plane)
+        from edge.plane.settings import load_settings
+
+        site = site or _the_only("--site", [each.id for each in plane.sites()], "`edge plane add-site`")
+        agent = agent or _the_only("--as", list(load_settings(plane_path).originators), "[originators.NAME]")
         batteries = [name for name, kind in plane.site(site).devices.items() if kind == "battery"]
         socs_pct = parse_assignments("--soc", soc, batteries, number_between(0, 100), bare=True)
         dossier = plane.propose(
@@ -94,11 +94,8 @@ def _column(text: str) -> tuple[str, str]:
     return header, target
 
 
-def _only_site(plane: "Plane") -> str:
-    match [site.id for site in plane.sites()]:
-        case []:
-            raise BadInput("The plane has no site; add one with `edge plane add-site`.")
-        case [only]:
-            return only
-        case several:
-            raise BadInput(inert(f"--site is missing; give {one_of(several)}."))
+def _the_only(option: str, names: list[str], adds_one: str) -> str:
+    if len(names) == 1:
+        return names[0]
+    mend = f"give {one_of(names)}" if names else f"the plane has none, so add one with {adds_one}"
+    raise BadInput(inert(f"{option} is missing; {mend}."))
