@@ -1,14 +1,15 @@
 """Tool calls: where a proposal's numbers come from, and what an agent has been doing."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, select
 
 from edge.plane.errors import Unknown
 from edge.plane.settings import check_name
-from edge.plane.storage.schema import calls
+from edge.plane.storage.schema import calls, formats
 
 _MAX_JSON_CHARS = 32 * 1024 * 1024
 
@@ -35,9 +36,14 @@ def save_call(db: Connection, call: Call) -> None:
     )
 
 
+def call_if_any(db: Connection, call_id: str) -> Call | None:
+    row = db.execute(select(calls).filter_by(id=call_id)).first()
+    return None if row is None else _call(row)
+
+
 def find_call(db: Connection, call_id: str) -> Call:
-    if row := db.execute(select(calls).filter_by(id=call_id)).first():
-        return _call(row)
+    if call := call_if_any(db, call_id):
+        return call
     raise Unknown(f"No call {call_id[:80]!r} is on record.")
 
 
@@ -47,9 +53,27 @@ def latest_calls(db: Connection, trace_id: str | None, count: int) -> list[Call]
     return [_call(row) for row in reversed(rows)]
 
 
-def count_calls(db: Connection, agent: str, since_ms: int, tool: str | None = None) -> int:
-    query = select(func.count()).select_from(calls).where(calls.c.agent == agent, calls.c.at_ms > since_ms)
-    return db.scalar(query if tool is None else query.where(calls.c.tool == tool)) or 0
+def amend_call(db: Connection, call: Call) -> None:
+    """Replaces its output and its error. Raises ValueError likewise."""
+    db.execute(calls.update().filter_by(id=call.id), {"output": _as_json(call.output), "error": call.error})
+
+
+def hold_counts(db: Connection) -> None:
+    """Until this transaction ends, so that two processes cannot both take the last call of a budget.
+
+    An agent has no row of its own to lock. Take this after a site's desk, never before.
+    """
+    db.execute(select(formats.c.version).with_for_update())
+
+
+def nth_latest_ms(
+    db: Connection, agent: str, version: str, tools: Collection[str], span_ms: tuple[int, int], nth: int
+) -> int | None:
+    """When that call was made, if the agent made so many of these inside the span, which omits its start."""
+    query = select(calls.c.at_ms).filter_by(agent=agent, version=version).where(calls.c.tool.in_(tools))
+    query = query.where(calls.c.at_ms > span_ms[0], calls.c.at_ms <= span_ms[1])
+    at_ms: int | None = db.scalar(query.order_by(calls.c.at_ms.desc()).offset(nth - 1).limit(1))
+    return at_ms
 
 
 def _as_json(value: object) -> str:
