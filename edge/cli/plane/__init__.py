@@ -4,6 +4,7 @@ import click
 
 from edge.cli.plane.deciding import approve, reject, revoke
 from edge.cli.plane.envelope import envelope
+from edge.cli.plane.mcp import mcp
 from edge.cli.plane.propose import propose
 from edge.cli.plane.records import calls, close, journal, notices, report
 from edge.cli.plane.serve import serve
@@ -17,7 +18,7 @@ def plane() -> None:
 
 
 for _command in (
-    *(init, key, add_site, sites, evidence, serve),
+    *(init, key, add_site, sites, evidence, serve, mcp),
     *(propose, list_proposals, show, approve, reject, revoke, envelope),
     *(report, notices, close, journal, calls),
 ):
