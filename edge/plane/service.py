@@ -20,7 +20,7 @@ from edge.plane.keys import Key
 from edge.plane.orders import or_now
 from edge.plane.request import ApprovalRequest, describe_plan, request_for
 from edge.plane.serving.worker import Worker
-from edge.plane.settings import check_name, load_settings, settings_file
+from edge.plane.settings import LiveSettings, check_name, settings_file
 from edge.plane.states import NEXT, State
 from edge.plane.storage import archive, evidence
 from edge.plane.storage.books import Books
@@ -45,7 +45,7 @@ class Plane:
     def __init__(self, path: str | PathLike[str], *, clock_ms: Callable[[], int] | None = None) -> None:
         """`path` is a plane.toml, or its folder."""
         self._path = settings_file(Path(path))
-        self._books = Books(load_settings(self._path), clock_ms or (lambda: or_now(None)))
+        self._books = Books(LiveSettings(self._path), clock_ms or (lambda: or_now(None)))
 
     def __enter__(self) -> Self:
         return self

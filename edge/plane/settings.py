@@ -1,5 +1,7 @@
 """plane.toml."""
 
+import logging
+import time
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -11,11 +13,14 @@ from sqlalchemy.exc import ArgumentError
 
 from edge.protocol.messages import MAX_SIGNATURES, Policy, ProposalType
 from edge.site.connection import Mqtt
-from edge.site.reading import read_toml, validate
+from edge.site.reading import BadFile, read_toml, validate
 from edge.site.section import Contradiction, Location, Positive, Section, folder_of
 
 _DAY_S = 86_400
+_SAVED_AFTER_S = 0.5
 _DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
+
+log = logging.getLogger("edge.plane")
 
 
 def _database_url(text: Any, info: ValidationInfo) -> URL:
@@ -115,3 +120,30 @@ def check_settings(text: str, path: Path) -> None:
 def load_settings(path: Path) -> Settings:
     """Raises BadFile. A folder stands for the plane.toml in it."""
     return read_toml(Settings, settings_file(path))
+
+
+class LiveSettings:
+    """Follows the file, or a worker would reject the plans of an originator who was added after its start."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = settings_file(path).absolute()
+        self._read_as_of_s = self._changed_s()
+        self._settings = load_settings(path)
+
+    def current(self) -> Settings:
+        # A file that is being saved may be empty for a moment, which would take away everyone's rights.
+        if (changed_s := self._changed_s()) != self._read_as_of_s and abs(
+            time.time() - changed_s
+        ) >= _SAVED_AFTER_S:
+            self._read_as_of_s = changed_s
+            try:
+                self._settings = load_settings(self._path)
+            except BadFile as error:
+                log.warning("%s The settings from before stay in force.", error)
+        return self._settings
+
+    def _changed_s(self) -> float:
+        try:
+            return self._path.stat().st_mtime
+        except OSError:
+            return 0.0

@@ -146,6 +146,7 @@ def test_the_deadline_comes_no_later_than_the_plans_start(depot):
 
 def test_inside_an_envelope_a_plan_runs_with_no_person(any_depot):
     any_depot.envelope("narrow", limits={"big": Limit(min_kw=0, max_kw=1)})
+    any_depot.envelope("scant", limits={"big": Limit(min_kw=0, max_kw=9000, energy_kwh=1)})
     any_depot.envelope("wide")
     any_depot.running()
     assert "PENDING_HUMAN" not in any_depot.states

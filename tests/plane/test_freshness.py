@@ -1,5 +1,7 @@
 """The fresh check, renewals, and what the gateway answers."""
 
+import os
+import time
 from itertools import pairwise
 
 import pytest
@@ -98,8 +100,17 @@ def test_other_changes_leave_it_running(depot, change):
 
 def test_an_originator_who_loses_the_right_loses_the_plan(depot):
     depot.running()
-    depot.reopen(originators={})
-    depot.run_to("09:33")
+    path = depot.folder / "plane.toml"
+    for text, age_s, state in (
+        ("", -0.4, "EXECUTING"),
+        ("[originators", 1, "EXECUTING"),
+        ("", 2, "REJECTED"),
+    ):
+        path.write_text(text)  # as it is being saved, with a mistake, and for good
+        os.utime(path, (0, time.time() - age_s))
+        depot.gateway.tell_status()
+        depot.work()
+        assert depot.state == state
     assert depot.states.endswith("EXECUTING STALE RULE_CHECK REJECTED")
     assert depot.gateway.held == []
 

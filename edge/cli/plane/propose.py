@@ -41,7 +41,7 @@ from edge.site.reading import one_of
 )
 @click.option("--soc", metavar="[DEVICE=]PCT", multiple=True, help="At the plan's start; by default, as now.")
 @click.option("--uses", metavar="EVIDENCE", multiple=True, help="Data that the plan was made on.")
-@click.option("--envelope", "envelope_id", metavar="ID", help="By default, the first that covers it.")
+@click.option("--envelope", "envelope_id", metavar="ID", help="By default, one that covers it.")
 @plane_option
 @json_option
 def propose(

@@ -22,7 +22,7 @@ from edge.plane.agents.tools import TOOLS
 from edge.plane.agents.trimming import as_text
 from edge.plane.errors import Unknown
 from edge.plane.orders import or_now
-from edge.plane.settings import is_name, load_settings
+from edge.plane.settings import LiveSettings, is_name
 from edge.plane.storage.books import Books
 from edge.site.reading import suggestion
 
@@ -38,9 +38,9 @@ _INSTRUCTIONS = (
 
 def serve(plane_path: Path, agent: str) -> None:
     """Until the client closes standard input. Raises Unknown for an agent that is no originator."""
-    settings = load_settings(plane_path)
-    if agent not in settings.originators:
-        mend = suggestion(agent, settings.originators)
+    settings = LiveSettings(plane_path)
+    if agent not in (known := settings.current().originators):
+        mend = suggestion(agent, known)
         raise Unknown(f"{agent!r} is not among the plane's originators; {mend}.")
     books = Books(settings, lambda: or_now(None))
     # Simulations wait their turn on a thread of their own, so that they hold up no other call.

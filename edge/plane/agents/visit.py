@@ -27,7 +27,8 @@ class Visit:
 
     @property
     def rights(self) -> Originator:
-        return self.books.settings.originators[self.agent]
+        """None at all, once it has been taken out of plane.toml."""
+        return self.books.settings.originators.get(self.agent) or Originator(sites=[], proposals_per_hour=0)
 
     def site_ids(self) -> list[str]:
         with self.books.database.reading() as db:

@@ -1,10 +1,11 @@
 """Making a proposal of a plan, and opening its case."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from uuid import uuid4
 
-from edge.authority.plan import Schedule
+from edge.authority.plan import Plan, Schedule
 from edge.plane.chain.envelopes import known_envelope, plan_under_envelope
 from edge.plane.chain.rules import form_faults
 from edge.plane.chain.scope import limits_for
@@ -52,19 +53,27 @@ def draft(
 def with_envelope(
     desk: Desk, proposal: wire.Proposal, envelope_id: str | None, using: Sequence[str] | None
 ) -> bytes:
-    """Naming that envelope, or else the first that covers it. The name is part of what is digested."""
+    """Naming that envelope, or else one that covers it. The name is part of what is digested."""
     if envelope_id is not None:
         return encode(proposal.model_copy(update={"envelope_ref": known_envelope(desk, envelope_id).id}))
     plain = encode(proposal)
     if any(form_faults(desk, open_proposal(plain), using, {})):
         return plain
     limits = limits_for(proposal.payload, desk.site, using)
+    covered = []
     for envelope in envelopes_at(desk):
         with suppress(NotAllowed):
             named = encode(proposal.model_copy(update={"envelope_ref": envelope.id}))
-            plan_under_envelope(desk, Schedule(named), limits)
-            return named
-    return plain
+            covered.append(plan_under_envelope(desk, Schedule(named), limits))
+    roomiest = max(covered, key=lambda plan: _room(plan, limits), default=None)
+    return roomiest.schedule.proposal_bytes if roomiest else plain
+
+
+def _room(plan: Plan, limits: Mapping[str, wire.Limit]) -> tuple[float, bool]:
+    """Only a simulation can tell whether a cap or a narrower range would cut the plan."""
+    caps_kwh = [plan.grant.body.limits[target].energy_kwh for target in limits]
+    least_kwh = min((cap for cap in caps_kwh if cap is not None), default=math.inf)
+    return least_kwh, plan.permit.body.effect_limits == limits
 
 
 def open_proposal(body: bytes) -> Schedule:

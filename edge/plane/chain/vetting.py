@@ -64,7 +64,7 @@ def _simulate(seen: Case, simulation: Simulation) -> bool:
 
 def _check_envelope(seen: Case, simulation: Simulation) -> bool:
     try:
-        answer: Plan | str = _as_covered(seen, simulation)
+        answer: Plan | str = as_covered(seen, simulation)
     except NotAllowed as objection:
         answer = str(objection)
     with seen.desk.books.desk(seen.desk.site_id) as desk:
@@ -80,7 +80,7 @@ def _check_envelope(seen: Case, simulation: Simulation) -> bool:
     return False
 
 
-def _as_covered(case: Case, simulation: Simulation) -> Plan:
+def as_covered(case: Case, simulation: Simulation) -> Plan:
     """Raises NotAllowed if a person is needed."""
     findings = case.notes.findings
     if findings.warnings:

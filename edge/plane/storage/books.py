@@ -16,7 +16,7 @@ from sqlalchemy import Connection, Row, Select, bindparam, select
 
 from edge.authority.checks import CLOCK_SKEW_MS
 from edge.plane.errors import Unknown
-from edge.plane.settings import Settings
+from edge.plane.settings import LiveSettings, Settings
 from edge.plane.status import Status
 from edge.plane.storage.database import Database
 from edge.plane.storage.schema import sites
@@ -31,10 +31,14 @@ _ONE_SITE_LOCKED = _ONE_SITE.with_for_update()
 
 
 class Books:
-    def __init__(self, settings: Settings, clock: Callable[[], int]) -> None:
-        self.settings, self.clock = settings, clock
-        self.database = Database(settings.database)
+    def __init__(self, settings: LiveSettings, clock: Callable[[], int]) -> None:
+        self._settings, self.clock = settings, clock
+        self.database = Database(self.settings.database)
         self._models: dict[str, tuple[str, Site]] = {}
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings.current()
 
     @contextmanager
     def desk(self, site_id: str) -> Iterator["Desk"]:
@@ -92,7 +96,7 @@ class Desk:
     heard_at_ms: int | None
     cutoff_ms: int | None
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         return self.books.settings
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -64,22 +65,22 @@ class Notes(BaseModel):
     permitted_at_ms: int | None = None  # first, in this round
 
 
+@dataclass
 class Case:
-    def __init__(self, desk: Desk, row: Row[Any]) -> None:
-        self.desk = desk
-        self.id: str = row.id
-        self.body: bytes = row.body
-        self.state = State(row.state)
-        self.round: int = row.round
-        self.due_at_ms: int | None = row.due_at_ms
-        self.grant: bytes | None = row.grant
-        self.is_revoked: bool = row.is_revoked
-        self._notes_json: str = row.notes
+    desk: Desk
+    id: str
+    body: bytes
+    notes_json: str
+    state: State = State.DRAFT
+    round: int = 1
+    due_at_ms: int | None = None
+    grant: bytes | None = None
+    is_revoked: bool = False
 
     @cached_property
     def notes(self) -> Notes:
         """Changes are saved with the next `move` or `save`."""
-        return Notes.model_validate_json(self._notes_json)
+        return Notes.model_validate_json(self.notes_json)
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -133,7 +134,7 @@ def open_case(desk: Desk, case_id: str, body: bytes, notes: Notes, actor: str, d
 
 def find_case(desk: Desk, case_id: str) -> Case | None:
     row = desk.db.execute(_BY_ID, {"id": case_id, "site": desk.site_id}).first()
-    return None if row is None else Case(desk, row)
+    return None if row is None else _case(desk, row)
 
 
 def case_at(desk: Desk, case_id: str) -> Case:
@@ -144,7 +145,7 @@ def case_at(desk: Desk, case_id: str) -> Case:
 
 def cases_at(desk: Desk, states: Sequence[State] = OPEN) -> list[Case]:
     rows = desk.db.execute(_BY_STATE, {"site": desk.site_id, "states": states})
-    return [Case(desk, row) for row in rows.all()]
+    return [_case(desk, row) for row in rows.all()]
 
 
 def locate(db: Connection, typed: str) -> tuple[str, str]:
@@ -159,6 +160,20 @@ def locate(db: Connection, typed: str) -> tuple[str, str]:
         case [row]:
             return row.site, row.id
     raise Unknown(f"More than one proposal's id starts with {start}; give more digits.")
+
+
+def _case(desk: Desk, row: Row[Any]) -> Case:
+    return Case(
+        desk,
+        row.id,
+        row.body,
+        row.notes,
+        State(row.state),
+        row.round,
+        row.due_at_ms,
+        row.grant,
+        row.is_revoked,
+    )
 
 
 def _record(desk: Desk, case_id: str, state: State, actor: str, grounds: str) -> None:

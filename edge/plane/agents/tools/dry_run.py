@@ -1,11 +1,9 @@
 """dry_run_plan: the chain's own checks, on a case that is never saved."""
 
 from collections.abc import Iterator
-from types import SimpleNamespace
-from typing import Any, Literal, Self, cast
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
-from sqlalchemy import Row
 
 from edge.authority.plan import Schedule
 from edge.plane.agents.shapes import Answer, Name
@@ -19,9 +17,8 @@ from edge.plane.chain.envelopes import plan_under_envelope
 from edge.plane.chain.rules import form_faults, rating_faults, rule_faults
 from edge.plane.chain.scope import limits_for
 from edge.plane.chain.simulation import Simulation
-from edge.plane.chain.vetting import _as_covered
+from edge.plane.chain.vetting import as_covered
 from edge.plane.errors import NotAllowed
-from edge.plane.states import State
 from edge.plane.storage.books import Desk
 from edge.plane.storage.calls import find_call
 from edge.plane.storage.cases import Case, Notes
@@ -78,7 +75,7 @@ def _dry_run(visit: Visit, arguments: DryRunArguments) -> DryRun:
 
     findings = case.notes.findings = simulation.run()
     try:
-        _as_covered(case, simulation)
+        as_covered(case, simulation)
         objections = None
     except NotAllowed as objection:
         objections = [str(objection), *misfits]
@@ -101,17 +98,7 @@ def _dry_run(visit: Visit, arguments: DryRunArguments) -> DryRun:
 def _unsaved_case(desk: Desk, body: bytes, terms: Terms) -> Case:
     drafting.open_proposal(body)  # refuses what `submit` would
     notes = Notes(using=terms.using, start_socs_pct=terms.start_socs_pct).model_dump_json()
-    row = SimpleNamespace(
-        id="",
-        body=body,
-        state=State.DRAFT,
-        round=1,
-        due_at_ms=None,
-        grant=None,
-        is_revoked=False,
-        notes=notes,
-    )
-    return Case(desk, cast("Row[Any]", row))
+    return Case(desk, "", body, notes)
 
 
 def _misfits(case: Case) -> Iterator[str]:
