@@ -87,8 +87,8 @@ class Program:
 class Broker(Program):
     """Mosquitto if it is on PATH, else the embedded stand-in. It keeps its port across restarts."""
 
-    def __init__(self, folder: Path, mosquitto_settings: str = "") -> None:
-        self.port = free_port()
+    def __init__(self, folder: Path, mosquitto_settings: str = "", port: int | None = None) -> None:
+        self.port = port or free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         if mosquitto := shutil.which("mosquitto"):
             settings = folder / "mosquitto.conf"

@@ -1,6 +1,7 @@
 import click
 
 from edge.cli.common import echo_json, echo_table, json_option
+from edge.cli.hil_plant import plant
 from edge.cli.hil_run import run, serve
 from edge.cli.hil_simulate import simulate
 from edge.site.reading import parse_toml
@@ -21,6 +22,6 @@ def list_scenarios(as_json: bool) -> None:
         click.echo(f"\nThey are in {FOLDER}.")
 
 
-@click.group(commands=[list_scenarios, run, serve, simulate])
+@click.group(commands=[list_scenarios, plant, run, serve, simulate])
 def hil() -> None:
     """Try the daemon against a simulated plant."""
