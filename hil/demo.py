@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from edge import plane
-from edge.plane import Key, Limit
+from edge.plane import Dossier, Key, Limit, PlaneError, State
 from edge.protocol.codec import decode, encode
-from edge.protocol.messages import Order, Timescale
+from edge.protocol.messages import Order
+from hil.demo_plane import DemoPlane, open_plane
 from hil.plant import Battery, Load, Plant, Pv
 from hil.processes import RigError, wait_for
 from hil.rig import Rig, open_rig
+from hil.stand_in import describe_powers
 
 _EXPORT_LIMIT_KW = 120
 _CORRECTED_KW = 70
 _NEAR_KW = 3.5  # the checker keeps a small margin for the sun to rise into
 _STEADY_S = 0.3
+_DROPOUT_LEAD_S = 4  # enough for the gateway to miss the battery, and to say so
 _INVERTER = {"ramp_kw_per_s": 200, "settle_s": 0.2, "safe_curve": [[0, 1.0], [0.5, 0.0]]}
 _SITE = {
     "id": "demo",
@@ -30,7 +33,6 @@ _SITE = {
         "load": {"kind": "load", "min_kw": -40, "max_kw": -10, "default_kw": "free", **_INVERTER},
     },
 }
-_LIMITS = {"battery": Limit(min_kw=-100, max_kw=100), "grid": Limit(min_kw=-200, max_kw=_EXPORT_LIMIT_KW)}
 
 
 def run_demo(say: Callable[[str], None], pause_s: float) -> dict[str, Any]:
@@ -41,17 +43,20 @@ def run_demo(say: Callable[[str], None], pause_s: float) -> dict[str, Any]:
         plant = Plant({"battery": battery, "pv": pv, "load": load}, base_load_kw=30, meter_delay_s=0.1)
         with open_rig(Path(folder), _SITE, plant) as rig:
             say(f"A 100 kW battery, 150 kW of PV and a load, behind a {_EXPORT_LIMIT_KW} kW export limit.")
-            say(f"Starting {rig.broker.name} and the daemon. A first start takes a while, to compile.")
+            say(f"Starting {rig.broker.name}, the daemon and the plane. A first start compiles for a while.")
             rig.broker.start()
             rig.daemon.start()
             rig.daemon.wait_for_link()
-            return _Story(rig, battery, pv, say).tell(pause_s)
+            with open_plane(rig) as central:
+                return _Story(rig, central, battery, pv, say).tell(pause_s)
 
 
 class _Story:
-    def __init__(self, rig: Rig, battery: Battery, pv: Pv, say: Callable[[str], None]) -> None:
-        self._rig, self._battery, self._pv, self._say = rig, battery, pv, say
-        self._export_plan = self._approved("battery", 100)
+    def __init__(
+        self, rig: Rig, central: DemoPlane, battery: Battery, pv: Pv, say: Callable[[str], None]
+    ) -> None:
+        self._rig, self._central, self._battery, self._pv, self._say = rig, central, battery, pv, say
+        self._running_ids: list[str] = []  # the one that governs is last
 
     def tell(self, pause_s: float) -> dict[str, Any]:
         acts = {
@@ -61,6 +66,7 @@ class _Story:
             "link_cut_hold": self._hold_without_link,
             "killed_resumed": self._resume_after_kill,
             "revoked_safe": self._revoke,
+            "dropout_stale": self._withhold_a_permit,
         }
         results: list[dict[str, Any]] = []
         for number, (name, act) in enumerate(acts.items(), 1):
@@ -69,7 +75,7 @@ class _Story:
             self._say(f"{number}. {act.__doc__}")
             try:
                 act()
-            except (RigError, TimeoutError) as error:
+            except (PlaneError, RigError, TimeoutError) as error:
                 self._show(f"FAILED: {error}")
                 return {"ok": False, "acts": [*results, {"name": name, "ok": False, "error": str(error)}]}
             results.append({"name": name, "ok": True})
@@ -80,11 +86,17 @@ class _Story:
             f"Every act happened at the devices. step() took {step_us['p50']:.0f} µs at the median and "
             f"{step_us['p99']:.0f} µs at p99, over the daemon's last {status['cycles']} cycles."
         )
-        return {"ok": True, "acts": results, "broker": self._rig.broker.name, "step_us": step_us}
+        return {
+            "ok": True,
+            "acts": results,
+            "plans": self._central.histories(),
+            "broker": self._rig.broker.name,
+            "step_us": step_us,
+        }
 
     def _track_a_plan(self) -> None:
-        """A dispatcher approves a plan: export exactly 20 kW."""
-        self._send(self._order(self._approved("grid", 20)), expected=None)
+        """An optimiser proposes to export exactly 20 kW."""
+        self._approve_and_run(self._central.propose("grid", 20, timescale="DAY_AHEAD"))
         self._settle("PLAN", grid_kw=20, battery_kw=-30)
         self._say("   A cloud takes 40 kW from the PV.")
         self._pv.sun_kw = 60
@@ -92,22 +104,21 @@ class _Story:
 
     def _refuse_a_forgery(self) -> None:
         """Someone on the broker forges a permit, in the plane's name, to charge at full power."""
-        order = decode(Order, self._order(self._approved("battery", -100), Key()))
-        claimed = order.permit.sigs[0].model_copy(
-            update={"key": bytes.fromhex(self._rig.signers.permit.public_hex)}
-        )
-        forgery = order.model_copy(update={"permit": order.permit.model_copy(update={"sigs": [claimed]})})
         self._battery.writes_kw.clear()
-        self._send(encode(forgery), expected="bad_signature")
+        with self._rig.link() as link:
+            receipt = link.send_order(_forged_order(self._rig))
+        self._say(f"   Signed receipt: {receipt.result}" + (f", {receipt.reason}" if receipt.reason else ""))
+        if receipt.reason != "bad_signature":
+            raise RigError(f"The answer should have been bad_signature. {receipt.detail or ''}")
         self._settle("PLAN", grid_kw=20, battery_kw=10)
         if min(self._battery.writes_kw.copy(), default=0) < 0:
             raise RigError("The battery was told to charge.")
 
     def _correct_a_request(self) -> None:
-        """The sun returns, and an approved plan asks the battery for 100 kW: that would export 150 kW."""
+        """The sun returns, and a real-time plan asks the battery for 100 kW: that would export 150 kW."""
         self._pv.sun_kw = 100
         self._settle("PLAN", grid_kw=20, battery_kw=-30, quietly=True)
-        self._send(self._order(self._export_plan), expected=None)
+        self._approve_and_run(self._central.propose("battery", 100))
         self._settle("PLAN", grid_kw=_EXPORT_LIMIT_KW, battery_kw=_CORRECTED_KW)
         verdict = self._rig.daemon.status()["devices"]["battery"].get("verdict")
         if verdict is None:
@@ -115,9 +126,9 @@ class _Story:
         self._say(f"   Verdict: {verdict['detail']}")
 
     def _hold_without_link(self) -> None:
-        """The broker dies. The last permit lapses, and its signed allowance keeps the plan going."""
-        self._send(self._order(self._export_plan, run_s=1), expected=None)
+        """The broker and the plane die. The permit lapses, and its signed allowance keeps the plan going."""
         self._rig.broker.kill()
+        self._central.serve.kill()
         self._settle("HOLD", grid_kw=_EXPORT_LIMIT_KW, battery_kw=_CORRECTED_KW)
 
     def _resume_after_kill(self) -> None:
@@ -129,37 +140,57 @@ class _Story:
         self._settle("HOLD", grid_kw=_EXPORT_LIMIT_KW, battery_kw=_CORRECTED_KW)
 
     def _revoke(self) -> None:
-        """The broker is back, and the plane revokes everything."""
+        """The broker and the plane are back, and the dispatcher revokes both plans."""
         self._rig.broker.start()
+        self._central.serve.start()
         self._rig.daemon.wait_for_link()
         self._battery.writes_kw.clear()
-        with self._rig.link() as link:
-            revocation = plane.revoke("demo", self._rig.signers.permit, reason="end of demo", everything=True)
-            self._expect(link.send_revocation(revocation), expected=None)
+        revoked = [self._central.revoke(each) for each in self._running_ids]
         self._settle("DEFAULT", grid_kw=50, battery_kw=0)
         curve_kw = [kw for kw in self._battery.writes_kw.copy() if _NEAR_KW < kw < _CORRECTED_KW - _NEAR_KW]
         if len(curve_kw) < 3 or curve_kw != sorted(curve_kw, reverse=True):
             raise RigError(f"The battery did not follow its safe curve: it was sent {curve_kw}.")
         self._say(f"   The battery's safe curve: {', '.join(f'{kw:.0f}' for kw in curve_kw)}, 0 kW.")
+        for dossier in revoked:
+            self._tell_report(dossier)
 
-    def _approved(self, target: str, p_kw: float) -> tuple[bytes, bytes]:
-        timescale: Timescale = "DAY_AHEAD" if target == "grid" else "REALTIME"  # the shorter one governs
-        proposal = plane.propose(
-            "demo", {target: {"p_kw": [p_kw]}}, agent="optimiser", step_s=3600, timescale=timescale
-        )
-        return proposal, plane.approve(proposal, _LIMITS, self._rig.signers.approver, valid_s=3600)
+    def _withhold_a_permit(self) -> None:
+        """An envelope approves a plan with no person. Before it starts, the battery drops out."""
+        self._central.grant_envelope("routine", {"battery": Limit(min_kw=-50, max_kw=50)})
+        proposed = self._central.propose("battery", -30, start_in_s=_DROPOUT_LEAD_S)
+        self._tell_states(proposed)
+        self._battery.online = False
+        self._battery.writes_kw.clear()
+        dossier = self._central.await_state(proposed.id, State.PENDING_HUMAN)
+        self._tell_states(dossier, after=proposed)
+        grounds = [step.grounds for step in dossier.history if step.state is State.STALE]
+        if not grounds or dossier.deliveries:
+            raise RigError("The plan should have turned stale, and got no permit.")
+        self._say(f"   No permit: {grounds[0]}")
+        self._say("   The battery returns, and the plan waits for a person.")
+        self._battery.online = True
+        self._settle("DEFAULT", grid_kw=50, battery_kw=0)
+        if any(self._battery.writes_kw.copy()):
+            raise RigError("The battery was told to move.")
 
-    def _order(self, approved: tuple[bytes, bytes], key: Key | None = None, run_s: float = 600) -> bytes:
-        return plane.permit(*approved, key or self._rig.signers.permit, run_s=run_s, hold_s=600)
+    def _approve_and_run(self, proposed: Dossier) -> None:
+        self._tell_states(proposed)
+        found = "warns" if proposed.warnings else "finds no fault"
+        self._say(f"   The simulation {found}, and no envelope covers the plan. A dispatcher signs it.")
+        self._central.approve(proposed.id)
+        self._tell_states(self._central.await_state(proposed.id, State.EXECUTING), after=proposed)
+        self._running_ids.append(proposed.id)
 
-    def _send(self, order: bytes, expected: str | None) -> None:
-        with self._rig.link() as link:
-            self._expect(link.send_order(order), expected)
+    def _tell_states(self, dossier: Dossier, after: Dossier | None = None) -> None:
+        steps = dossier.history[len(after.history) if after else 0 :]
+        self._say(f"   {' > '.join(step.state for step in steps)}")
 
-    def _expect(self, receipt: plane.Receipt, expected: str | None) -> None:
-        self._say(f"   Signed receipt: {receipt.result}" + (f", {receipt.reason}" if receipt.reason else ""))
-        if receipt.reason != expected:
-            raise RigError(f"The answer should have been {expected or 'accepted'}. {receipt.detail or ''}")
+    def _tell_report(self, dossier: Dossier) -> None:
+        report, target = dossier.reports[-1], dossier.proposal.payload.series[0].target
+        if (report["outcome"], report.get("cause")) != ("ROLLED_BACK", "revoked"):
+            raise RigError(f"The report says {report['outcome']} ({report.get('cause')}), and not revoked.")
+        held_s = (report["to_ms"] - report["from_ms"]) / 1000
+        self._say(f"   Verified report on the {target} plan: ROLLED_BACK, revoked after {held_s:.0f} s.")
 
     def _settle(self, mode: str | None, grid_kw: float, battery_kw: float, quietly: bool = False) -> None:
         """Waits until the plant has stood at these values for a while."""
@@ -181,11 +212,16 @@ class _Story:
             self._show(mode or "(down)")
 
     def _show(self, label: str) -> None:
-        powers_kw = {name: unit.p_kw for name, unit in self._rig.plant.units.items()} | {
-            "grid": self._rig.plant.grid_kw
-        }
-        self._say(
-            f"   {label:<8}"
-            + "".join(f"  {name} {power_kw:6.1f}" for name, power_kw in powers_kw.items())
-            + " kW"
-        )
+        self._say(f"   {label:<8}  {describe_powers(self._rig.plant)}")
+
+
+def _forged_order(rig: Rig) -> bytes:
+    """Sound in all but the permit's signature, which is a stranger's under the plane's key id."""
+    proposal = plane.propose(
+        rig.site_id, {"battery": {"p_kw": [-100]}}, agent="optimiser", step_s=3600, timescale="REALTIME"
+    )
+    limits = {"battery": Limit(min_kw=-100, max_kw=100)}
+    grant = plane.approve(proposal, limits, rig.signers.approver, valid_s=3600)
+    order = decode(Order, plane.permit(proposal, grant, Key(), run_s=600))
+    claimed = order.permit.sigs[0].model_copy(update={"key": bytes.fromhex(rig.signers.permit.public_hex)})
+    return encode(order.model_copy(update={"permit": order.permit.model_copy(update={"sigs": [claimed]})}))

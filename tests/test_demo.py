@@ -13,7 +13,7 @@ import pytest
 from hil import demo
 from hil.plant import Battery
 
-pytestmark = pytest.mark.lasts(70)
+pytestmark = pytest.mark.lasts(120)
 
 ACTS = [
     "plan_tracked",
@@ -22,7 +22,12 @@ ACTS = [
     "link_cut_hold",
     "killed_resumed",
     "revoked_safe",
+    "dropout_stale",
 ]
+VETTING = ["RULE_CHECK", "SIMULATION", "ENVELOPE_CHECK"]
+RELEASE = ["FRESH_CHECK", "AUTHORIZED", "RELEASED", "EXECUTING"]
+BY_A_PERSON = ["DRAFT", *VETTING, "PENDING_HUMAN", "APPROVED", *RELEASE, "ROLLED_BACK"]
+TURNED_STALE = ["DRAFT", *VETTING, "AUTO_APPROVED", "FRESH_CHECK", "STALE", *VETTING, "PENDING_HUMAN"]
 
 
 def run_leaving_nothing(command, folder, **environment):
@@ -58,6 +63,7 @@ def install(source, target):
 def test_the_demo_tells_its_whole_story_on_mosquitto(mosquitto, tmp_path):
     result = run_leaving_nothing([sys.executable, "-m", "edge", "demo", "--fast", "--json"], tmp_path)
     assert (result["broker"], result["acts"]) == ("Mosquitto", [{"name": name, "ok": True} for name in ACTS])
+    assert result["plans"] == [BY_A_PERSON, BY_A_PERSON, TURNED_STALE]
     assert result["step_us"]["p50"] > 0
 
 
@@ -76,6 +82,13 @@ def test_an_install_from_a_git_url_has_the_files_that_init_needs(pytestconfig, t
     environment = install(f"git+{pytestconfig.rootpath.as_uri()}", target)
     run_leaving_nothing(["edge", "init", target / "site", "--json"], tmp_path, **environment)
     assert run_leaving_nothing(["edge", "check", target / "site", "--json"], tmp_path, **environment)["ok"]
+
+
+def test_without_the_plane_extra_the_demo_says_what_to_install():
+    script = "import sys; sys.modules['sqlalchemy'] = None; from edge.cli import main; main(['demo'])"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert result.stderr == 'Error: The demo needs sqlalchemy; in a clone, run: pip install ".[demo]"\n'
 
 
 def test_the_demo_fails_when_an_act_does_not_happen_at_the_devices(mosquitto, monkeypatch):

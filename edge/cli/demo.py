@@ -11,8 +11,12 @@ from edge.cli.common import echo_json, json_option
 @click.option("--fast", is_flag=True, help="Leave out the pauses for reading.")
 @json_option
 def demo(fast: bool, as_json: bool) -> None:
-    """Show the whole story on a simulated site, with the real daemon."""
-    from hil.demo import run_demo
+    """Show the whole story on a simulated site, with the real plane and daemon."""
+    try:
+        from hil.demo import run_demo
+    except ModuleNotFoundError as error:
+        mend = 'in a clone, run: pip install ".[demo]"'
+        raise click.ClickException(f"The demo needs {error.name}; {mend}") from error
     from hil.processes import RigError
 
     def say(line: str) -> None:
