@@ -13,7 +13,7 @@ import pytest
 from hil import demo
 from hil.plant import Battery
 
-pytestmark = pytest.mark.lasts(120)
+pytestmark = pytest.mark.lasts(110)
 
 ACTS = [
     "plan_tracked",
