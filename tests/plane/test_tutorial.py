@@ -15,14 +15,14 @@ from pytest import approx
 from edge.plane import Plane
 from hil.processes import EDGE, free_port
 
-pytestmark = pytest.mark.lasts(45)
+pytestmark = pytest.mark.lasts(60)
 
 PAGE = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 ADDRESS = re.compile(r"127\.0\.0\.1:\d+")
 PLAN_KW = [18, 36, -18]
 STEP_S = 3
-# Proposing and approving take about a third as long as all before them, however busy the machine is.
-TIMES = "step=10 start=$(($(date +%s) + 30))", f"step={STEP_S} start=$(($(date +%s) + 2 + SECONDS / 2))"
+# The approval must come before the start. How long the setting up took shows how busy the machine is.
+TIMES = "step=10 start=$(($(date +%s) + 30))", f"step={STEP_S} start=$(($(date +%s) + 8 + SECONDS / 2))"
 RAMP_KW_PER_S = 50
 
 
@@ -101,6 +101,7 @@ def test_a_person_approves_the_first_plan_and_the_envelope_the_second(dossiers):
 
 def test_the_report_has_the_energy_of_each_step(dossiers):
     (report,) = dossiers[0].reports
+    assert report["from_ms"] <= dossiers[0].proposal.payload.start_ms, "the approval came after the start"
     energy = report["energy"]["battery"]
     assert energy["planned_kwh"] == approx([0.015, 0.030, -0.015], abs=1e-4)  # kW times 3 s
     for before_kw, kw, metered_kwh in zip([0, *PLAN_KW], PLAN_KW, energy["metered_kwh"], strict=False):
