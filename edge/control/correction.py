@@ -135,7 +135,6 @@ def _lead_kw(cycle: Cycle, device: Device) -> float:
     if device.output.mode != Mode.STOP:
         ramp_kw = device.spec.ramp_kw_per_s * ahead_s
         ahead_kw = clip(ahead_kw, base_kw - ramp_kw, base_kw + ramp_kw)
-    ahead_kw = clip(ahead_kw, device.demand.hard_low_kw, device.demand.hard_high_kw)
     forced_kw = between(base_kw, ahead_kw, _relief_kw(device, ahead_kw))
     if belief.side * (forced_kw - base_kw) > 0:  # a load that is released may well draw more than it has
         return forced_kw - base_kw

@@ -181,3 +181,11 @@ def test_a_reading_from_before_a_setpoint_does_not_vouch_for_it(side):
     battery = Watched(Kind.BATTERY, side * 50, side * 50).read(10.1, 0, 0).read(10.2, side * 40, 0)
     battery.read(10.3, 0, 0).read(10.4, 0, 0)
     assert (battery.belief.low_kw, battery.belief.high_kw)[::side][1] == side * 40
+
+
+@SIDES
+def test_a_setpoint_that_is_missed_only_by_the_bias_leads_the_reading_nowhere(side):
+    battery = Watched(Kind.BATTERY, side * 30, side * 33).read(12, side * 30, side * 33)
+    put(battery.device, belief__seen_low_kw=-99, belief__seen_high_kw=99)
+    battery.read(12.1, side * 30, side * 33)
+    assert (battery.belief.seen_low_kw, battery.belief.seen_high_kw) == (-99, 99)

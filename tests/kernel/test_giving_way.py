@@ -45,6 +45,11 @@ def test_a_load_that_may_not_be_shed_leads_as_it_is_released_whatever_it_last_dr
     assert Corrected([moving(-10, -10, **fields)]).devices[0].demand.lead_kw == approx(-10)
 
 
+def test_however_little(side):
+    fields = on_curve(side * 10, side * 12, spec__kind=Kind.LOAD, belief__side=side, belief__reach_kw=10)
+    assert Corrected([moving(side * 10, side * 10, **fields)]).devices[0].demand.lead_kw == approx(side * 0.4)
+
+
 def test_the_others_give_way_by_what_they_can_spare(side):
     rows = [(-50, -50, on_curve(side * -50, 0)), (20, 20, FROM_ZERO), (60, 60, FROM_ZERO), (0, 0, FROM_ZERO)]
     site = way(side, rows, (-999, 32))

@@ -97,6 +97,11 @@ def test_a_limit_that_cannot_be_met_does_not_hold_up_relief_further_in(side):
     assert way(side, rows, (20, 999, {"end": 1, "parent": 1}), (-999, 10)).way_kw == [20, 0]
 
 
+def test_it_makes_way_for_all_of_that_relief_and_no_more(side):
+    rows = [(0, 0), (0, 0, {"giving_kw": 3, "floor_kw": 0, "ceiling_kw": 0, "spec__node": 1})]
+    assert way(side, rows, (20, 999, {"end": 1, "parent": 1}), (-999, 10)).way_kw == [17, 0]
+
+
 def test_nor_is_it_passed_further_for_two_devices_to_change_places(side):
     rows = [(0, 20, {"floor_kw": 20}), (20, 0), (0, 0, {"power__fresh": False, "spec__node": 1})]
     assert way(side, rows, (20, 999, {"end": 2, "parent": 1}), (-999, 10)).way_kw == [0, 20, 0]
