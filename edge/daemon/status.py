@@ -97,6 +97,7 @@ def in_full(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
 def for_plane(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
     """A key with nothing to tell is left out: each byte here costs 8.6 kB a day."""
     plans, powers_kw, socs_pct = parts.holdings.plans, parts.powers_kw, parts.socs_pct
+    cycle = parts.checker.tables.cycles[0]
     ranks = {plan.digest: rank for rank, plan in enumerate(plans)}
     told_from_ms, loss = parts.clock.stamp_ms() - _ENDING_TOLD_FOR_MS, parts.holdings.loss.status()
     if_any = {
@@ -122,6 +123,7 @@ def for_plane(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
         },
         "permits": [plan.permit.digest for plan in plans],
         "grid_kw": _or_nil(powers_kw.get(GRID, math.nan)),
+        "base_kw": float(cycle.base_kw) if cycle.meter.fresh else None,
         "room": parts.room(),
         "waiting": sum(queue["waiting"] for queue in parts.forwarder.status().values()),
     }
@@ -132,7 +134,7 @@ def _brief(
 ) -> dict[str, object]:
     status: dict[str, object] = {"mode": outcome.mode.name, "p_kw": _or_nil(power_kw)}
     if soc_pct is not None:
-        status["soc_pct"] = round(soc_pct)
+        status["soc"] = round(soc_pct)
     if outcome.plan and (rank := ranks.get(outcome.plan.digest)):
         status["plan"] = rank
     if outcome.cause not in (Cause.NONE, Cause.NO_PLAN):

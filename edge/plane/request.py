@@ -130,6 +130,8 @@ def _terms(case: Case, approval: Approval) -> Iterator[str]:
         *versions.data_snapshot_refs,
     ]
     signers = ", ".join(signatures(desk, case.signed_grant)) or "nobody"
+    if desk.now_ms > span_ms(case.proposal.payload)[0]:
+        yield from ("The plan has begun: only what is left of it will run.", "")
     yield "The approval:"
     yield f"  - is for the proposal {approval.proposal_digest.hex()} alone"
     yield from (f"  - allows {line}" for line in describe_limits(approval.limits))

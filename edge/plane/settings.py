@@ -3,6 +3,7 @@
 import logging
 import time
 import tomllib
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -12,6 +13,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from edge.protocol.messages import MAX_SIGNATURES, Policy, ProposalType
+from edge.protocol.upkeep import LATEST_TIME_MS
 from edge.site.connection import Mqtt
 from edge.site.reading import BadFile, read_toml, validate
 from edge.site.section import Contradiction, Location, Positive, Section, folder_of
@@ -87,6 +89,13 @@ class Settings(Section):
     approvals: Approvals = Field(default_factory=Approvals)
     freshness: Freshness = Field(default_factory=Freshness)
     originators: dict[str, Originator] = Field(default_factory=dict)
+
+    def when(self, time_ms: int) -> str:
+        """For a person. A rejected plan's times may be anything."""
+        if time_ms >= LATEST_TIME_MS:
+            return "after 9998"
+        zone = ZoneInfo(self.zone) if self.zone else UTC
+        return f"{datetime.fromtimestamp(time_ms / 1000, zone):%Y-%m-%d %H:%M:%S %Z}"
 
     @model_validator(mode="after")
     def _names_are_usable(self) -> Self:

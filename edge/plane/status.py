@@ -12,7 +12,7 @@ _NO_FAULT = (None, "asleep")
 class DeviceStatus(OpenMessage):
     mode: str
     p_kw: float | None = None
-    soc_pct: float | None = None
+    soc_pct: float | None = Field(None, alias="soc")
     cause: str | None = None
 
     @property
@@ -30,6 +30,7 @@ class Status(Report):
     devices: dict[str, DeviceStatus]
     permits: list[Digest]
     grid_kw: float | None = None
+    base_kw: float | None = None
     switchgear: dict[str, SwitchStatus] = Field(default_factory=dict)
     tags: dict[str, Any] = Field(default_factory=dict)
     restrictions: Any = None
@@ -37,13 +38,6 @@ class Status(Report):
     exiting: bool = False
     observing: bool = False
     store_lost_at_ms: int | None = None
-
-    @property
-    def base_kw(self) -> float | None:
-        """All that the gateway does not control."""
-        if self.grid_kw is None:
-            return None
-        return self.grid_kw - sum(device.p_kw or 0.0 for device in self.devices.values())
 
     @property
     def positions(self) -> dict[str, str]:

@@ -126,7 +126,7 @@ def delivery_of(row: Row[Any]) -> Delivery:
 
 
 def site_view(desk: Desk) -> SiteView:
-    status = desk.last_status.model_dump(exclude_unset=True) if desk.last_status else None
+    status = desk.last_status.model_dump(exclude_unset=True, by_alias=True) if desk.last_status else None
     kinds = {name: str(device.kind) for name, device in (desk.site.controlled | desk.site.switchgear).items()}
     return SiteView(
         desk.site_id, desk.status is not None, desk.heard_at_ms, status, present_versions(desk), kinds

@@ -203,8 +203,8 @@ class Gateway:
         self.authority = Authority(self.site)
         self.devices = {name: {"mode": "SAFE", "p_kw": 0.0} for name in self.site.controlled}
         for name, device in self.site.controlled.items():
-            self.devices[name] |= {"soc_pct": 50.0} if device.kind == "battery" else {}
-        self.extras = {"grid_kw": 0.0}
+            self.devices[name] |= {"soc": 50.0} if device.kind == "battery" else {}
+        self.extras = {"grid_kw": 0.0, "base_kw": 0.0}
         self.hears = self.is_heard = self.follows = True
         self.skew_ms, self.offered, self.answers, self.unheard = 0, [], [], []
 
@@ -229,10 +229,10 @@ class Gateway:
         for held in self.authority.plans[: self.follows]:
             for name, status in self.devices.items():
                 if (
-                    "soc_pct" in status
+                    "soc" in status
                     and (p_kw := held.schedule.value_at(name, "p_kw", self.now_ms - 1)) == p_kw
                 ):
-                    status["soc_pct"] -= p_kw * elapsed_s / 36 / self.site.devices[name].capacity_kwh
+                    status["soc"] -= p_kw * elapsed_s / 36 / self.site.devices[name].capacity_kwh
         for ended in self.authority.drop_finished(self.now_ms):
             self.report(
                 ended, None if ended.permit.body.hold_until_ms >= ended.proposal.payload.end_ms else "lapsed"

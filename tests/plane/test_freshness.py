@@ -46,7 +46,7 @@ CHANGES = {
     "a device": (lose, "big is out of service"),
     "a stop": (lambda d: d.gateway.devices["big"].update(cause="stopped"), "(stopped)"),
     "a device that is gone": (lambda d: d.gateway.devices.pop("big"), "reports no device named big"),
-    "its charge": (lambda d: d.gateway.devices["big"].update(soc_pct=61), "big is at 61 % of charge"),
+    "its charge": (lambda d: d.gateway.devices["big"].update(soc=61), "big is at 61 % of charge"),
     "the policy": (
         lambda d: d.plane.set_evidence("policy_pack", "2"),
         "policy_pack has changed from version none to 2",
@@ -83,10 +83,10 @@ def test_a_change_under_a_running_plan_ends_it_at_once(depot, change, said, skew
 UNHARMED = {
     "another device": lambda d: lose(d, "small"),
     "PV that sleeps": lambda d: d.gateway.devices["pv"].update(cause="asleep"),
-    "a little charge": lambda d: d.gateway.devices["big"].update(soc_pct=58),
+    "a little charge": lambda d: d.gateway.devices["big"].update(soc=58),
     "data that it does not use": lambda d: d.plane.set_evidence("forecast", "9"),
     "the same site file": lambda d: d.add_site(),
-    "the site's load": lambda d: d.gateway.extras.update(grid_kw=-3000),
+    "the site's load": lambda d: d.gateway.extras.update(base_kw=-3000),
 }
 
 
@@ -119,7 +119,7 @@ def test_the_load_can_be_made_part_of_the_check(depot):
     depot.reopen(freshness={"base_kw": 500})
     depot.propose()
     depot.approve()
-    depot.gateway.extras["grid_kw"] = -501
+    depot.gateway.extras["base_kw"] = -501
     depot.jump_to("09:30")
     assert depot.grounds("STALE") == "Uncontrolled power is -501.0 kW, and was taken to be 0.0."
 
@@ -127,7 +127,7 @@ def test_the_load_can_be_made_part_of_the_check(depot):
 def test_a_plan_may_count_on_the_charge_that_it_will_start_with(depot):
     depot.propose(socs_pct={"big": 85})
     depot.approve()
-    depot.gateway.devices["big"]["soc_pct"] = 80
+    depot.gateway.devices["big"]["soc"] = 80
     depot.jump_to("09:30")
     assert depot.state == "RELEASED"
 

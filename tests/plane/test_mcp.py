@@ -69,7 +69,7 @@ class Central:
     def report(self, age_s=0, battery=(), **keys):
         at_ms = _now_ms() - 1000 * age_s
         devices = {
-            "battery": {"mode": "DEFAULT", "p_kw": 0.0, "soc_pct": 64, **dict(battery)},
+            "battery": {"mode": "DEFAULT", "p_kw": 0.0, "soc": 64, **dict(battery)},
             "pv": {"mode": "DEFAULT", "p_kw": 10.0},
         }
         status = {"site": "depot", "run": 1, "seq": 1, "at_ms": at_ms, "mode": "DEFAULT", "permits": []}
@@ -234,7 +234,7 @@ _WIDE = {"battery": Limit(min_kw=-100, max_kw=100), "pv": Limit(min_kw=0, max_kw
     [
         ({}, {}, (50, 20)),
         ({"p_kw": 30.0}, {}, (20, 50)),
-        ({"soc_pct": 10}, {}, (0, 20)),
+        ({"soc": 10}, {}, (0, 20)),
         ({"cause": "stopped"}, {}, (0, 0)),
         ({}, {"limits": _WIDE}, (80, 110)),
         ({"p_kw": 10.0}, {"limits": _WIDE, "total_kw": 30}, (20, 40)),

@@ -151,7 +151,7 @@ WARNED = {
     "a restriction": (plan(big=[1]), {"restrictions": {"dispatch": {}}}, "restriction stands"),
     "a gateway that observes": (plan(big=[1]), {"observing": True}, "only observes"),
     "a gateway that is exiting": (plan(big=[1]), {"exiting": True}, "has not reported lately"),
-    "the site's own load": (plan(big=[-10_000]), {"grid_kw": -11_000}, "big gets -9000"),
+    "the site's own load": (plan(big=[-10_000]), {"base_kw": -11_000}, "big gets -9000"),
     "the sun": (plan(big=[10_000]), {"pv": {"p_kw": 4000}, "grid_kw": 4000}, "pv is moved from 4000"),
 }
 

@@ -17,8 +17,10 @@ from edge.plane import PlaneError, Unknown
 
 if TYPE_CHECKING:
     from edge.plane import Plane
+    from edge.plane.settings import Settings
 
 _POLL_S = 0.1
+_SETTINGS = f"{__name__}.settings"
 _EXTRAS = {"sqlalchemy": "plane", "openpyxl": "plane", "mcp": "mcp"}
 
 plane_option = click.option(
@@ -79,12 +81,24 @@ def explained() -> Iterator[None]:
 def opened(path: Path) -> Iterator["Plane"]:
     with explained():
         from edge.plane import Plane
+        from edge.plane.settings import load_settings
 
         if path.is_dir() and not (path / "plane.toml").exists():
             mend = "name the plane's folder with --plane, or make one with `edge plane init DIR`"
             raise BadInput(inert(f"{path / 'plane.toml'}: does not exist; {mend}."))
+        click.get_current_context().meta[_SETTINGS] = load_settings(path)
         with Plane(path) as plane:
             yield plane
+
+
+def settings() -> "Settings":
+    """Of the plane that this command has opened."""
+    found: Settings = click.get_current_context().meta[_SETTINGS]
+    return found
+
+
+def when(time_ms: int) -> str:
+    return settings().when(time_ms)
 
 
 def plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from edge.cli.assignments import number_between, parse_assignments
-from edge.cli.common import BadInput, echo_json, format_utc, inert, json_option
+from edge.cli.common import BadInput, echo_json, inert, json_option
 from edge.cli.plane.common import (
     actor_option,
     await_receipts,
@@ -20,6 +20,7 @@ from edge.cli.plane.common import (
     reason_option,
     site_option,
     wait_option,
+    when,
     yes_option,
 )
 from edge.plane import Key, Limit, cosign, grant_envelope
@@ -137,7 +138,7 @@ def sign(site: str, envelope_id: str, key_path: Path, yes: bool, plane_path: Pat
 
 
 def _sign(plane: "Plane", grant: bytes, key: Key, yes: bool, as_json: bool) -> None:
-    confirm_signing(describe_envelope(grant, format_utc), yes=yes, as_json=as_json)
+    confirm_signing(describe_envelope(grant, when), yes=yes, as_json=as_json)
     _echo_state(plane.add_envelope(cosign(grant, key)), as_json)
 
 
@@ -164,7 +165,7 @@ def list_envelopes(site: str | None, plane_path: Path, as_json: bool) -> None:
             each.site,
             each.id,
             "ended" if each.has_ended else each.state,
-            format_utc(each.terms.validity.to_ms),
+            when(each.terms.validity.to_ms),
             "; ".join(describe_limits(each.terms.bounds)),
             f"{each.actor}: {each.grounds}",
         )

@@ -6,7 +6,7 @@ import click
 
 from edge.cli.assignments import number_between, parse_assignments
 from edge.cli.common import BadInput, inert, json_option
-from edge.cli.plane.common import opened, plane_option
+from edge.cli.plane.common import opened, plane_option, settings
 from edge.cli.plane.showing import echo_outcome
 from edge.plane import State
 from edge.protocol.messages import TIMESCALES_SHORTEST_FIRST, ProposalType, Timescale
@@ -66,10 +66,8 @@ def propose(
     """
     reading |= {"day": day and day.date(), "columns": dict(map(_column, columns))}
     with opened(plane_path) as plane:
-        from edge.plane.settings import load_settings
-
         site = site or _the_only("--site", [each.id for each in plane.sites()], "`edge plane add-site`")
-        agent = agent or _the_only("--as", list(load_settings(plane_path).originators), "[originators.NAME]")
+        agent = agent or _the_only("--as", list(settings().originators), "[originators.NAME]")
         batteries = [name for name, kind in plane.site(site).devices.items() if kind == "battery"]
         socs_pct = parse_assignments("--soc", soc, batteries, number_between(0, 100), bare=True)
         dossier = plane.propose(

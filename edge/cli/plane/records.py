@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from edge.cli.common import echo_json, format_utc, json_option
+from edge.cli.common import echo_json, json_option
 from edge.cli.plane.common import (
     actor_option,
     brief,
@@ -18,6 +18,7 @@ from edge.cli.plane.common import (
     plane_option,
     proposal_argument,
     site_option,
+    when,
 )
 from edge.plane.states import SHORT_ID_CHARS
 
@@ -40,14 +41,19 @@ def report(proposal_id: str, plane_path: Path, as_json: bool) -> None:
 
 def _echo_report(report: Mapping[str, Any]) -> None:
     cause = f" ({report['cause']})" if report.get("cause") else ""
-    span = f"from {format_utc(report['from_ms'])} to {format_utc(report['to_ms'])}"
+    span = f"from {when(report['from_ms'])} to {when(report['to_ms'])}"
     signed = f"The signature of {report['site']}'s gateway verifies."
-    echo_lines([f"{report['outcome']}{cause}, held {span}. {signed}"])
+    echo_lines([f"{report['outcome']}{cause}. It was permitted {span}. {signed}"])
     rows = [
-        (target, _sum(series["planned_kwh"]), _sum(series["metered_kwh"]), f"{sum(series['metered_s']):.0f}")
+        (
+            target,
+            *_each_way(series["planned_kwh"]),
+            *_each_way(series["metered_kwh"]),
+            f"{sum(series['metered_s']):.0f}",
+        )
         for target, series in report["energy"].items()
     ]
-    echo_rows(("target", "planned kWh", "metered kWh", "metered s"), rows, "")
+    echo_rows(("kWh", "planned out", "planned in", "metered out", "metered in", "metered s"), rows, "")
     echo_lines(
         f"{each['device']} was corrected for {each['duration_s']:.0f} s by the rule {each['rule']}."
         for each in report["corrections"]
@@ -56,9 +62,9 @@ def _echo_report(report: Mapping[str, Any]) -> None:
         click.echo(f"{report['steps_done']} of its {report['step_count']} switching steps were done.")
 
 
-def _sum(values: Sequence[float | None]) -> str:
-    known = [value for value in values if value is not None]
-    return f"{sum(known):.3f}" if known else ""
+def _each_way(steps_kwh: Sequence[float | None]) -> list[str]:
+    known = [value for value in steps_kwh if value is not None]
+    return [f"{sum(max(0.0, side * value) for value in known):.3f}" if known else "" for side in (1, -1)]
 
 
 @click.command()
@@ -75,7 +81,7 @@ def notices(site: str | None, closed_too: bool, plane_path: Path, as_json: bool)
         return
     rows = [
         (
-            *(each.id, format_utc(each.opened_at_ms), each.site, each.kind, each.cause),
+            *(each.id, when(each.opened_at_ms), each.site, each.kind, each.cause),
             (each.proposal or "")[:SHORT_ID_CHARS],
             each.detail + (f" Closed by {each.closed_by}: {each.conclusion}" if each.closed_by else ""),
         )
@@ -119,7 +125,7 @@ def calls(trace_id: str | None, last: int, plane_path: Path, as_json: bool) -> N
         return
     rows = [
         (
-            format_utc(each.at_ms),
+            when(each.at_ms),
             each.trace_id,
             each.agent,
             each.tool,

@@ -4,8 +4,8 @@ from string import Template
 
 import click
 
-from edge.cli.common import BadInput, echo_json, format_utc, inert, json_option
-from edge.cli.plane.common import echo_lines, echo_rows, explained, opened, plain, plane_option
+from edge.cli.common import BadInput, echo_json, inert, json_option
+from edge.cli.plane.common import echo_lines, echo_rows, explained, opened, plain, plane_option, when
 from edge.plane import Key
 from edge.site.reading import read_text
 from edge.site.site import state_dir_of
@@ -57,7 +57,9 @@ def init(
         echo_json({"plane_file": str(path), "permit_key": signer.public_hex})
     else:
         trusted = f'{{ id = "plane", role = "permit", public_key = "{signer.public_hex}" }}'
-        echo_lines([f"Wrote {path}. Each site file must list its key under [trust]:", f"  {trusted}"])
+        echo_lines(
+            [f"Wrote {path}. A site takes its permits only if [trust] lists this key:", f"  {trusted}"]
+        )
 
 
 @click.command()
@@ -113,7 +115,7 @@ def sites(plane_path: Path, as_json: bool) -> None:
             "online" if site.is_online else "silent",
             status.get("mode", ""),
             "" if status.get("grid_kw") is None else f"{status['grid_kw']:.1f}",
-            format_utc(site.heard_at_ms) if site.heard_at_ms else "never",
+            when(site.heard_at_ms) if site.heard_at_ms else "never",
             " ".join(f"{name}@{version}" for name, version in site.evidence.items() if version),
         )
         for site in views

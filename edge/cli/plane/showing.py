@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge.cli.common import echo_json, format_utc, json_option
+from edge.cli.common import echo_json, json_option
 from edge.cli.plane.common import (
     echo_lines,
     echo_rows,
@@ -13,10 +13,10 @@ from edge.cli.plane.common import (
     poll,
     proposal_argument,
     site_option,
+    when,
 )
 from edge.plane import State
 from edge.plane.states import OPEN, SHORT_ID_CHARS
-from edge.protocol.upkeep import LATEST_TIME_MS
 
 if TYPE_CHECKING:
     from edge.plane import Dossier
@@ -43,15 +43,10 @@ def list_proposals(
         echo_json(plain(listed))
         return
     rows = [
-        (each.id[:SHORT_ID_CHARS], each.site, each.state, each.agent, _time(each.from_ms), _time(each.to_ms))
+        (each.id[:SHORT_ID_CHARS], each.site, each.state, each.agent, when(each.from_ms), when(each.to_ms))
         for each in listed
     ]
     echo_rows(("id", "site", "state", "by", "from", "to"), rows, "There are none.")
-
-
-def _time(time_ms: int) -> str:
-    """A rejected plan's may be anything."""
-    return format_utc(time_ms) if time_ms < LATEST_TIME_MS else "after 9998"
 
 
 @click.command()
@@ -71,16 +66,16 @@ def show(proposal_id: str, until: State | None, wait_s: float, plane_path: Path,
                 wait_s,
             )
         dossier = plane.dossier(proposal_id)
-        summary = plane.describe(proposal_id)
+        summary = [] if until else plane.describe(proposal_id)
     if as_json:
         echo_json(plain(dossier))
     else:
         echo_lines([f"Proposal {dossier.id}", *summary, ""])
-        rows = [(format_utc(each.at_ms), each.state, each.actor, each.grounds) for each in dossier.history]
+        rows = [(when(each.at_ms), each.state, each.actor, each.grounds) for each in dossier.history]
         echo_rows(("at", "state", "by", "grounds"), rows, "")
         for each in dossier.deliveries[-1:]:
             answer = each.answer or ("no receipt yet" if each.is_being_sent else "no receipt")
-            echo_lines(["", f"The last {each.kind}, of {format_utc(each.at_ms)}: {answer}."])
+            echo_lines(["", f"The last {each.kind}, of {when(each.at_ms)}: {answer}."])
     if until and not _has_reached(dossier, until):
         raise click.ClickException(f"It is {dossier.state}, and has not reached {until}.")
 

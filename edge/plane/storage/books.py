@@ -7,10 +7,8 @@ transaction has at a time. So any number of workers and commands can run, and no
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, Row, Select, bindparam, select
 
@@ -121,6 +119,4 @@ class Desk:
         self.db.execute(sites.update().where(sites.c.id == self.site_id), columns)
 
     def when(self, time_ms: int) -> str:
-        """For a person."""
-        zone = ZoneInfo(self.settings.zone) if self.settings.zone else UTC
-        return f"{datetime.fromtimestamp(time_ms / 1000, zone):%Y-%m-%d %H:%M:%S %Z}"
+        return self.settings.when(time_ms)
