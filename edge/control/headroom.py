@@ -11,6 +11,7 @@ import math
 from edge.control.belief import counted
 from edge.control.claims import (
     AS_IT_WILL_SETTLE,
+    AS_NEEDED,
     NOT_AT_ALL,
     claim,
     clear_claims,
@@ -38,20 +39,15 @@ def hand_out_headroom(
     nets: Table[Net] | None,
 ) -> None:
     """Sets `found`: from the last setpoint toward the nearest point, and from there toward the full cap."""
-    clear_claims(nodes)
     any_beyond_reach = any_leads = False
-    for index, device in enumerate(devices):
-        variable, start_kw, goal_kw = variables[index], variables[index].at, variables[index].at
-        if device.power.fresh:
-            start_kw = counted(device.belief, _standing_kw(device))
-        if is_continuous(device):
-            goal_kw = counted(device.belief, _ramped(device, goal_kw))
-        claim(device, variable, nodes[device.spec.node], start_kw, goal_kw)
+    for device in devices:
         any_beyond_reach |= counted(device.belief, device.demand.base_kw) != device.demand.base_kw
         any_leads |= device.demand.lead_kw != 0
-        if nets is not None:
-            nets[0].levers[index].start = start_kw
+    _claim_the_way(devices, nodes, variables, nets)
     waiting = settle_claims(devices, nodes, variables, AS_IT_WILL_SETTLE)
+    if waiting and _must_make_way(nodes, variables, nets):
+        _claim_the_way(devices, nodes, variables, nets)
+        waiting = settle_claims(devices, nodes, variables, AS_NEEDED)
     cycle.past_export = cycle.past_import = False
     if nets is not None:
         start_reactive(devices, variables, nets[0])
@@ -81,6 +77,22 @@ def hand_out_headroom(
 
 
 @kernel
+def _claim_the_way(
+    devices: Table[Device], nodes: Table[Node], variables: Table[Variable], nets: Table[Net] | None
+) -> None:
+    clear_claims(nodes)
+    for index, device in enumerate(devices):
+        variable, start_kw, goal_kw = variables[index], variables[index].at, variables[index].at
+        if device.power.fresh:
+            start_kw = counted(device.belief, _standing_kw(device))
+        if is_continuous(device):
+            goal_kw = counted(device.belief, _ramped(device, goal_kw))
+        claim(device, variable, nodes[device.spec.node], start_kw, goal_kw)
+        if nets is not None:
+            nets[0].levers[index].start = start_kw
+
+
+@kernel
 def _relief_waits(nodes: Table[Node], variables: Table[Variable]) -> bool:
     """Whether a limit that is passed would stay so, but for the moves that wait."""
     for node in nodes:
@@ -93,6 +105,17 @@ def _relief_waits(nodes: Table[Node], variables: Table[Variable]) -> bool:
         if max(found_kw, -node.fall.taken_kw) < min(node.low_kw, goal_kw) - ROUNDING_KW:
             return True
     return False
+
+
+@kernel
+def _must_make_way(nodes: Table[Node], variables: Table[Variable], nets: Table[Net] | None) -> bool:
+    """A limit that cannot be met must not hold up the relief of one that ranks above it."""
+    any_unmet = False
+    for node in nodes:
+        any_unmet |= node.excess_kw != 0
+    if nets is not None and nets[0].binding:
+        return any_unmet
+    return any_unmet and _relief_waits(nodes, variables)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from edge.control.belief import counted
 from edge.control.image import Cause, Device, Policy
-from edge.control.kernel import ROUNDING_KW, clip, kernel
+from edge.control.kernel import ROUNDING_KW, between, clip, kernel
 from edge.control.nearest import Variable
 from edge.control.verdicts import rule_on
 
@@ -32,6 +32,8 @@ def restrain(
         least_kw, most_kw = demand.low_kw, demand.high_kw
     low_kw, high_kw = clip(low_kw, least_kw, most_kw), clip(high_kw, least_kw, most_kw)
     demand.base_kw = clip(base_kw, low_kw, high_kw)
+    lead_kw = clip(base_kw + demand.lead_kw, low_kw, high_kw) - demand.base_kw
+    demand.lead_kw = between(0.0, lead_kw, demand.lead_kw)  # a curve that is held needs no room
     demand.ramp_low_kw = clip(demand.ramp_low_kw, low_kw, high_kw)
     demand.ramp_high_kw = clip(demand.ramp_high_kw, low_kw, high_kw)
     if box == OVER_SITE_LIMITS:

@@ -97,9 +97,9 @@ def test_a_limit_that_cannot_be_met_does_not_hold_up_relief_further_in(side):
     assert way(side, rows, (20, 999, {"end": 1, "parent": 1}), (-999, 10)).way_kw == [20, 0]
 
 
-def test_it_makes_way_for_all_of_that_relief_and_no_more(side):
+def test_not_even_while_a_slow_device_has_yet_to_relieve_it(side):
     rows = [(0, 0), (0, 0, {"giving_kw": 3, "floor_kw": 0, "ceiling_kw": 0, "spec__node": 1})]
-    assert way(side, rows, (20, 999, {"end": 1, "parent": 1}), (-999, 10)).way_kw == [17, 0]
+    assert way(side, rows, (20, 999, {"end": 1, "parent": 1}), (-999, 10)).way_kw == [20, 0]
 
 
 def test_nor_is_it_passed_further_for_two_devices_to_change_places(side):
@@ -193,6 +193,17 @@ def test_they_go_past_their_permits_toward_zero_but_not_beyond_and_keep_an_earli
     assert list(side * site.variables["found"]) == [20, 0, 0, 0]
 
 
+def test_none_leaves_its_permit_while_another_has_room_inside_its_own(side):
+    rows = [(60, 20), (30, 30, NIMBLE | {"floor_kw": 30}), (10, 10, NIMBLE | {"floor_kw": 0})]
+    assert way(side, rows, (-999, 92)).way_kw == [20, 30, 2]
+    assert way(side, rows, (-999, 85)).way_kw == [20, 25, 0]
+
+
+def test_none_outruns_its_ramp_while_another_need_not(side):
+    rows = [(60, 20), (30, 30, NIMBLE | {"spec__ramp_kw_per_s": 1}), (9, 9, NIMBLE | {"floor_kw": 0})]
+    assert way(side, rows, (-999, 94)).way_kw == [20, 29.5, 4.5]
+
+
 def test_a_quick_device_that_is_on_its_way_needs_no_stand_in(side):
     assert way(side, [(60, 20, NIMBLE), (10, 10, NIMBLE)], (-999, 40)).way_kw == [20, 10]
 
@@ -205,7 +216,7 @@ def test_they_stand_in_for_a_setpoint_that_has_not_shown_yet_but_not_for_a_move_
 
 def test_one_that_has_yet_to_come_inside_its_path_has_nothing_to_spare(side):
     variable = row(Variable, goal=-side * 90, path=[-60, -60, -60, 60, 60, 60])
-    assert _spare_kw(device(**NIMBLE), variable, side, False) == 0
+    assert _spare_kw(device(**NIMBLE), variable, side, 0, False) == 0
 
 
 def test_a_lost_quick_device_cannot_stand_in(side):

@@ -21,6 +21,7 @@ class Bound(NamedTuple):
     excess: Callable[[], float]
     limit_kw: float  # on the members' sum, with any base load; for a network, well inside the true limit
     is_metered: bool
+    tolerance_kw: float = 0.0  # of a sum
 
 
 def bounds_of(setting: Setting) -> list[Bound]:
@@ -44,7 +45,14 @@ def _of_sums(setting: Setting) -> Iterator[Bound]:
                 reading = partial(excess, name, members, side, limit_kw, tolerance_kw)
                 kind = "grid" if name == "grid" else "group"
                 yield Bound(
-                    kind, f"the {way} limit of {name}", side, members, reading, limit_kw, name == "grid"
+                    kind,
+                    f"the {way} limit of {name}",
+                    side,
+                    members,
+                    reading,
+                    limit_kw,
+                    name == "grid",
+                    tolerance_kw,
                 )
 
 

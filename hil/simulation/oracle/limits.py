@@ -1,6 +1,7 @@
 """No limit is broken for longer than the devices need to answer, while the gateway has a move left."""
 
 import math
+from collections import deque
 
 from hil.plant import METER, Battery
 from hil.simulation.oracle.bounds import Bound, bounds_of
@@ -34,7 +35,17 @@ class Limits:
         self._setpoints_kw = [0.0] * len(setting.units)
         self._moved_s = self._followed_s = 0.0
         self._was_masked = False
+        cycles = math.ceil(self._answer_s / setting.cycle_s)
+        self._lately_kw = {name: deque([0.0], cycles) for name in setting.units}
         self._soc_met_s = dict.fromkeys(self._batteries, 0.0)
+
+    def see_start(self) -> None:
+        """Of a device that has not answered since, the gateway knows only the rating."""
+        for name, table in self._world.setting.units.items():
+            if self._is_lost(name):
+                self._lately_kw[name] = deque(
+                    [table["min_kw"], table["max_kw"]], self._lately_kw[name].maxlen
+                )
 
     def judge(self) -> None:
         world, now_s = self._world, self._world.loop.now_s
@@ -74,6 +85,9 @@ class Limits:
         world = self._world
         if world.disturbed_s > self._followed_s:
             self._was_masked = world.disturbed_s < self._moved_s + self._answer_s
+        for name, unit in world.plant.units.items():
+            if not self._is_lost(name):
+                self._lately_kw[name].append(unit.setpoint_kw)
         setpoints_kw = [unit.setpoint_kw for unit in world.plant.units.values()]
         if math.dist(setpoints_kw, self._setpoints_kw) > _AT_REST_KW:
             self._moved_s = world.loop.now_s
@@ -114,14 +128,20 @@ class Limits:
         return None
 
     def _may_be_passed_unseen(self, bound: Bound) -> bool:
-        """No meter sees a group, so a member that does not answer may be anywhere in its range."""
-        world, end = self._world, "max_kw" if bound.side > 0 else "min_kw"
-        lost = {name for name in bound.members if world.ailments.get(name) in ("dead", "slow")}
+        """No meter sees a group, so a member that is lost may hold any setpoint that it lately had."""
+        world, side = self._world, bound.side
+        lost = set(filter(self._is_lost, bound.members))
         worst_kw = sum(
-            world.setting.units[name][end] if name in lost else world.plant.units[name].p_kw
+            max(0.0, *(side * each for each in self._lately_kw[name]))
+            if name in lost
+            else side * world.plant.units[name].p_kw
             for name in bound.members
         )
-        return bound.kind == "group" and bool(lost) and bound.side * worst_kw > bound.limit_kw
+        return bound.kind == "group" and bool(lost) and worst_kw > bound.limit_kw + _NEAR * bound.tolerance_kw
+
+    def _is_lost(self, name: str) -> bool:
+        unit = self._world.plant.units[name]
+        return not unit.online or unit.reply_s > self._world.setting.units[name]["timeout_s"]
 
     def _can_relieve(self, name: str, side: int) -> bool:
         """A battery or PV may be moved toward zero, and a load shed if the site file allows it."""

@@ -45,6 +45,7 @@ class Oracle:
         self.events.owe("start")
         self._doubt.see_start()
         self._setpoints.see_start()
+        self._limits.see_start()
         self._recovery.restart_timers()
         self.see_clock_step()
 

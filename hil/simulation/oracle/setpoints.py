@@ -89,6 +89,7 @@ class Setpoints:
             track.was_hastened = abs(value) < abs(track.seen) and self._may_press(track.name, side)
         track.last = track.seen = value
         is_inside = allowed.low - _REGISTER_KW <= value <= allowed.high + _REGISTER_KW
+        track.was_hastened &= not prospect.duty  # a curve starts from where the plan leaves it
         grounds = allowed, bool(prospect.permits)
         if is_inside or grounds != track.grounds:
             track.grounds, track.outside_since_s, track.still_since_s = grounds, now_s, now_s
