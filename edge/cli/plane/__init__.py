@@ -2,6 +2,7 @@
 
 import click
 
+from edge.cli.plane.bench import bench
 from edge.cli.plane.deciding import approve, reject, revoke
 from edge.cli.plane.envelope import envelope
 from edge.cli.plane.propose import propose
@@ -19,6 +20,6 @@ def plane() -> None:
 for _command in (
     *(init, key, add_site, sites, evidence, serve),
     *(propose, list_proposals, show, approve, reject, revoke, envelope),
-    *(report, notices, close, journal, calls),
+    *(report, notices, close, journal, calls, bench),
 ):
     plane.add_command(_command)
