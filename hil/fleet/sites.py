@@ -1,4 +1,4 @@
-"""What the sites of a fleet have in common: one battery, and a day's plan for it."""
+"""What the sites of a fleet have in common: one battery, and an hour's plan for it."""
 
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ AGENT = "planner"
 BATTERY = "battery"
 LIMITS = {BATTERY: Limit(min_kw=-50, max_kw=50)}
 STEP_S = 900
-VALUES_KW = [10.0, -10.0] * 48
-GRANTED_S = 2 * 86_400
+VALUES_KW = [10.0, -10.0, 20.0, -20.0]
+GRANTED_S = 86_400
 
 _DEVICES = {BATTERY: {"kind": "battery", "min_kw": -100, "max_kw": 100, "capacity_kwh": 200}}
 _UNUSED_PORT = 502  # a light gateway talks to no device
