@@ -17,6 +17,13 @@ _CREATION_LOCK = 0x76_70_70  # any number that the planes of one database agree 
 _POSTGRES_OPTIONS = (
     f"-c idle_in_transaction_session_timeout={_PATIENCE_S}s -c lock_timeout={2 * _PATIENCE_S}s"
 )
+# By the system's own timeouts, a server that has vanished would hold a worker for up to two hours.
+_POSTGRES_TIMEOUTS = {
+    "connect_timeout": _PATIENCE_S,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 1000 * _PATIENCE_S,
+}
 
 
 class Database:
@@ -29,9 +36,10 @@ class Database:
             event.listen(self._engine, "connect", _prepare_sqlite)
         else:
             options = " ".join([_POSTGRES_OPTIONS, *url.normalized_query.get("options", ())])
-            arguments = {"connect_timeout": _PATIENCE_S, "options": options}
+            arguments = _POSTGRES_TIMEOUTS | {"options": options}
             try:
-                self._engine = create_engine(url, connect_args=arguments, max_overflow=-1)
+                # Without the ping, the first call after a restart of the server would fail.
+                self._engine = create_engine(url, connect_args=arguments, max_overflow=-1, pool_pre_ping=True)
             except ImportError as error:
                 raise Unavailable('PostgreSQL needs an extra; run: pip install ".[postgres]"') from error
         try:
