@@ -1,6 +1,6 @@
 """Signing what is due in the outbox."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
@@ -12,6 +12,13 @@ from edge.protocol.codec import decode, digest, encode
 from edge.protocol.messages import Order, Permit, Revocation, Signed
 
 _FIRST_REPEAT_MS, _DOUBLINGS = 2000, 2
+_DUE = (
+    select(messages.c.id)
+    .where(messages.c.send_at_ms <= bindparam("now_ms"))
+    .order_by(messages.c.kind == "permit", messages.c.send_at_ms)  # what ends a plan goes first
+    .limit(bindparam("most"))
+    .with_for_update(skip_locked=True)
+)
 _TAKEN = (
     select(messages, proposals.c.body.label("proposal_body"))
     .outerjoin(proposals, (proposals.c.id == messages.c.proposal) & messages.c.grant.is_not(None))
@@ -19,6 +26,18 @@ _TAKEN = (
     .with_for_update(of=messages, skip_locked=True)
 )
 _UPDATE = messages.update().where(messages.c.id == bindparam("message"))
+
+
+def find_due(db: Connection, now_ms: int, most: int) -> Sequence[int]:
+    """Of any site, so that no revocation waits for a dead worker to be missed."""
+    return db.scalars(_DUE, {"now_ms": now_ms, "most": most}).all()
+
+
+def repeat_now(db: Connection, site_ids: Collection[str], now_ms: int) -> None:
+    """For sites that have changed hands: their receipts may have gone to nobody."""
+    waiting = select(messages.c.id).where(messages.c.send_at_ms > now_ms, messages.c.site.in_(site_ids))
+    unlocked = messages.c.id.in_(waiting.with_for_update(skip_locked=True))
+    db.execute(messages.update().where(unlocked).values(send_at_ms=now_ms))
 
 
 def take_for_sending(db: Connection, ids: Collection[int], key: Key, now_ms: int) -> list[tuple[str, bytes]]:

@@ -1,10 +1,10 @@
 """One connection to the broker for many gateways. Only what a gateway has signed gets past it."""
 
-import queue
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from edge.plane.keys import Key, sign_body
@@ -14,7 +14,7 @@ from edge.protocol.codec import decode, digest, encode
 from edge.protocol.messages import Body, Halt, Receipt, Report, Signed
 from edge.protocol.refusals import Refusal
 from edge.protocol.signing import verified_keys, wire_type
-from edge.protocol.upkeep import Ack, Challenge, ExecutionReport, JournalBatch, TelemetryBatch, Time
+from edge.protocol.upkeep import Ack, Backlog, Challenge, ExecutionReport, JournalBatch, TelemetryBatch, Time
 from edge.site.connection import Mqtt
 from edge.uplink.mqtt import MqttConnection
 from edge.uplink.tls import client_context
@@ -24,7 +24,7 @@ _SHAPES: dict[str, type[Report]] = {
     for shape in (Status, Receipt, Halt, Escalation, Challenge, ExecutionReport, JournalBatch, TelemetryBatch)
 }
 _MAX_WAITING = 20_000
-_MAX_WAITING_BATCHES = 1000
+_MAX_WAITING_BATCHES = 2000
 _MAX_UNSENT = 20_000
 
 
@@ -34,17 +34,58 @@ class Heard(NamedTuple):
     payload: bytes
 
 
+class Inbox:
+    """A message takes the place of one that it makes needless, so a worker that lags is not given more."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._lock = capacity, threading.Lock()
+        self._waiting: dict[Hashable, Heard] = {}
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def put(self, heard: Heard) -> None:
+        matter = heard.report.site, heard.report.NAME, _matter_of(heard.report)
+        with self._lock:
+            if matter in self._waiting or len(self._waiting) < self._capacity:
+                self._waiting[matter] = heard
+
+    def take(self, most: int) -> list[Heard]:
+        """Those that have waited longest."""
+        with self._lock:
+            return [self._waiting.pop(matter) for matter in list(islice(self._waiting, most))]
+
+
+def _matter_of(report: Report) -> Hashable:
+    """A status tells all, and a gateway sends no new part of a stream until the last is acknowledged."""
+    match report:
+        case Status() | Backlog():
+            return None
+        case Receipt():
+            return report.subject, report.reason
+    return report.run, report.seq
+
+
+class _Connection(MqttConnection):
+    def change_topics(self, wanted: Sequence[str], anew: Sequence[str]) -> None:
+        """Without a break, in which the sites that stay would go unheard. Subscribes only to `anew`."""
+        dropped = list(set(self._topics).difference(wanted))
+        self._topics = wanted  # first, in case it is connecting just now
+        if self._client and anew:
+            self._client.subscribe([(topic, 1) for topic in anew])
+        if self._client and dropped:
+            self._client.unsubscribe(dropped)
+
+
 class Switchboard:
     """What finds no room is dropped: a gateway repeats all that matters."""
 
     def __init__(self, mqtt: Mqtt, key: Key, clock: Callable[[], int]) -> None:
-        self.stirred = threading.Event()
-        self.live: queue.Queue[Heard] = queue.Queue(_MAX_WAITING)
-        self.batches: queue.Queue[Heard] = queue.Queue(_MAX_WAITING_BATCHES)
+        self.live, self.batches = Inbox(_MAX_WAITING), Inbox(_MAX_WAITING_BATCHES)
         self.gateway_keys: Mapping[str, bytes] = {}
         self._address, self._key, self._clock = mqtt.url, key, clock
         self._tls = client_context(*mqtt.tls_files) if mqtt.tls_files else None
-        self._connection: MqttConnection | None = None
+        self._connection: _Connection | None = None
         self._connected_s: float | None = None
         self._unasked: set[str] = set()
 
@@ -59,13 +100,16 @@ class Switchboard:
         return self._connected_s is not None
 
     def listen_to(self, gateway_keys: Mapping[str, bytes]) -> None:
-        """Subscribing anew also brings the retained status of each site."""
-        if gateway_keys == self.gateway_keys:
-            return
-        self.close()
+        """Subscribing to a site also brings its retained status."""
+        new_sites = [site for site, key in gateway_keys.items() if self.gateway_keys.get(site) != key]
+        self._unasked.update(new_sites)
         self.gateway_keys = gateway_keys
-        if heard := [topics.up(site, "+") for site in gateway_keys]:
-            self._connection = MqttConnection(
+        if not (heard := [topics.up(site, "+") for site in gateway_keys]):
+            self.close()
+        elif self._connection:
+            self._connection.change_topics(heard, anew=[topics.up(site, "+") for site in new_sites])
+        else:
+            self._connection = _Connection(
                 self._address, self._tls, "", heard, self._take, self._note_link, _MAX_UNSENT
             )
             self._connection.start()
@@ -87,14 +131,15 @@ class Switchboard:
         self.publish(topics.down(body.site, body.NAME), encode(sign_body(body, self._key)))
 
     def _note_link(self) -> None:
+        """Also called for each new subscription, since its sites have not been listened to before."""
         is_up = self._connection is not None and self._connection.subscribed.is_set()
         self._connected_s = time.monotonic() if is_up else None
-        self._unasked = set(self.gateway_keys)
-        self.stirred.set()
+        if not is_up:
+            self._unasked = set(self.gateway_keys)
 
     def _take(self, topic: str, payload: bytes) -> None:
         site = topic.split("/")[2]
-        with suppress(Refusal, KeyError, queue.Full):
+        with suppress(Refusal, KeyError):
             signed = decode(Signed, payload)
             verified_keys(signed, {self.gateway_keys[site]})
             report = decode(_SHAPES[signed.type], signed.body)
@@ -109,5 +154,4 @@ class Switchboard:
         if report.site in self._unasked:  # it may be waiting half an hour to repeat a batch that was lost
             self._unasked.discard(report.site)
             self._send(Ack(site=report.site, issued_at_ms=self._clock()))
-        (self.batches if isinstance(report, JournalBatch | TelemetryBatch) else self.live).put_nowait(heard)
-        self.stirred.set()
+        (self.batches if isinstance(report, JournalBatch | TelemetryBatch) else self.live).put(heard)

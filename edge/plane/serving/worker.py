@@ -3,13 +3,13 @@
 import logging
 import os
 import platform
-import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 from uuid import uuid4
 
 from sqlalchemy import Executable, bindparam, select
@@ -19,22 +19,23 @@ from edge.plane.errors import Unavailable
 from edge.plane.keys import Key
 from edge.plane.serving import hearing, journals
 from edge.plane.serving.crew import BEAT_S, Crew
-from edge.plane.serving.sending import take_for_sending
+from edge.plane.serving.sending import find_due, repeat_now, take_for_sending
 from edge.plane.serving.switchboard import Heard, Switchboard
-from edge.plane.states import IN_VETTING
+from edge.plane.states import IN_VETTING, State
 from edge.plane.status import Escalation, Status
 from edge.plane.storage.books import Books, Desk
 from edge.plane.storage.cases import case_at
 from edge.plane.storage.notices import raise_notice
-from edge.plane.storage.schema import messages, proposals
+from edge.plane.storage.schema import proposals, sites
 from edge.protocol.messages import Halt, Receipt
 from edge.protocol.upkeep import Backlog, ExecutionReport, JournalBatch, TelemetryBatch
 from edge.site.connection import Mqtt
 
-_IDLE_S = 0.1
+_IDLE_S = 0.05  # what comes meanwhile shares one commit
 _VETTING_IDLE_S = 0.5
 _TURN = 50  # of one kind of work, before the next kind has its turn
-_BATCHES_A_TURN = 5
+_BATCHES_A_TURN = 10
+_SENT_AT_ONCE = 200
 _AFTER_A_FAULT_MS = 60_000
 _DUE_CASES = (
     select(proposals.c.site, proposals.c.id)
@@ -43,13 +44,20 @@ _DUE_CASES = (
 )
 _TO_VET = _DUE_CASES.where(proposals.c.state.in_(IN_VETTING))
 _TO_ATTEND = _DUE_CASES.where(proposals.c.state.not_in(IN_VETTING))
-_TO_SEND = (
-    select(messages.c.site, messages.c.id)
-    .where(messages.c.send_at_ms <= bindparam("now_ms"))
-    .order_by(messages.c.kind == "permit", messages.c.send_at_ms)  # what ends a plan goes first
+_DESKS = (
+    select(*(column for column in sites.c if column is not sites.c.sources))
+    .where(sites.c.id.in_(bindparam("ids", expanding=True)))
+    .order_by(sites.c.id)  # as all do who lock several, so that none can deadlock
+    .with_for_update()
 )
 
 log = logging.getLogger("edge.plane")
+
+
+class _Job(NamedTuple):
+    site_id: str
+    work: Callable[[Desk], None]
+    case_id: str | None = None
 
 
 class Worker:
@@ -58,7 +66,7 @@ class Worker:
         self._crew = Crew(books, f"{platform.node()}/{os.getpid()}/{uuid4().hex[:8]}")
         self._board = Switchboard(mqtt, key, books.clock)
         self._beat_at_s = 0.0
-        self._due: Iterator[tuple[str, str]] = iter(())
+        self._due: deque[tuple[str, str]] = deque()
 
     def run(self, stop: threading.Event) -> None:
         ended = threading.Event()
@@ -87,45 +95,68 @@ class Worker:
 
     def _take_turn(self) -> None:
         if time.monotonic() >= self._beat_at_s:
-            served = self._crew.beat()
-            if served != self._board.gateway_keys:
-                log.info("Serving %d sites.", len(served))
+            self._beat()
+        board = self._board
+        self._hear(board.live.take(_TURN))
+        self._attend()
+        self._send()
+        self._hear(board.batches.take(_BATCHES_A_TURN))
+        if not (self._due or board.live or board.batches):
+            time.sleep(_IDLE_S)
+
+    def _beat(self) -> None:
+        served, before = self._crew.beat(), self._board.gateway_keys
+        self._beat_at_s = time.monotonic() + BEAT_S
+        if served != before:
+            log.info("Serving %d sites.", len(served))
             self._board.listen_to(served)
-            self._beat_at_s = time.monotonic() + BEAT_S
-        self._board.stirred.clear()
-        done = self._send() + self._hear(self._board.live, _TURN) + self._attend()
-        if not done + self._hear(self._board.batches, _BATCHES_A_TURN):
-            self._board.stirred.wait(_IDLE_S)
+            with self._books.database.writing() as db:
+                repeat_now(db, served.keys() - before.keys(), self._books.clock())
 
-    def _send(self) -> int:
-        if not self._board.is_connected or not (due := self._find(_TO_SEND)[: 4 * _TURN]):
-            return 0
-        with self._books.database.writing() as db:
-            publications = take_for_sending(db, [number for _, number in due], self._key, self._books.clock())
-        for topic, payload in publications:
-            self._board.publish(topic, payload)
-        return len(publications)
+    def _send(self) -> None:
+        """All that is due as it begins, since sending costs little beside the other work."""
+        database, due_by_ms = self._books.database, self._books.clock()
+        with database.reading() as db:  # an idle worker must not take SQLite's one lock
+            has_more = bool(find_due(db, due_by_ms, 1))
+        while has_more and self._board.is_connected:
+            with database.writing() as db:
+                ids = find_due(db, due_by_ms, _SENT_AT_ONCE)
+                publications = take_for_sending(db, ids, self._key, self._books.clock())
+            for topic, payload in publications:
+                self._board.publish(topic, payload)
+            has_more = len(publications) == _SENT_AT_ONCE
 
-    def _hear(self, waiting: queue.Queue[Heard], most: int) -> int:
-        count = min(waiting.qsize(), most)
-        for heard in (waiting.get() for _ in range(count)):
-            with self._contained(heard.report.site):
-                with self._books.desk(heard.report.site) as desk:
-                    hear(desk, heard)
-                if isinstance(heard.report, Backlog):  # only now that it is on disk
-                    self._board.acknowledge(heard)
-        return count
+    def _hear(self, turn: Sequence[Heard]) -> None:
+        jobs = [_Job(heard.report.site, partial(hear, heard=heard)) for heard in turn]
+        for heard, is_done in zip(turn, self._do(jobs), strict=True):
+            if is_done and isinstance(heard.report, Backlog):  # only now that it is on disk
+                self._board.acknowledge(heard)
 
-    def _attend(self) -> int:
-        if not (turn := list(islice(self._due, _TURN))):
-            self._due = iter(self._find(_TO_ATTEND))
-            turn = list(islice(self._due, _TURN))
+    def _attend(self) -> None:
+        if not self._due:
+            self._due.extend(self._find(_TO_ATTEND))
+        turn = [self._due.popleft() for _ in range(min(len(self._due), _TURN))]
         # Silence shows nothing while statuses wait unread.
-        listened_s = self._board.listened_s if self._board.live.qsize() < _TURN else 0.0
-        for site_id, case_id in turn:
-            with self._contained(site_id, case_id), self._books.desk(site_id) as desk:
-                release.attend(case_at(desk, case_id), listened_s)
-        return len(turn)
+        listened_s = self._board.listened_s if len(self._board.live) < _TURN else 0.0
+        self._do([_Job(site_id, partial(_attend, case_id, listened_s), case_id) for site_id, case_id in turn])
+
+    def _do(self, jobs: Sequence[_Job]) -> list[bool]:
+        """In one commit or, if that has a fault, in one each. Returns whether each is done."""
+        try:
+            _commit_together(self._books, jobs)
+        except Unavailable:
+            raise
+        except Exception:
+            log.debug("A turn has a fault, and is taken again job by job.", exc_info=True)
+        else:
+            return [True] * len(jobs)
+        return [self._do_alone(job) for job in jobs]
+
+    def _do_alone(self, job: _Job) -> bool:
+        with self._contained(job.site_id, job.case_id):
+            _commit_together(self._books, [job])
+            return True
+        return False
 
     def _vet(self) -> None:
         for site_id, case_id in self._find(_TO_VET)[:_TURN]:
@@ -133,7 +164,7 @@ class Worker:
                 vetting.vet(self._books, site_id, case_id)
         time.sleep(_VETTING_IDLE_S)
 
-    def _find(self, query: Executable) -> list[tuple[str, Any]]:
+    def _find(self, query: Executable) -> list[tuple[str, str]]:
         with self._books.database.reading() as db:
             rows = db.execute(query, {"now_ms": self._books.clock()}).all()
         return [(site, each) for site, each in rows if site in self._board.gateway_keys]
@@ -152,6 +183,29 @@ class Worker:
                 raise_notice(desk, "alarm", "fault", detail, occasion=type(error).__name__, proposal=case_id)
                 if case_id:
                     case_at(desk, case_id).wait_until(desk.now_ms + _AFTER_A_FAULT_MS)
+
+
+def _commit_together(books: Books, jobs: Sequence[_Job]) -> None:
+    if not jobs:
+        return
+    by_site = defaultdict(list)
+    for job in jobs:
+        by_site[job.site_id].append(job)
+    with books.database.writing() as db:
+        for row in db.execute(_DESKS, {"ids": list(by_site)}).all():
+            desk = Desk(books, db, books.clock(), *row)
+            for job in by_site[desk.site_id]:
+                job.work(desk)
+
+
+def _attend(case_id: str, listened_s: float, desk: Desk) -> None:
+    case = case_at(desk, case_id)
+    was_approved = case.state in (State.APPROVED, State.AUTO_APPROVED)
+    release.attend(case, listened_s)
+    if was_approved and case.state is State.FRESH_CHECK:  # or it would wait for the rest of the fleet
+        release.attend(case, listened_s)
+    elif was_approved:  # now, rather than when the whole fleet falls due
+        desk.books.model(desk.db, desk.site_id, desk.site_version)
 
 
 def hear(desk: Desk, heard: Heard) -> None:
