@@ -15,7 +15,7 @@ from hil.postgres import Postgres
 from hil.processes import RigError
 
 _LONG_RUN_S = 900
-_LEAST_SHORT_RUN_S, _SHORT_RUN_S_A_SITE = 20.0, 0.04  # one worker must renew them all in half of it
+_LEAST_SHORT_RUN_S, _SHORT_RUN_S_A_SITE = 20.0, 0.06  # one worker must renew them all in half of it
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ def drill_steadily(fleet: Fleet, plans: Plans) -> Drill:
     seconds = {"vet": plans.vetting_s, "permit": bursts.permit_fleet(fleet, plans)}
     bursts.await_execution(fleet)
     between_s = fleet.workers_cpu_s()
-    seconds["revoke"], seconds["confirm"] = bursts.revoke_fleet(fleet, plans)
+    seconds["revoke"], seconds["confirm"], seconds["revoke_all"] = bursts.revoke_fleet(fleet, plans)
     losses = _losses(fleet, plans)
     seconds |= {"permit_cpu": between_s - before_s, "revoke_cpu": fleet.workers_cpu_s() - between_s}
     for worker in fleet.workers:
         worker.kill()
-    seconds["bare_permit"], (seconds["bare_revoke"], seconds["bare_confirm"]) = time_peer(fleet)
+    seconds["bare_permit"], (seconds["bare_revoke"], seconds["bare_confirm"], _) = time_peer(fleet)
     return Drill(seconds, losses, plans.were_in_time)
 
 
@@ -61,7 +61,7 @@ def drill_with_kills(fleet: Fleet, plans: Plans) -> Drill:
     bursts.await_renewals(fleet)
     fleet.start_workers()
     bursts.await_execution(fleet)
-    seconds["killed_revoke"], seconds["killed_confirm"] = bursts.revoke_fleet(fleet, plans, victim=second)
+    seconds["killed_revoke"], seconds["killed_confirm"], _ = bursts.revoke_fleet(fleet, plans, victim=second)
     return Drill(seconds, _losses(fleet, plans), plans.were_in_time)
 
 

@@ -19,6 +19,7 @@ _KILLED_AT_SHARE = 0.25  # of the gateways reached
 class Revoking(NamedTuple):
     ended_s: float  # until no gateway holds a plan
     confirmed_s: float  # until the sender has every receipt
+    committed_s: float = 0.0  # until `revoke_all` returns
 
 
 def await_due(plans: Plans) -> None:
@@ -48,6 +49,7 @@ def await_renewals(fleet: Fleet) -> None:
 def revoke_fleet(fleet: Fleet, plans: Plans, victim: Worker | None = None) -> Revoking:
     size, started_ms = len(fleet.sites), or_now(None)
     ids = fleet.plane.revoke_all(None, actor="dispatcher", reason="A drill.")
+    committed_s = (or_now(None) - started_ms) / 1000
     if victim:
         fleet.swarm.await_holders(range(size - round(_KILLED_AT_SHARE * size) + 1))
         victim.kill()
@@ -55,7 +57,7 @@ def revoke_fleet(fleet: Fleet, plans: Plans, victim: Worker | None = None) -> Re
     is_revocation = messages.c.id.between(min(ids), max(ids)) & (messages.c.kind == "revocation")
     wait_for(lambda: not fleet.count(is_revocation & messages.c.answer.is_(None)), "the receipts", PATIENCE_S)
     confirmed_s = (or_now(None) - started_ms) / 1000
-    return Revoking(time_until_ended_s(fleet.swarm, plans.ids, started_ms), confirmed_s)
+    return Revoking(time_until_ended_s(fleet.swarm, plans.ids, started_ms), confirmed_s, committed_s)
 
 
 def time_until_held_s(swarm: Swarm, ids: Mapping[str, str], from_ms: int) -> float:

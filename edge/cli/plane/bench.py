@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edge.cli.common import echo_json, echo_table, json_option
-from edge.cli.plane.common import echo_lines, explained
+from edge.cli.plane.common import echo_lines
+from edge.plane import PlaneError
 
 if TYPE_CHECKING:
     from hil.fleet.bench import Drill
@@ -17,6 +18,7 @@ _TITLES = {
     "killed_permit": "  with a worker killed",
     "permit_cpu": "  the workers' processor time",
     "revoke": "Revoke: until none holds one",
+    "revoke_all": "  of that, in revoke_all",
     "bare_revoke": "  a bare client",
     "killed_revoke": "  with a worker killed",
     "confirm": "Revoke: until every receipt is in",
@@ -42,8 +44,7 @@ def bench(sizes: tuple[int, ...], as_json: bool) -> None:
 
     Two workers share the sites, with and without one being killed. Fails if anything is lost.
     """
-    with explained():
-        drills = dict(_measure(sorted(set(sizes))))
+    drills = dict(_measure(sorted(set(sizes))))
     result = _figures(drills)
     if as_json:
         echo_json(result)
@@ -56,16 +57,22 @@ def bench(sizes: tuple[int, ...], as_json: bool) -> None:
 
 
 def _measure(sizes: list[int]) -> Iterator[tuple[int, "Drill"]]:
-    from hil.fleet.bench import measure
-    from hil.postgres import open_postgres
     from hil.processes import RigError
+
+    try:
+        from hil.fleet.bench import measure
+        from hil.postgres import open_postgres
+    except ModuleNotFoundError as error:
+        raise click.ClickException(
+            'This needs an extra; in a clone, run: pip install ".[postgres]"'
+        ) from error
 
     try:
         with open_postgres("fsync=on", "synchronous_commit=on") as postgres:
             for size in sizes:
                 click.echo(f"Measuring {size} sites.", err=True)
                 yield size, measure(postgres, size)
-    except RigError as error:
+    except (PlaneError, RigError) as error:
         raise click.ClickException(str(error)) from error
 
 
