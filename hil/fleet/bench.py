@@ -43,6 +43,7 @@ def drill_steadily(fleet: Fleet, plans: Plans) -> Drill:
     before_s = fleet.workers_cpu_s()
     seconds = {"vet": plans.vetting_s, "permit": bursts.permit_fleet(fleet, plans)}
     bursts.await_execution(fleet)
+    fleet.await_backlog()
     between_s = fleet.workers_cpu_s()
     seconds["revoke"], seconds["confirm"], seconds["revoke_all"] = bursts.revoke_fleet(fleet, plans)
     losses = _losses(fleet, plans)

@@ -36,9 +36,7 @@ def permit_fleet(fleet: Fleet, plans: Plans, victim: Worker | None = None) -> fl
 
 
 def await_execution(fleet: Fleet) -> None:
-    """Until the plane has dealt with all that the permits set off."""
     is_executing = proposals.c.state == State.EXECUTING
-    fleet.await_backlog()
     wait_for(lambda: fleet.count(is_executing) == len(fleet.sites), "every plan to execute", PATIENCE_S)
 
 
