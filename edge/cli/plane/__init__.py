@@ -2,6 +2,7 @@
 
 import click
 
+from edge.cli.plane.bench import bench
 from edge.cli.plane.deciding import approve, reject, revoke
 from edge.cli.plane.envelope import envelope
 from edge.cli.plane.mcp import mcp
@@ -20,6 +21,6 @@ def plane() -> None:
 for _command in (
     *(init, key, add_site, sites, evidence, serve, mcp),
     *(propose, list_proposals, show, approve, reject, revoke, envelope),
-    *(report, notices, close, journal, calls),
+    *(report, notices, close, journal, calls, bench),
 ):
     plane.add_command(_command)
