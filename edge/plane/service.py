@@ -227,13 +227,13 @@ class Plane:
         _check_act(actor, reason)
         site, case_id = self._locate(proposal_id)
         with self._books.desk(site) as desk:
-            return endings.revoke(desk, actor, reason, case_id=case_id)
+            return endings.revoke([desk], actor, reason, case_id=case_id)[0]
 
     def revoke_all(self, site: str | None, *, actor: str, reason: str) -> list[int]:
         """Every plan of one site or, given None, of the whole fleet: all in one commit."""
         _check_act(actor, reason)
         with self._books.desks(site) as (_, desks):
-            return [endings.revoke(desk, actor, reason) for desk in desks]
+            return endings.revoke(desks, actor, reason)
 
     def deliveries(self, ids: Collection[int]) -> list[views.Delivery]:
         if not ids:

@@ -77,6 +77,15 @@ class MqttConnection:
         if self._client and self.subscribed.is_set():
             self._client.publish(topic, payload, qos=1, retain=retain)
 
+    def change_topics(self, wanted: Sequence[str], anew: Sequence[str]) -> None:
+        """Without a break, in which the topics that stay would go unheard. Subscribes only to `anew`."""
+        dropped = list(set(self._topics).difference(wanted))
+        self._topics = wanted  # first, in case it is connecting just now
+        if self._client and anew:
+            self._client.subscribe([(topic, 1) for topic in anew])
+        if self._client and dropped:
+            self._client.unsubscribe(dropped)
+
     def _keep_connected(self) -> None:
         failures = 0
         while not self._stopping.is_set():

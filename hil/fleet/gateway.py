@@ -128,7 +128,7 @@ class LightGateway:
 
     def _send_status(self, permits: list[bytes]) -> None:
         mode, self._told_permits = "PLAN" if permits else "SAFE", permits
-        devices = {BATTERY: {"mode": mode, "p_kw": 0.0, "soc_pct": 50}}
+        devices = {BATTERY: {"mode": mode, "p_kw": 0.0, "soc": 50}}
         self._send("status", mode=mode, devices=devices, permits=permits, waiting=self.waiting)
 
     def _send_batch(self, after: int, count: int) -> bytes:

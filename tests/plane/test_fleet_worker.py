@@ -57,9 +57,10 @@ def test_what_waits_for_a_receipt_is_repeated_at_once_when_its_site_changes_hand
         ids = [outbox.post_revocation(*each, "me") for each in zip(desks, revocations, strict=True)]
         take_for_sending(db, ids, Key(), NOW_MS)
         outbox.update_message(desks[0], ids[0], answer="accepted", send_at_ms=None)
-        assert find_due(db, NOW_MS, 9) == []
+        assert find_due(db, NOW_MS, 0, 9) == []
         repeat_now(db, {"a", "b"}, NOW_MS)
-        assert find_due(db, NOW_MS, 9) == [ids[1]]
+        assert find_due(db, NOW_MS, 0, 9) == [ids[1]]
+        assert find_due(db, NOW_MS, 1, 9) == [], "its receipt may be waiting unread"
 
 
 def test_a_new_share_keeps_the_connection_and_brings_the_statuses_of_only_the_new_sites(mosquitto, tmp_path):
@@ -101,6 +102,13 @@ def test_a_later_status_takes_the_place_of_one_that_waits_even_in_a_full_inbox()
         inbox.put(heard)
     assert inbox.take(1) == [status("a", 2)]
     assert inbox.take(9) == [status("b", 1)]
+
+
+def test_a_replay_does_not():
+    inbox = Inbox(capacity=2)
+    for heard in (status("a", 2), status("a", 1)):
+        inbox.put(heard)
+    assert inbox.take(9) == [status("a", 2)]
 
 
 def test_only_a_receipt_for_the_same_message_takes_the_place_of_another():

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from edge.authority.checks import CLOCK_SKEW_MS
 from edge.plane.states import PERMITTED, State
 from edge.plane.storage import outbox
-from edge.plane.storage.books import Desk
-from edge.plane.storage.cases import GATEWAY, PLANE, Case, cases_at
+from edge.plane.storage.books import UPDATE_SITE, Desk
+from edge.plane.storage.cases import GATEWAY, PLANE, Case, cases_at, open_cases, save_all
 from edge.plane.storage.notices import raise_notice, settle_notice
 from edge.protocol.codec import digest
 from edge.protocol.messages import Permit, Revocation
@@ -58,32 +58,50 @@ def reject(case: Case, grounds: str, actor: str = PLANE) -> None:
 
 
 def revoke(
-    desk: Desk, actor: str, reason: str, *, case_id: str | None = None, envelope_id: str | None = None
-) -> int:
-    """Of one proposal, one envelope, or else everything. Returns the number of its message.
+    desks: Sequence[Desk],
+    actor: str,
+    reason: str,
+    *,
+    case_id: str | None = None,
+    envelope_id: str | None = None,
+) -> list[int]:
+    """One proposal, one envelope, or else everything. Returns the number of each site's message.
 
     A plan that has a permit is rolled back only when the gateway says so, or when the permit runs out.
+    A fleet takes no more statements than one site, since nothing is sent until all are committed.
     """
-    revocation = Revocation(
-        site=desk.site_id,
-        issued_at_ms=desk.now_ms,
-        reason=reason,
-        proposal_digest=None if case_id is None else bytes.fromhex(case_id),
-        envelope_id=envelope_id,
-        all=True if case_id is None and envelope_id is None else None,
-    )
-    if revocation.all:
-        desk.update_site(cutoff_ms=max(desk.cutoff_ms or 0, desk.now_ms + CLOCK_SKEW_MS))
-    for case in cases_at(desk):
-        if not _covers(revocation, case):
+    if not desks:
+        return []
+    is_all = case_id is None and envelope_id is None
+    revocations = {
+        desk.site_id: Revocation(
+            site=desk.site_id,
+            issued_at_ms=desk.now_ms,
+            reason=reason,
+            proposal_digest=None if case_id is None else bytes.fromhex(case_id),
+            envelope_id=envelope_id,
+            all=is_all or None,
+        )
+        for desk in desks
+    }
+    if is_all:
+        cutoffs = [
+            {"site": each.site_id, "cutoff_ms": max(each.cutoff_ms or 0, each.now_ms + CLOCK_SKEW_MS)}
+            for each in desks
+        ]
+        desks[0].db.execute(UPDATE_SITE, cutoffs)
+    running = []
+    for case in open_cases(desks):
+        if not _covers(revocations[case.desk.site_id], case):
             continue
         if case.state in PERMITTED:
             case.is_revoked, case.due_at_ms = True, case.term.hold_until_ms + CLOCK_SKEW_MS
-            case.save()
-            outbox.stop_sending_permits(case)
+            running.append(case)
         else:
             reject(case, f"Revoked: {reason}", actor)
-    return outbox.post_revocation(desk, revocation, actor)
+    save_all(running)
+    outbox.stop_sending_permits(running)
+    return outbox.post_revocations([(desk, revocations[desk.site_id]) for desk in desks], actor)
 
 
 def confirm_revocation(desk: Desk, revocation: Revocation, actor: str) -> None:

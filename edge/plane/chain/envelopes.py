@@ -104,7 +104,7 @@ def suspend_envelope(desk: Desk, envelope: StoredEnvelope, actor: str, reason: s
 
 def revoke_envelope(desk: Desk, envelope: StoredEnvelope, actor: str, reason: str) -> int:
     _change(desk, replace(envelope, state="revoked", is_barred=True), actor, reason)
-    return endings.revoke(desk, actor, reason, envelope_id=envelope.id)
+    return endings.revoke([desk], actor, reason, envelope_id=envelope.id)[0]
 
 
 def _change(desk: Desk, envelope: StoredEnvelope, actor: str, reason: str) -> None:

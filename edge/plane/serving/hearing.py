@@ -113,7 +113,7 @@ def hear_report(desk: Desk, report: ExecutionReport, payload: bytes) -> None:
     rounds = outbox.rounds_of(desk, [permit_digest] if isinstance(permit_digest, bytes) else [])
     if case and case.state in PERMITTED and (case.id, case.round) in rounds:
         if report.outcome == "COMPLETED":
-            outbox.stop_sending_permits(case)
+            outbox.stop_sending_permits([case])
             _advance(case, State.COMPLETED, grounds)
         else:
             if cause not in (Reason.REVOKED, Reason.SUSPENDED, "deviation"):

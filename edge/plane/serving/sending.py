@@ -15,6 +15,7 @@ _FIRST_REPEAT_MS, _DOUBLINGS = 2000, 2
 _DUE = (
     select(messages.c.id)
     .where(messages.c.send_at_ms <= bindparam("now_ms"))
+    .where((messages.c.sendings == 0) | (messages.c.send_at_ms <= bindparam("repeat_by_ms")))
     .order_by(messages.c.kind == "permit", messages.c.send_at_ms)  # what ends a plan goes first
     .limit(bindparam("most"))
     .with_for_update(skip_locked=True)
@@ -28,9 +29,9 @@ _TAKEN = (
 _UPDATE = messages.update().where(messages.c.id == bindparam("message"))
 
 
-def find_due(db: Connection, now_ms: int, most: int) -> Sequence[int]:
-    """Of any site, so that no revocation waits for a dead worker to be missed."""
-    return db.scalars(_DUE, {"now_ms": now_ms, "most": most}).all()
+def find_due(db: Connection, now_ms: int, lag_ms: int, most: int) -> Sequence[int]:
+    """Of any site, so that no revocation waits for a dead worker to be missed. Repeats wait `lag_ms` more."""
+    return db.scalars(_DUE, {"now_ms": now_ms, "repeat_by_ms": now_ms - lag_ms, "most": most}).all()
 
 
 def repeat_now(db: Connection, site_ids: Collection[str], now_ms: int) -> None:

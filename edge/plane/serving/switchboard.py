@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -39,21 +39,29 @@ class Inbox:
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._lock = capacity, threading.Lock()
-        self._waiting: dict[Hashable, Heard] = {}
+        self._waiting: dict[Hashable, tuple[Heard, float]] = {}  # each with the time since it has waited
 
     def __len__(self) -> int:
         return len(self._waiting)
 
+    @property
+    def lag_s(self) -> float:
+        with self._lock:
+            return next((time.monotonic() - since_s for _, since_s in self._waiting.values()), 0.0)
+
     def put(self, heard: Heard) -> None:
-        matter = heard.report.site, heard.report.NAME, _matter_of(heard.report)
+        report = heard.report
+        matter = report.site, report.NAME, _matter_of(report)
         with self._lock:
             if matter in self._waiting or len(self._waiting) < self._capacity:
-                self._waiting[matter] = heard
+                held, since_s = self._waiting.get(matter, (heard, time.monotonic()))
+                is_replay = (report.run, report.seq) < (held.report.run, held.report.seq)
+                self._waiting[matter] = held if is_replay else heard, since_s
 
     def take(self, most: int) -> list[Heard]:
         """Those that have waited longest."""
         with self._lock:
-            return [self._waiting.pop(matter) for matter in list(islice(self._waiting, most))]
+            return [self._waiting.pop(matter)[0] for matter in list(islice(self._waiting, most))]
 
 
 def _matter_of(report: Report) -> Hashable:
@@ -66,17 +74,6 @@ def _matter_of(report: Report) -> Hashable:
     return report.run, report.seq
 
 
-class _Connection(MqttConnection):
-    def change_topics(self, wanted: Sequence[str], anew: Sequence[str]) -> None:
-        """Without a break, in which the sites that stay would go unheard. Subscribes only to `anew`."""
-        dropped = list(set(self._topics).difference(wanted))
-        self._topics = wanted  # first, in case it is connecting just now
-        if self._client and anew:
-            self._client.subscribe([(topic, 1) for topic in anew])
-        if self._client and dropped:
-            self._client.unsubscribe(dropped)
-
-
 class Switchboard:
     """What finds no room is dropped: a gateway repeats all that matters."""
 
@@ -85,7 +82,7 @@ class Switchboard:
         self.gateway_keys: Mapping[str, bytes] = {}
         self._address, self._key, self._clock = mqtt.url, key, clock
         self._tls = client_context(*mqtt.tls_files) if mqtt.tls_files else None
-        self._connection: _Connection | None = None
+        self._connection: MqttConnection | None = None
         self._connected_s: float | None = None
         self._unasked: set[str] = set()
 
@@ -109,7 +106,7 @@ class Switchboard:
         elif self._connection:
             self._connection.change_topics(heard, anew=[topics.up(site, "+") for site in new_sites])
         else:
-            self._connection = _Connection(
+            self._connection = MqttConnection(
                 self._address, self._tls, "", heard, self._take, self._note_link, _MAX_UNSENT
             )
             self._connection.start()

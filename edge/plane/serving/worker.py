@@ -26,7 +26,7 @@ from edge.plane.status import Escalation, Status
 from edge.plane.storage.books import Books, Desk
 from edge.plane.storage.cases import case_at
 from edge.plane.storage.notices import raise_notice
-from edge.plane.storage.schema import proposals, sites
+from edge.plane.storage.schema import proposals
 from edge.protocol.messages import Halt, Receipt
 from edge.protocol.upkeep import Backlog, ExecutionReport, JournalBatch, TelemetryBatch
 from edge.site.connection import Mqtt
@@ -44,12 +44,6 @@ _DUE_CASES = (
 )
 _TO_VET = _DUE_CASES.where(proposals.c.state.in_(IN_VETTING))
 _TO_ATTEND = _DUE_CASES.where(proposals.c.state.not_in(IN_VETTING))
-_DESKS = (
-    select(*(column for column in sites.c if column is not sites.c.sources))
-    .where(sites.c.id.in_(bindparam("ids", expanding=True)))
-    .order_by(sites.c.id)  # as all do who lock several, so that none can deadlock
-    .with_for_update()
-)
 
 log = logging.getLogger("edge.plane")
 
@@ -108,7 +102,7 @@ class Worker:
         served, before = self._crew.beat(), self._board.gateway_keys
         self._beat_at_s = time.monotonic() + BEAT_S
         if served != before:
-            log.info("Serving %d sites.", len(served))
+            log.info("Sites served: %d.", len(served))
             self._board.listen_to(served)
             with self._books.database.writing() as db:
                 repeat_now(db, served.keys() - before.keys(), self._books.clock())
@@ -116,11 +110,12 @@ class Worker:
     def _send(self) -> None:
         """All that is due as it begins, since sending costs little beside the other work."""
         database, due_by_ms = self._books.database, self._books.clock()
+        lag_ms = round(1000 * self._board.live.lag_s)  # a receipt may be waiting unread
         with database.reading() as db:  # an idle worker must not take SQLite's one lock
-            has_more = bool(find_due(db, due_by_ms, 1))
+            has_more = bool(find_due(db, due_by_ms, lag_ms, 1))
         while has_more and self._board.is_connected:
             with database.writing() as db:
-                ids = find_due(db, due_by_ms, _SENT_AT_ONCE)
+                ids = find_due(db, due_by_ms, lag_ms, _SENT_AT_ONCE)
                 publications = take_for_sending(db, ids, self._key, self._books.clock())
             for topic, payload in publications:
                 self._board.publish(topic, payload)
@@ -191,9 +186,8 @@ def _commit_together(books: Books, jobs: Sequence[_Job]) -> None:
     by_site = defaultdict(list)
     for job in jobs:
         by_site[job.site_id].append(job)
-    with books.database.writing() as db:
-        for row in db.execute(_DESKS, {"ids": list(by_site)}).all():
-            desk = Desk(books, db, books.clock(), *row)
+    with books.desks_of(by_site) as desks:
+        for desk in desks:
             for job in by_site[desk.site_id]:
                 job.work(desk)
 

@@ -14,6 +14,8 @@ from edge.store.journal import Row, Seal
 
 Stream = Literal["journal", "telemetry"]
 
+_PAGE = 1000
+
 
 def latest_records(
     desk: Desk, stream: Stream, from_ms: int, to_ms: int | None, kinds: Collection[str], count: int
@@ -42,10 +44,16 @@ class CollectedJournal:
             select(records.c.seq, records.c.line, records.c.hash)
             .filter_by(site=desk.site_id, journal=journal.journal, stream="journal")
             .order_by(records.c.seq)
-            .execution_options(yield_per=1000)
+            .limit(_PAGE)
         )
         self._last_seq: int = journal.last_seq
 
     def rows(self, last: int | None = None) -> Iterator[Row]:
-        span = records.c.seq.between(self._last_seq - last + 1 if last else 0, self._last_seq)
-        return (Row(*row) for row in self._db.execute(self._rows.where(span)))
+        """A page at a time, so that no transaction stays open while a slow reader takes them."""
+        after_seq = self._last_seq - last if last else 0
+        while page := self._db.execute(
+            self._rows.where(records.c.seq.between(after_seq + 1, self._last_seq))
+        ).all():
+            self._db.rollback()
+            yield from (Row(*row) for row in page)
+            after_seq = page[-1].seq

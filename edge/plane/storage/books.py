@@ -4,7 +4,7 @@ Whatever changes a site's proposals, envelopes or records does so at that site's
 transaction has at a time. So any number of workers and commands can run, and none needs to own a site.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,9 +23,12 @@ from edge.protocol.codec import decode
 from edge.site.reading import suggestion
 from edge.site.site import Site
 
+# All who lock several do so in this order, so that none can deadlock.
 _SITES = select(*(column for column in sites.c if column is not sites.c.sources)).order_by(sites.c.id)
 _ONE_SITE = _SITES.where(sites.c.id == bindparam("id"))
 _ONE_SITE_LOCKED = _ONE_SITE.with_for_update()
+_SOME_LOCKED = _SITES.where(sites.c.id.in_(bindparam("ids", expanding=True))).with_for_update()
+UPDATE_SITE = sites.update().where(sites.c.id == bindparam("site"))
 
 
 class Books:
@@ -48,6 +51,13 @@ class Books:
         """One site's, or given None the whole fleet's."""
         with self.database.writing() as db:
             yield db, self._desks(db, site_id, _SITES.with_for_update())
+
+    @contextmanager
+    def desks_of(self, site_ids: Iterable[str]) -> Iterator[list["Desk"]]:
+        with self.database.writing() as db:
+            yield [
+                self._desk(db, row.id, row) for row in db.execute(_SOME_LOCKED, {"ids": list(site_ids)}).all()
+            ]
 
     @contextmanager
     def look_at(self, site_id: str) -> Iterator["Desk"]:
@@ -116,7 +126,7 @@ class Desk:
         return status if age_ms <= 1000 * self.settings.freshness.silence_s else None
 
     def update_site(self, **columns: object) -> None:
-        self.db.execute(sites.update().where(sites.c.id == self.site_id), columns)
+        self.db.execute(UPDATE_SITE, {"site": self.site_id, **columns})
 
     def when(self, time_ms: int) -> str:
         return self.settings.when(time_ms)

@@ -118,11 +118,20 @@ class Case:
             self.save()
 
     def save(self) -> None:
+        save_all([self])
+
+    def _columns(self) -> dict[str, object]:
+        notes = (
+            self.notes.model_dump_json(exclude_defaults=True) if "notes" in vars(self) else self.notes_json
+        )
         columns = {"state": self.state, "round": self.round, "due_at_ms": self.due_at_ms, "grant": self.grant}
-        columns |= {"is_revoked": self.is_revoked}
-        if "notes" in vars(self):
-            columns["notes"] = self.notes.model_dump_json(exclude_defaults=True)
-        self.desk.db.execute(_UPDATE, {"case": self.id, **columns})
+        return {"case": self.id, "is_revoked": self.is_revoked, "notes": notes, **columns}
+
+
+def save_all(cases: Sequence[Case]) -> None:
+    """Of one transaction."""
+    if cases:
+        cases[0].desk.db.execute(_UPDATE, [case._columns() for case in cases])
 
 
 def open_case(desk: Desk, case_id: str, body: bytes, notes: Notes, actor: str, due_at_ms: int) -> None:
@@ -146,6 +155,14 @@ def case_at(desk: Desk, case_id: str) -> Case:
 def cases_at(desk: Desk, states: Sequence[State] = OPEN) -> list[Case]:
     rows = desk.db.execute(_BY_STATE, {"site": desk.site_id, "states": states})
     return [_case(desk, row) for row in rows.all()]
+
+
+def open_cases(desks: Sequence[Desk]) -> list[Case]:
+    """Of one transaction."""
+    by_site = {desk.site_id: desk for desk in desks}
+    query = select(proposals).where(proposals.c.state.in_(OPEN))
+    rows = desks[0].db.execute(query.filter_by(site=desks[0].site_id) if len(desks) == 1 else query).all()
+    return [_case(by_site[row.site], row) for row in rows if row.site in by_site]
 
 
 def locate(db: Connection, typed: str) -> tuple[str, str]:

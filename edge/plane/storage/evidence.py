@@ -12,14 +12,16 @@ from edge.protocol.messages import EvidenceVersions, Lineage
 
 POLICY, LEDGER, SITE = "policy_pack", "ledger", "site"
 _FLEET = ""
-_OF_A_SITE = select(evidence.c.name, evidence.c.version).where(
-    (evidence.c.site == _FLEET) | (evidence.c.site == bindparam("site"))
+_OF_A_SITE = (
+    select(evidence.c.name, evidence.c.version)
+    .where((evidence.c.site == _FLEET) | (evidence.c.site == bindparam("site")))
+    .order_by(evidence.c.site)
 )
 
 
 def present_versions(desk: Desk) -> dict[str, str]:
     """A site's own version stands before the fleet's. One that was never set is empty."""
-    rows = desk.db.execute(_OF_A_SITE.order_by(evidence.c.site), {"site": desk.site_id})
+    rows = desk.db.execute(_OF_A_SITE, {"site": desk.site_id})
     return {POLICY: "", LEDGER: ""} | {row.name: row.version for row in rows} | {SITE: desk.site_version}
 
 

@@ -1,6 +1,6 @@
 """Permits and revocations, kept from the decision to send one until its final receipt, and after."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from sqlalchemy import Row, bindparam, select
@@ -23,7 +23,7 @@ _BY_SUBJECT = select(messages).where(
 _BY_DIGESTS = select(messages.c.proposal, messages.c.round, messages.c.digest).where(
     messages.c.digest.in_(bindparam("digests", expanding=True)), messages.c.site == bindparam("site")
 )
-_INSERT = messages.insert().returning(messages.c.id)
+_INSERT = messages.insert().returning(messages.c.id, sort_by_parameter_order=True)
 _UPDATE = messages.update().where(messages.c.id == bindparam("message"))
 _STOP_PERMITS = (
     messages.update()
@@ -35,20 +35,27 @@ _STOP_PERMITS = (
 
 def post_permit(case: Case, permit: Permit, kind: Kind, grounds: str, *, in_full: bool) -> None:
     """It outranks the case's earlier permits, so they are sent no more."""
-    stop_sending_permits(case)
+    stop_sending_permits([case])
     run_ms = permit.expires_at_ms - permit.issued_at_ms
     until_ms = permit.issued_at_ms + round(_SENT_FOR_OF_RUN * run_ms) if kind == "permit" else None
     columns = {"proposal": case.id, "round": case.round, "grant": case.grant if in_full else None}
-    _post(case.desk, kind, encode(permit), PLANE, grounds, send_until_ms=until_ms, **columns)
+    row = _row(case.desk, kind, encode(permit), PLANE, grounds, send_until_ms=until_ms, **columns)
+    case.desk.db.execute(_INSERT, row)
 
 
-def post_revocation(desk: Desk, revocation: Revocation, actor: str) -> int:
-    case_id = revocation.proposal_digest and revocation.proposal_digest.hex()
-    return _post(desk, "revocation", encode(revocation), actor, revocation.reason, proposal=case_id)
+def post_revocations(revocations: Sequence[tuple[Desk, Revocation]], actor: str) -> list[int]:
+    """Of one transaction. Returns the number of each one's message."""
+    rows = [
+        _row(desk, "revocation", encode(each), actor, each.reason, proposal=case_id and case_id.hex())
+        for desk, each in revocations
+        for case_id in [each.proposal_digest]
+    ]
+    return list(revocations[0][0].db.scalars(_INSERT, rows))
 
 
-def stop_sending_permits(case: Case) -> None:
-    case.desk.db.execute(_STOP_PERMITS, {"case": case.id})
+def stop_sending_permits(cases: Sequence[Case]) -> None:
+    if cases:
+        cases[0].desk.db.execute(_STOP_PERMITS, [{"case": case.id} for case in cases])
 
 
 def awaiting(desk: Desk, subject: bytes) -> Row[Any] | None:
@@ -67,7 +74,9 @@ def rounds_of(desk: Desk, permit_digests: Iterable[bytes]) -> set[tuple[str, int
     return {(row.proposal, row.round) for row in rows}
 
 
-def _post(desk: Desk, kind: Kind, body: bytes, actor: str, grounds: str, **columns: object) -> int:
+def _row(
+    desk: Desk, kind: Kind, body: bytes, actor: str, grounds: str, **columns: object
+) -> dict[str, object]:
     columns |= {
         "site": desk.site_id,
         "kind": kind,
@@ -76,4 +85,4 @@ def _post(desk: Desk, kind: Kind, body: bytes, actor: str, grounds: str, **colum
         "actor": actor,
     }
     columns |= {"grounds": grounds, "at_ms": desk.now_ms, "send_at_ms": desk.now_ms, "sendings": 0}
-    return int(desk.db.execute(_INSERT, columns).scalar_one())
+    return columns
