@@ -131,7 +131,10 @@ def _terms(case: Case, approval: Approval) -> Iterator[str]:
     ]
     signers = ", ".join(signatures(desk, case.signed_grant)) or "nobody"
     if desk.now_ms > span_ms(case.proposal.payload)[0]:
-        yield from ("The plan has begun: only what is left of it will run.", "")
+        yield from (
+            "The plan has begun: only what is left of it will run, though the kWh are of all of it.",
+            "",
+        )
     yield "The approval:"
     yield f"  - is for the proposal {approval.proposal_digest.hex()} alone"
     yield from (f"  - allows {line}" for line in describe_limits(approval.limits))

@@ -197,7 +197,12 @@ class Plane:
     # People
 
     def approval_request(self, proposal_id: str) -> ApprovalRequest:
+        """One whose simulation is out of date is checked anew first, and loses its signatures."""
         site, case_id = self._locate(proposal_id)
+        with self._books.desk(site) as desk:
+            is_outdated = approvals.withdraw_if_outdated(case_at(desk, case_id))
+        if is_outdated:
+            vetting.vet(self._books, site, case_id)
         with self._books.look_at(site) as desk:
             return request_for(case_at(desk, case_id))
 

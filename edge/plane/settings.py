@@ -29,7 +29,7 @@ def _database_url(text: Any, info: ValidationInfo) -> URL:
     """The complaints quote nothing, since a URL may hold a password."""
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise ValueError("is neither a file nor a URL; write one in quotes")
-    if "://" not in text:
+    if ":" not in text and not text.startswith("~"):
         return URL.create("sqlite", database=str(folder_of(info) / text))
     try:
         url = make_url(text.strip())
@@ -146,7 +146,9 @@ class LiveSettings:
         ) >= _SAVED_AFTER_S:
             self._read_as_of_s = changed_s
             try:
-                self._settings = load_settings(self._path)
+                if not (changed := load_settings(self._path)).originators:
+                    raise BadFile(f"{self._path}: lists no originator, and may have been cut short.")
+                self._settings = changed
             except BadFile as error:
                 log.warning("%s The settings from before stay in force.", error)
         return self._settings

@@ -30,7 +30,7 @@ NEXT: dict[State, set[State]] = {
     State.SIMULATION: {State.ENVELOPE_CHECK, State.REJECTED},
     State.ENVELOPE_CHECK: {State.AUTO_APPROVED, State.PENDING_HUMAN, State.REJECTED},
     State.AUTO_APPROVED: {State.FRESH_CHECK, State.REJECTED},
-    State.PENDING_HUMAN: {State.APPROVED, State.REJECTED},
+    State.PENDING_HUMAN: {State.APPROVED, State.STALE, State.REJECTED},
     State.APPROVED: {State.FRESH_CHECK, State.REJECTED},
     State.FRESH_CHECK: {State.AUTHORIZED, State.STALE, State.REJECTED},
     State.AUTHORIZED: {State.RELEASED, State.STALE, State.ROLLED_BACK},

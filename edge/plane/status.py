@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from edge.protocol.messages import Digest, OpenMessage, Report
+from edge.site.site import Site
 
 _NO_FAULT = (None, "asleep")
 
@@ -14,10 +15,17 @@ class DeviceStatus(OpenMessage):
     p_kw: float | None = None
     soc_pct: float | None = Field(None, alias="soc")
     cause: str | None = None
+    rule: str | None = None
 
     @property
     def fault(self) -> str | None:
         return None if self.cause in _NO_FAULT else self.cause
+
+    @property
+    def shows_the_sun(self) -> bool:
+        """Of PV: nothing holds it below what it could give."""
+        is_free = self.mode == "DEFAULT" and self.rule in (None, "export_headroom")
+        return is_free or self.cause == "asleep"
 
 
 class SwitchStatus(OpenMessage):
@@ -37,11 +45,21 @@ class Status(Report):
     clock_untrusted: bool = False
     exiting: bool = False
     observing: bool = False
+    waiting: int | None = None
     store_lost_at_ms: int | None = None
 
     @property
     def positions(self) -> dict[str, str]:
         return {name: switch.position for name, switch in self.switchgear.items()}
+
+    def sun_pct(self, site: Site) -> float:
+        """PV that is held back is taken to be in full sun."""
+        ratings_kw = {name: each.max_kw for name, each in site.devices.items() if each.kind == "pv"}
+        able_kw = sum(
+            (live.p_kw or 0.0) if (live := self.devices.get(name)) and live.shows_the_sun else rating_kw
+            for name, rating_kw in ratings_kw.items()
+        )
+        return min(max(100 * able_kw / sum(ratings_kw.values()), 0.0), 100.0) if ratings_kw else 100.0
 
 
 class Escalation(Report):

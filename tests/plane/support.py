@@ -201,7 +201,7 @@ class Gateway:
         self._depot, self.key, self.seq, self._reports = depot, SigningKey.generate(), 0, 0
         self.site = load_site(depot.folder)
         self.authority = Authority(self.site)
-        self.devices = {name: {"mode": "SAFE", "p_kw": 0.0} for name in self.site.controlled}
+        self.devices = {name: {"mode": "DEFAULT", "p_kw": 0.0} for name in self.site.controlled}
         for name, device in self.site.controlled.items():
             self.devices[name] |= {"soc": 50.0} if device.kind == "battery" else {}
         self.extras = {"grid_kw": 0.0, "base_kw": 0.0}
@@ -221,6 +221,14 @@ class Gateway:
     def permits(self):
         orders = (decode(Order, payload) for topic, payload in self.offered if topic.endswith("/order"))
         return list({each.permit.body: decode(Permit, each.permit.body) for each in orders}.values())
+
+    def change(self, status):
+        for key, value in status.items():
+            if key in self.devices:
+                self.devices[key] |= value
+            else:
+                self.extras[key] = value
+        self.tell_status()
 
     def link(self, is_up):
         self.hears = self.is_heard = is_up

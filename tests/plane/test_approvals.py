@@ -87,6 +87,8 @@ def test_the_site_or_the_plane_can_require_several_approvers(tmp_path, database,
         seen_by_both = depot.plane.approval_request(depot.id)
         depot.approve()
         assert (depot.approve().state, depot.dossier.approvers) == ("PENDING_HUMAN", ["dispatcher"])
+        with pytest.raises(NotAllowed, match="not signed by a key that depot trusts"):
+            depot.plane.approve(depot.plane.approval_request(depot.id).sign(Key()))
         approved = depot.plane.approve(seen_by_both.sign(depot.keys["engineer"]))
         assert (approved.state, approved.history[-1].actor) == ("APPROVED", "dispatcher, engineer")
         depot.jump_to("09:30")

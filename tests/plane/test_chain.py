@@ -24,6 +24,7 @@ WITH_A_PERMIT = ["AUTHORIZED", "RELEASED", "EXECUTING"]
 LEGAL = {
     *pairwise(f"{VETTED} PENDING_HUMAN APPROVED {RUN} COMPLETED".split()),
     *pairwise(["ENVELOPE_CHECK", "AUTO_APPROVED", "FRESH_CHECK", "STALE", "RULE_CHECK"]),
+    ("PENDING_HUMAN", "STALE"),
     *product(BEFORE_A_PERMIT, ["REJECTED"]),
     *product(WITH_A_PERMIT, ["STALE", "ROLLED_BACK"]),
 }
@@ -98,7 +99,7 @@ def bring_to(depot, state, monkeypatch):
         if depot.propose().state == "PENDING_HUMAN":
             depot.approve()
         if state == "STALE":
-            depot.plane.set_evidence("ledger", "2")
+            depot.gateway.devices["big"]["soc"] = 80
         depot.jump_to("09:30")
         depot.run_to("10:03")
     depot.id = depot.plane.proposals()[0].id

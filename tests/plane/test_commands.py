@@ -151,6 +151,7 @@ BAD_INPUT = {
     "init .": "exists already",
     "init new --zone Mars": "zone is not a time zone",
     "init new --database mysql://user:secret@host/db": "is not a database that this version can use",
+    "init new --database postgres:/plane": "is not a database that this version can use",
     "init new --broker mqtt://broker.invalid": "is plain MQTT to another host",
     "list --plane absent": "cannot be read",
     "serve": "mqtt is missing",

@@ -9,7 +9,7 @@ from edge.plane.orders import or_now
 from edge.plane.serving import worker
 from edge.plane.serving.sending import find_due, repeat_now, take_for_sending
 from edge.plane.serving.switchboard import Heard, Inbox, Switchboard
-from edge.plane.settings import load_settings
+from edge.plane.settings import LiveSettings
 from edge.plane.status import Status
 from edge.plane.storage import outbox
 from edge.plane.storage.books import Books
@@ -30,7 +30,7 @@ URL = "mqtt://127.0.0.1"  # nothing connects to it
 @pytest.fixture
 def books(tmp_path):
     (tmp_path / "plane.toml").write_text("")
-    books = Books(load_settings(tmp_path), lambda: NOW_MS)
+    books = Books(LiveSettings(tmp_path), lambda: NOW_MS)
     for path in (tmp_path / f"{site}.toml" for site in "abc"):
         enrol(books, path, make_site(path, Signers(), URL))
     yield books
@@ -54,7 +54,7 @@ def test_what_waits_for_a_receipt_is_repeated_at_once_when_its_site_changes_hand
         revocations = [
             Revocation(site=desk.site_id, issued_at_ms=0, reason="No.", all=True) for desk in desks
         ]
-        ids = [outbox.post_revocation(*each, "me") for each in zip(desks, revocations, strict=True)]
+        ids = outbox.post_revocations(list(zip(desks, revocations, strict=True)), "me")
         take_for_sending(db, ids, Key(), NOW_MS)
         outbox.update_message(desks[0], ids[0], answer="accepted", send_at_ms=None)
         assert find_due(db, NOW_MS, 0, 9) == []

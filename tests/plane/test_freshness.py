@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from edge.plane import NotAllowed
+from edge.plane import Limit, NotAllowed
 from edge.protocol.codec import decode
 from edge.protocol.messages import Order
 from tests.plane.support import Depot, at, plan
@@ -98,21 +98,114 @@ def test_other_changes_leave_it_running(depot, change):
     assert (depot.state, depot.notices) == ("EXECUTING", [])
 
 
-def test_an_originator_who_loses_the_right_loses_the_plan(depot):
+def test_an_originator_who_loses_the_right_loses_the_plan_until_it_is_restored(depot):
     depot.running()
-    path = depot.folder / "plane.toml"
-    for text, age_s, state in (
-        ("", -0.4, "EXECUTING"),
-        ("[originators", 1, "EXECUTING"),
-        ("", 2, "REJECTED"),
-    ):
-        path.write_text(text)  # as it is being saved, with a mistake, and for good
+    path, running = depot.folder / "plane.toml", [depot.id]
+    saved = {  # as it is being saved, with a mistake, cut short, misspelt, and mended
+        "[originators.planne]": (-0.4, running),
+        "[originators": (1, running),
+        "": (2, running),
+        "[originators.planer]": (3, []),
+        "[originators.planner]": (4, []),
+    }
+    for text, (age_s, held) in saved.items():
+        path.write_text(text)
         os.utime(path, (0, time.time() - age_s))
         depot.gateway.tell_status()
         depot.work()
-        assert depot.state == state
-    assert depot.states.endswith("EXECUTING STALE RULE_CHECK REJECTED")
-    assert depot.gateway.held == []
+        assert depot.gateway.held == held
+    depot.approve()
+    depot.work()
+    assert depot.gateway.held == running
+
+
+EMPTYING = plan(small=[4800] * 4)  # 48 of its points of charge, where it has 40
+UNSEEN = {
+    "a charge that was overstated": (EMPTYING, {"socs_pct": {"small": 59.9}}, {}, "state_of_charge"),
+    "a charge that has sunk": (plan(small=[3400] * 4), {}, {"small": {"soc": 42}}, "state_of_charge"),
+    "the sun": (plan(big=[10_000]), {}, {"pv": {"p_kw": 4000}}, "export_limit"),
+    "the load": (plan(big=[-10_000]), {}, {"base_kw": -11_000}, "import_limit"),
+    "a restriction": (plan(big=[1]), {}, {"restrictions": {"dispatch": {}}}, "restriction"),
+}
+
+
+@pytest.mark.parametrize(("output", "terms", "status", "warned"), UNSEEN.values(), ids=UNSEEN)
+def test_a_warning_that_arises_only_by_the_start_still_goes_to_a_person(depot, output, terms, status, warned):
+    depot.envelope(limits=dict.fromkeys(["big", "small"], Limit(min_kw=-1e4, max_kw=1e4)))
+    assert depot.propose(output, **terms).state == "AUTO_APPROVED"
+    depot.gateway.change(status)
+    depot.jump_to("09:30")
+    assert (depot.state, depot.gateway.offered) == ("PENDING_HUMAN", [])
+    assert warned in depot.dossier.warnings[0]
+
+
+def test_a_change_that_raises_none_is_simulated_and_needs_nobody(depot):
+    depot.envelope()
+    depot.propose()
+    depot.gateway.change({"big": {"soc": 70}, "base_kw": -900})
+    depot.jump_to("09:30")
+    assert depot.states.endswith(f"{AGAIN} AUTO_APPROVED FRESH_CHECK AUTHORIZED RELEASED")
+
+
+def test_a_plan_that_keeps_turning_stale_goes_to_a_person(depot):
+    depot.envelope()
+    depot.running()
+    for version in range(5):
+        assert depot.gateway.held == [depot.id]
+        depot.plane.set_evidence("policy_pack", str(version))
+        depot.work()
+    assert (depot.grounds("PENDING_HUMAN"), depot.gateway.held) == ("It keeps turning stale.", [])
+
+
+def test_a_late_approver_is_shown_what_is_left_of_the_plan(depot):
+    assert depot.propose(plan(step_s=3600, small=[-3900, 3900, 3900])).warnings == []
+    depot.jump_to("10:31")
+    assert "state_of_charge" in " ".join(depot.plane.approval_request(depot.id).summary)
+
+
+@pytest.mark.parametrize("is_approved", [False, True])
+def test_a_change_of_evidence_is_met_at_once_and_not_a_minute_before_the_start(depot, is_approved):
+    depot.propose(socs_pct={"big": 85})
+    if is_approved:
+        depot.approve()
+    depot.plane.set_evidence("policy_pack", "winter")
+    depot.work()
+    assert depot.states.endswith(f"{AGAIN} PENDING_HUMAN")
+    summary = " ".join(depot.plane.approval_request(depot.id).summary)
+    assert ("policy_pack@winter" in summary, "starts at 85 %" in summary, "stale" in summary) == (
+        True,
+        True,
+        False,
+    )
+
+
+def test_an_approval_by_fewer_than_are_now_needed_gets_no_permit(depot):
+    depot.propose()
+    depot.approve()
+    depot.reopen(approvals={"needed": 2})
+    depot.jump_to("09:30")
+    assert (depot.state, depot.gateway.offered) == ("PENDING_HUMAN", [])
+
+
+def test_an_ending_is_sent_even_once_a_new_permit_has_been_issued(depot):
+    depot.envelope()
+    depot.running()
+    depot.gateway.hears = False
+    depot.plane.set_evidence("policy_pack", "2")
+    depot.work()
+    depot.gateway.answer(depot.gateway.offered[-1][1], "too_long")
+    depot.gateway.hears = True
+    depot.run_to("09:32:10", step_s=10)
+    assert (depot.state, depot.gateway.held) == ("ROLLED_BACK", [])
+
+
+def test_a_permit_that_never_arrived_is_rolled_back_once_the_backlog_is_in(depot):
+    offer(depot)
+    depot.gateway.extras["waiting"] = 3
+    depot.jump_to("12:00")
+    assert depot.state == "AUTHORIZED"
+    depot.gateway.change({"waiting": 0})
+    assert (depot.state, depot.notices) == ("ROLLED_BACK", [("review", "not_reported")])
 
 
 def test_the_load_can_be_made_part_of_the_check(depot):
@@ -224,11 +317,11 @@ def test_a_silent_gateway_gets_no_first_permit_and_is_stale_only_once_it_could_h
     depot.propose()
     depot.approve()
     depot.gateway.link(is_up=False)
-    depot.listened_s = 29
-    depot.jump_to("09:30")
-    assert depot.state == "FRESH_CHECK"
+    for clock, depot.listened_s in (("09:30", 900), ("09:30:29", 929), ("09:30:40", 29)):
+        depot.jump_to(clock)
+        assert depot.state == "FRESH_CHECK"
     depot.listened_s = 30
-    depot.jump_to("09:30:01")
+    depot.jump_to("09:30:41")
     assert (depot.state, depot.gateway.offered) == ("PENDING_HUMAN", [])
 
 

@@ -88,7 +88,9 @@ def test_telemetry_is_kept_once(any_depot):
 
 def test_a_gateway_that_started_on_another_site_file_raises_an_alarm(depot):
     depot.gateway.tell_journal([{"kind": "start", "site_digest": "00"}], 1, 1)
-    assert depot.notices == [("alarm", "site_differs")]
+    depot.write_site(cycle_s=1)
+    depot.add_site()
+    assert depot.notices == [("alarm", "site_differs")] * 2
 
 
 def test_an_envelope_that_the_gateway_has_suspended_is_used_no_more(depot):

@@ -152,6 +152,7 @@ WARNED = {
     "a gateway that observes": (plan(big=[1]), {"observing": True}, "only observes"),
     "a gateway that is exiting": (plan(big=[1]), {"exiting": True}, "has not reported lately"),
     "the site's own load": (plan(big=[-10_000]), {"base_kw": -11_000}, "big gets -9000"),
+    "PV that may be in full sun": (plan(big=[10_000]), {"pv": {"mode": "PLAN"}}, "pv is moved from 4000"),
     "the sun": (plan(big=[10_000]), {"pv": {"p_kw": 4000}, "grid_kw": 4000}, "pv is moved from 4000"),
 }
 
@@ -159,13 +160,7 @@ WARNED = {
 @pytest.mark.parametrize(("output", "status", "said"), WARNED.values(), ids=WARNED)
 def test_any_warning_goes_to_a_person_whatever_the_envelope(depot, output, status, said):
     depot.envelope(limits=WIDE)
-    for key, value in status.items():
-        (
-            depot.gateway.devices[key].update(value)
-            if key in WIDE
-            else depot.gateway.extras.update({key: value})
-        )
-    depot.gateway.tell_status()
+    depot.gateway.change(status)
     dossier = depot.propose(output)
     assert (dossier.state, dossier.proposal.envelope_ref) == ("PENDING_HUMAN", "daily")
     assert said in " ".join(dossier.warnings)

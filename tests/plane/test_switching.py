@@ -3,7 +3,7 @@
 import pytest
 
 from edge.plane import Limit
-from tests.plane.support import Depot, at
+from tests.plane.support import Depot, at, plan
 from tests.switching.yard import GEAR, NORMALLY_CLOSED, yard
 
 pytestmark = [pytest.mark.heavy, pytest.mark.lasts(5)]
@@ -73,10 +73,19 @@ def test_a_switch_that_has_moved_since_the_approval_makes_it_stale(depot):
 def test_a_sequence_that_may_have_begun_is_never_permitted_again(depot):
     approved(depot)
     depot.jump_to("09:31")
-    depot.gateway.extras["tags"] = {"dl": {}}
+    depot.gateway.change({"tags": {"dl": {}}})
+    assert depot.state == "EXECUTING", "a tag after an isolation is the usual procedure"
+    depot.plane.set_evidence("policy_pack", "2")
     depot.run_to("09:32")
     assert depot.states.endswith("STALE RULE_CHECK REJECTED")
     assert depot.gateway.held == []
+
+
+def test_a_door_at_neither_end_is_warned_of_and_does_not_keep_an_approved_plan_from_running(depot):
+    depot.gateway.extras["switchgear"]["door"]["position"] = "between"
+    depot.gateway.tell_status()
+    depot.running(plan(battery=[10]))
+    assert depot.dossier.warnings == ["door is between, and is simulated in its normal position."]
 
 
 def test_a_halt_raises_one_alarm(depot):

@@ -133,8 +133,11 @@ def sites(plane_path: Path, as_json: bool) -> None:
 def evidence(name: str, version: str, site: str | None, plane_path: Path) -> None:
     """Set the present version of policy_pack, ledger, or data that plans use.
 
-    Plans that were approved on another version turn stale, and running ones end.
+    Plans that were approved on another version turn stale, and are checked anew.
     """
     with opened(plane_path) as plane:
+        is_known = any(name in each.evidence for each in ([plane.site(site)] if site else plane.sites()))
         plane.set_evidence(name, version, site=site)
-    echo_lines([f"{name} is at version {version}."])
+    echo_lines(
+        [f"{name} is at version {version}.{'' if is_known else ' The name is new, so no plan rests on it.'}"]
+    )

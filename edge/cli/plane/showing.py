@@ -75,6 +75,7 @@ def show(proposal_id: str, until: State | None, wait_s: float, plane_path: Path,
         echo_rows(("at", "state", "by", "grounds"), rows, "")
         for each in dossier.deliveries[-1:]:
             answer = each.answer or ("no receipt yet" if each.is_being_sent else "no receipt")
+            answer = "it has ended the plan" if (each.kind, answer) == ("ending", "expired") else answer
             echo_lines(["", f"The last {each.kind}, of {when(each.at_ms)}: {answer}."])
     if until and not _has_reached(dossier, until):
         raise click.ClickException(f"It is {dossier.state}, and has not reached {until}.")
@@ -95,4 +96,5 @@ def echo_outcome(dossier: "Dossier", as_json: bool) -> None:
     if dossier.state is State.PENDING_HUMAN:
         echo_lines(f"Warning: {warning}" for warning in dossier.warnings)
         signed = f"{len(dossier.approvers)} of {dossier.approvers_needed} approvers have signed"
+        echo_lines(f"Signed by {name}." for name in dossier.approvers)
         click.echo(f"{signed}. To see it and sign: edge plane approve {short_id} --key FILE")

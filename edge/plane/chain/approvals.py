@@ -2,6 +2,7 @@
 
 from edge.dry_run.plan_file import span_ms
 from edge.plane.chain import endings
+from edge.plane.chain.freshness import outdated_grounds
 from edge.plane.chain.grants import approvers_needed, gather, signatures
 from edge.plane.errors import NotAllowed
 from edge.plane.states import State
@@ -39,6 +40,14 @@ def check_pending(case: Case) -> bytes:
     if case.desk.now_ms >= case.proposal.payload.end_ms:
         raise NotAllowed(f"The plan of proposal {case.short_id} has ended.")
     return case.grant
+
+
+def withdraw_if_outdated(case: Case) -> bool:
+    """Nobody should sign what the fresh check is bound to turn down."""
+    is_open = case.state is State.PENDING_HUMAN and case.desk.now_ms < case.proposal.payload.end_ms
+    if grounds := outdated_grounds(case) if is_open else []:
+        endings.turn_stale(case, grounds)
+    return bool(grounds)
 
 
 def needed_for(case: Case) -> int:

@@ -11,6 +11,8 @@ from edge.plane.storage.notices import raise_notice, settle_notice
 from edge.protocol.codec import digest
 from edge.protocol.messages import Permit, Revocation
 
+_RESTLESS_TIMES, _RESTLESS_WITHIN_MS = 5, 600_000
+
 
 def turn_stale(case: Case, grounds: Sequence[str], actor: str = PLANE) -> None:
     said = " ".join(grounds)
@@ -18,8 +20,16 @@ def turn_stale(case: Case, grounds: Sequence[str], actor: str = PLANE) -> None:
         supersede(case, said)
         open_review(case, "stale", said)
     case.grant = case.notes.envelope_id = case.notes.permitted_at_ms = None
-    case.notes.start_socs_pct = {}  # its start has come, so they can be measured
+    case.notes.stale_at_ms = [*case.notes.stale_at_ms, case.desk.now_ms][-_RESTLESS_TIMES:]
+    if case.desk.now_ms >= case.permit_due_at_ms:
+        case.notes.start_socs_pct = {}  # they can be measured now
     case.move(State.STALE, said, actor=actor, due_at_ms=case.desk.now_ms)
+
+
+def is_restless(case: Case) -> bool:
+    """It keeps turning stale, which an envelope would let go on for ever."""
+    times_ms = case.notes.stale_at_ms
+    return len(times_ms) == _RESTLESS_TIMES and times_ms[-1] - times_ms[0] < _RESTLESS_WITHIN_MS
 
 
 def supersede(case: Case, grounds: str) -> None:

@@ -1,6 +1,6 @@
 """Approval given ahead: granting it, finding what it covers, and taking it back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from edge.authority import checks
@@ -9,7 +9,7 @@ from edge.authority.scope import check_scope
 from edge.dry_run.plan_file import span_ms
 from edge.dry_run.unsigned import as_if_permitted
 from edge.plane.chain import endings
-from edge.plane.chain.grants import approvers_needed, gather, verified
+from edge.plane.chain.grants import approvers_needed, body_of, gather, verified
 from edge.plane.chain.scope import cut_to
 from edge.plane.errors import NotAllowed, Unknown
 from edge.plane.settings import check_name
@@ -23,8 +23,8 @@ from edge.plane.storage.envelopes import (
     find_envelope,
     save_envelope,
 )
-from edge.protocol.codec import decode
-from edge.protocol.messages import GRID, Envelope, Limit, Signed
+from edge.protocol.codec import decode, encode
+from edge.protocol.messages import GRID, Envelope, Limit, Proposal, Signed
 from edge.protocol.refusals import Refusal
 from edge.protocol.upkeep import LATEST_TIME_MS
 from edge.site.reading import suggestion
@@ -83,6 +83,20 @@ def plan_under_envelope(desk: Desk, schedule: Schedule, limits: Mapping[str, Lim
     except Refusal as refusal:
         raise NotAllowed(f"The envelope {envelope_id!r} does not cover it: {refusal.detail}") from refusal
     return plan
+
+
+def misfits(desk: Desk, proposal: Proposal, limits: Mapping[str, Limit]) -> Iterator[str]:
+    """Why each envelope in force does not cover a proposal that names none."""
+    for envelope in envelopes_at(desk):
+        if (
+            envelope.state == "active"
+            and body_of(decode(Signed, envelope.grant)).validity.to_ms > desk.now_ms
+        ):
+            naming_it = encode(proposal.model_copy(update={"envelope_ref": envelope.id}))
+            try:
+                plan_under_envelope(desk, Schedule(naming_it), limits)
+            except NotAllowed as objection:
+                yield str(objection)
 
 
 def known_envelope(desk: Desk, envelope_id: str) -> StoredEnvelope:

@@ -46,7 +46,8 @@ def verified(desk: Desk, grant: bytes) -> Verified[Grant]:
 
 def gather(desk: Desk, offered: Signed, held: bytes | None) -> tuple[bytes, list[str]]:
     """The grant with all its good signatures, and who they are from."""
-    if not (new := signatures(desk, offered)):
+    new, earlier = signatures(desk, offered), decode(Signed, held).sigs if held else []
+    if not new or any(entry not in (*new.values(), *earlier) for entry in offered.sigs):
         raise NotAllowed(f"It is not signed by a key that {desk.site_id} trusts as an approver's.")
     signers = (signatures(desk, decode(Signed, held)) if held else {}) | new
     sigs = list(signers.values())[:MAX_SIGNATURES]

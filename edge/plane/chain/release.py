@@ -1,16 +1,15 @@
 """From an approval to the end of the plan: the fresh check before each permit, and renewals."""
 
 from edge.authority.checks import CLOCK_SKEW_MS
-from edge.dry_run.plan_file import span_ms
 from edge.plane.chain import approvals, endings
-from edge.plane.chain.freshness import stale_grounds
-from edge.plane.chain.grants import body_of
+from edge.plane.chain.freshness import outdated_grounds, stale_grounds
+from edge.plane.chain.grants import body_of, signatures
 from edge.plane.chain.scope import cut_to
 from edge.plane.states import PERMITTED, State
 from edge.plane.storage import outbox
 from edge.plane.storage.cases import PLANE, Case, Term
 from edge.plane.storage.envelopes import find_envelope
-from edge.plane.storage.notices import raise_notice
+from edge.plane.storage.notices import raise_notice, settle_notice
 from edge.protocol.codec import digest
 from edge.protocol.messages import Permit
 
@@ -23,7 +22,8 @@ _LEAST_RUN_MS = 10  # room for the permit that would supersede it
 def attend(case: Case, listened_s: float) -> None:
     """Takes the step that is due. `listened_s` is for how long the gateway could have been heard."""
     if case.state is State.PENDING_HUMAN:
-        approvals.watch_deadline(case)
+        if not approvals.withdraw_if_outdated(case):
+            approvals.watch_deadline(case)
     elif case.state in (State.APPROVED, State.AUTO_APPROVED):
         _await_start(case)
     elif case.state is State.FRESH_CHECK:
@@ -33,12 +33,16 @@ def attend(case: Case, listened_s: float) -> None:
 
 
 def _await_start(case: Case) -> None:
-    desk, from_ms = case.desk, body_of(case.signed_grant).validity.from_ms
-    ask_at_ms = max(span_ms(case.proposal.payload)[0] - round(1000 * desk.settings.permits.lead_s), from_ms)
-    if desk.now_ms < ask_at_ms:
-        case.wait_until(ask_at_ms)
-    else:
+    desk = case.desk
+    ask_at_ms = max(case.permit_due_at_ms, body_of(case.signed_grant).validity.from_ms)
+    case.notes.asked_at_ms = desk.now_ms
+    if desk.now_ms >= ask_at_ms:
         case.move(State.FRESH_CHECK, "Its time has come.", due_at_ms=desk.now_ms)
+    elif grounds := outdated_grounds(case):  # now, while people have time to look at it again
+        case.move(State.FRESH_CHECK, "What it rests on has changed.", due_at_ms=desk.now_ms)
+        endings.turn_stale(case, grounds)
+    else:
+        case.wait_until(ask_at_ms)
 
 
 def _authorize(case: Case, listened_s: float) -> None:
@@ -50,7 +54,9 @@ def _authorize(case: Case, listened_s: float) -> None:
         envelope = find_envelope(desk, case.notes.envelope_id)
         if envelope and envelope.state != "active":
             grounds.append(f"The envelope {envelope.id!r} is {envelope.state}.")
-    if desk.status is None and listened_s >= silence_s:
+    if len(signatures(desk, case.signed_grant)) < approvals.needed_for(case):
+        grounds.append("It has fewer approvers than are now needed.")
+    if desk.status is None and min(listened_s, (desk.now_ms - case.notes.asked_at_ms) / 1000) >= silence_s:
         grounds.append(f"The gateway has given no usable status for {silence_s:g} s.")
 
     if grounds:
@@ -100,7 +106,13 @@ def _await_report(case: Case, due_at_ms: int) -> None:
     if case.desk.now_ms < due_at_ms:
         case.wait_until(due_at_ms)
         return
-    detail = "The plan has ended, and its report has not come. It stays open until it does, or is revoked."
+    if case.desk.status and case.desk.status.waiting == 0:
+        settle_notice(case.desk, "no_report", case.id, PLANE, "None will come.")
+        grounds = "The gateway has sent all that it had, and no report: it never held the plan, or lost it."
+        outbox.stop_sending_permits([case])
+        endings.roll_back(case, "not_reported", grounds, PLANE)
+        return
+    detail = "The plan has ended, and its report has not come."
     raise_notice(case.desk, "alarm", "no_report", detail, proposal=case.id)
     case.wait_until(None)
 

@@ -25,7 +25,8 @@ def rule_faults(case: Case) -> list[str]:
     if faults := list(form_faults(desk, case.schedule, notes.using, notes.start_socs_pct)):
         return faults
     return [
-        *right_faults(desk, case.proposal),
+        # A right that is lost later is a warning, so that a slip in plane.toml does not end plans for good.
+        *(right_faults(desk, case.proposal) if case.round == 1 else ()),
         *rating_faults(case.schedule, desk.site),
         *lineage_faults(desk.db, case.proposal),
         *_barred(case),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from edge.authority.plan import Plan, Schedule
 from edge.dry_run.unsigned import as_if_approved
 from edge.plane.chain.freshness import hindrances
+from edge.plane.chain.rules import right_faults
 from edge.plane.chain.scope import limits_for
 from edge.plane.storage.books import Desk
 from edge.plane.storage.cases import Basis, Findings
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _MAX_WARNINGS = 40
 _STRAIGHT_PCT = 0.01
+_ENDS = ("open", "closed")
 
 
 class Simulation:
@@ -36,17 +38,17 @@ class Simulation:
         devices = self._status.devices.items() if self._status else ()
         measured_pct = {name: each.soc_pct for name, each in devices if each.soc_pct is not None}
         self._socs_pct = measured_pct | dict(socs_pct)
-        positions = self._status.positions if self._status else {}
-        self._positions = {
-            name: positions[name] if positions.get(name) in ("open", "closed") else gear.normally or "open"
-            for name, gear in desk.site.switchgear.items()
-        }
+        self._positions = self._status.positions if self._status else {}
+        self._sun_pct = self._status.sun_pct(desk.site) if self._status else 100.0
+        self._lost_rights = list(right_faults(desk, schedule.proposal))
         self._base_kw = self._status and self._status.base_kw
 
     def run(self) -> Findings:
         warnings, result = self.under(as_if_approved(self._schedule, self._site, self._limits))
         evidence = {name: self._present.get(name, "") for name in (POLICY, LEDGER, SITE, *self._cited)}
-        basis = Basis(evidence=evidence, base_kw=self._base_kw, positions=self._positions)
+        basis = Basis(
+            evidence=evidence, base_kw=self._base_kw, sun_pct=self._sun_pct, positions=self._positions
+        )
         findings = Findings(basis=basis, limits=self._limits, warnings=[*self._doubts(), *warnings])
         if result:
             basis.socs_pct = {
@@ -65,8 +67,12 @@ class Simulation:
         from edge.dry_run.ideal_site import Assumptions
         from edge.dry_run.run import dry_run
 
-        closed = {name: position == "closed" for name, position in self._positions.items()}
-        assumptions = Assumptions(self._sun_pct(), 100.0, self._base_kw or 0.0, self._socs_pct, closed)
+        closed = {
+            name: self._positions[name] == "closed"
+            for name in self._site.switchgear
+            if self._positions.get(name) in _ENDS
+        }
+        assumptions = Assumptions(self._sun_pct, 100.0, self._base_kw or 0.0, self._socs_pct, closed)
         try:
             result = dry_run(self._site, plan, assumptions, self._now_ms)
         except (NoSolution, NotRadial) as error:
@@ -76,13 +82,6 @@ class Simulation:
             warnings[_MAX_WARNINGS:] = [f"And {len(warnings) - _MAX_WARNINGS} more."]
         return warnings, result
 
-    def _sun_pct(self) -> float:
-        ratings_kw = {name: each.max_kw for name, each in self._site.devices.items() if each.kind == "pv"}
-        if not (self._status and ratings_kw):
-            return 100.0
-        given_kw = sum(each.p_kw or 0.0 for name, each in self._status.devices.items() if name in ratings_kw)
-        return min(max(100 * given_kw / sum(ratings_kw.values()), 0.0), 100.0)
-
     def _is_steered(self, name: str) -> bool:
         """Else its charge depends on the site's load or on other plans, and cannot be foreseen."""
         payload = self._schedule.proposal.payload
@@ -90,6 +89,10 @@ class Simulation:
         return bool(own) and len(own[0]) == payload.step_count and None not in own[0]
 
     def _doubts(self) -> Iterator[str]:
+        yield from self._lost_rights
+        for name, position in self._positions.items():
+            if position not in _ENDS:
+                yield f"{name} is {position}, and is simulated in its normal position."
         if self._status is None:
             yield "The gateway has not reported lately, so the state of the site is a guess."
         else:
@@ -120,11 +123,12 @@ class Simulation:
         return f"From {self._when(change.from_ms)}{f', for {count} steps,' if count > 1 else ''}"
 
     def _assumptions(self, basis: Basis) -> Iterator[str]:
+        yield f"the site stands as it did at {self._when(self._now_ms)}"
         kinds = {device.kind for device in self._site.devices.values()}
         for name, soc_pct in basis.socs_pct.items():
             yield f"{name} starts at {soc_pct:.0f} % of charge"
         if "pv" in kinds:
-            yield f"PV can give {self._sun_pct():.0f} % of its rating throughout"
+            yield f"PV can give {self._sun_pct:.0f} % of its rating throughout"
         if self._site.network:
             yield "the network's loads draw their typical power"
         elif self._site.grid:

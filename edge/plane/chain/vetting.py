@@ -2,7 +2,7 @@
 
 from edge.authority.plan import Plan
 from edge.plane.chain import approvals, endings
-from edge.plane.chain.envelopes import plan_under_envelope
+from edge.plane.chain.envelopes import misfits, plan_under_envelope
 from edge.plane.chain.rules import form_faults, rule_faults
 from edge.plane.chain.simulation import Simulation
 from edge.plane.errors import NotAllowed
@@ -83,9 +83,14 @@ def _check_envelope(seen: Case, simulation: Simulation) -> bool:
 def as_covered(case: Case, simulation: Simulation) -> Plan:
     """Raises NotAllowed if a person is needed."""
     findings = case.notes.findings
-    if findings.warnings:
-        raise NotAllowed(f"A warning always goes to a person: {findings.warnings[0]}")
     with case.desk.books.look_at(case.desk.site_id) as desk:
+        if case.proposal.envelope_ref is None:
+            reasons = misfits(desk, case.proposal, findings.limits)
+            raise NotAllowed(" ".join(["No envelope covers it.", *reasons]))
+        if findings.warnings:
+            raise NotAllowed(f"A warning always goes to a person: {findings.warnings[0]}")
+        if endings.is_restless(case):
+            raise NotAllowed("It keeps turning stale.")
         plan = plan_under_envelope(desk, case.schedule, findings.limits)
     assert plan.envelope is not None
     caps = [plan.envelope.total_kw, *(limit.energy_kwh for limit in plan.envelope.bounds.values())]

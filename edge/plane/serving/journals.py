@@ -106,11 +106,16 @@ def _columns(record: Mapping[str, Any]) -> dict[str, Any]:
     return {"seq": record["seq"], "at_ms": at_ms, "kind": str(record.get("kind", "interval"))[:100]}
 
 
-def _act_on(desk: Desk, record: Mapping[str, Any]) -> None:
-    if record.get("kind") == "start" and record.get("site_digest") != desk.file_digest:
-        detail = "It started on another site file than the plane simulates on. If it still runs that, add it."
-        occasion = f"{record.get('site_digest')} {desk.file_digest}"
+def check_site_file(desk: Desk, start: Mapping[str, Any]) -> None:
+    if start.get("site_digest") != desk.file_digest:
+        detail = "It last started on another site file than the plane simulates on; make them the same."
+        occasion = f"{start.get('site_digest')} {desk.file_digest}"
         raise_notice(desk, "alarm", "site_differs", detail, occasion=occasion)
+
+
+def _act_on(desk: Desk, record: Mapping[str, Any]) -> None:
+    if record.get("kind") == "start":
+        check_site_file(desk, record)
     if record.get("kind") == "suspension":
         envelope = find_envelope(desk, str(record.get("envelope_id")))
         if envelope and not envelope.is_barred:

@@ -60,12 +60,15 @@ class Worker:
         self._crew = Crew(books, f"{platform.node()}/{os.getpid()}/{uuid4().hex[:8]}")
         self._board = Switchboard(mqtt, key, books.clock)
         self._beat_at_s = 0.0
+        self._vetter: threading.Thread | None = None
         self._due: deque[tuple[str, str]] = deque()
 
     def run(self, stop: threading.Event) -> None:
         ended = threading.Event()
         # A simulation can take a minute, and must not hold up a renewal.
-        vetter = threading.Thread(target=self._repeat, args=(self._vet, ended), name="vetting", daemon=True)
+        vetter = self._vetter = threading.Thread(
+            target=self._repeat, args=(self._vet, ended), name="vetting", daemon=True
+        )
         vetter.start()
         try:
             self._repeat(self._take_turn, stop)
@@ -99,6 +102,8 @@ class Worker:
             time.sleep(_IDLE_S)
 
     def _beat(self) -> None:
+        if self._vetter and not self._vetter.is_alive():
+            raise RuntimeError("Vetting has ended, so this worker leaves its sites to the others.")
         served, before = self._crew.beat(), self._board.gateway_keys
         self._beat_at_s = time.monotonic() + BEAT_S
         if served != before:

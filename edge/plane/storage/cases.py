@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, Row, bindparam, select
 
 from edge.authority.plan import Schedule
+from edge.dry_run.plan_file import span_ms
 from edge.plane.errors import NotAllowed, Unknown
 from edge.plane.states import NEXT, OPEN, SHORT_ID_CHARS, State
 from edge.plane.storage.books import Desk
@@ -36,6 +37,7 @@ class Basis(BaseModel):
     socs_pct: dict[str, float] = Field(default_factory=dict)
     soc_tracks: dict[str, list[tuple[int, float]]] = Field(default_factory=dict)  # by time in ms
     base_kw: float | None = None
+    sun_pct: float = 100.0
     positions: dict[str, str] = Field(default_factory=dict)
 
 
@@ -61,6 +63,8 @@ class Notes(BaseModel):
     findings: Findings = Field(default_factory=Findings)
     envelope_id: str | None = None  # while that is its grant
     deadline_ms: int | None = None
+    asked_at_ms: int = 0  # when its last fresh check began
+    stale_at_ms: list[int] = Field(default_factory=list)  # the last few times
     term: Term | None = None
     permitted_at_ms: int | None = None  # first, in this round
 
@@ -99,6 +103,10 @@ class Case:
     def term(self) -> Term:
         assert self.notes.term is not None
         return self.notes.term
+
+    @property
+    def permit_due_at_ms(self) -> int:
+        return span_ms(self.proposal.payload)[0] - round(1000 * self.desk.settings.permits.lead_s)
 
     @property
     def short_id(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, bindparam, select
 
 from edge.plane.settings import check_name
-from edge.plane.states import PERMITTED
+from edge.plane.states import OPEN
 from edge.plane.storage.books import Desk
 from edge.plane.storage.schema import evidence, proposals
 from edge.protocol.messages import EvidenceVersions, Lineage
@@ -33,12 +33,12 @@ def set_version(db: Connection, site: str | None, name: str, version: str) -> No
     key = {"site": site or _FLEET, "name": name}
     db.execute(evidence.delete().filter_by(**key))
     db.execute(evidence.insert(), key | {"version": version})
-    recheck_running(db, site)
+    recheck(db, site)
 
 
-def recheck_running(db: Connection, site: str | None) -> None:
-    running = proposals.update().where(proposals.c.state.in_(PERMITTED)).values(due_at_ms=0)
-    db.execute(running if site is None else running.filter_by(site=site))
+def recheck(db: Connection, site: str | None) -> None:
+    waking = proposals.update().where(proposals.c.state.in_(OPEN)).values(due_at_ms=0)
+    db.execute(waking if site is None else waking.filter_by(site=site))
 
 
 def cited_versions(lineage: Lineage) -> dict[str, str]:

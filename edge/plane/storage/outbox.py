@@ -28,13 +28,13 @@ _UPDATE = messages.update().where(messages.c.id == bindparam("message"))
 _STOP_PERMITS = (
     messages.update()
     .where(messages.c.proposal == bindparam("case"), messages.c.send_at_ms.is_not(None))
-    .where(messages.c.kind != "revocation")
+    .where(messages.c.kind == "permit")
     .values(send_at_ms=None)
 )
 
 
 def post_permit(case: Case, permit: Permit, kind: Kind, grounds: str, *, in_full: bool) -> None:
-    """It outranks the case's earlier permits, so they are sent no more."""
+    """The case's earlier permits are sent no more. An ending still is, in case this one is refused."""
     stop_sending_permits([case])
     run_ms = permit.expires_at_ms - permit.issued_at_ms
     until_ms = permit.issued_at_ms + round(_SENT_FOR_OF_RUN * run_ms) if kind == "permit" else None

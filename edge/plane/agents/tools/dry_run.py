@@ -1,28 +1,22 @@
 """dry_run_plan: the chain's own checks, on a case that is never saved."""
 
-from collections.abc import Iterator
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from edge.authority.plan import Schedule
 from edge.plane.agents.shapes import Answer, Name
 from edge.plane.agents.tool import Tool
-from edge.plane.agents.tools.envelopes import active_envelopes
 from edge.plane.agents.tools.gateway import Gateway, gateway_of
 from edge.plane.agents.tools.plans import Plan, Terms, proposal_body
 from edge.plane.agents.visit import Visit
 from edge.plane.chain import drafting, lineage
-from edge.plane.chain.envelopes import plan_under_envelope
 from edge.plane.chain.rules import form_faults, rating_faults, rule_faults
-from edge.plane.chain.scope import limits_for
 from edge.plane.chain.simulation import Simulation
 from edge.plane.chain.vetting import as_covered
 from edge.plane.errors import NotAllowed
 from edge.plane.storage.books import Desk
 from edge.plane.storage.calls import find_call
 from edge.plane.storage.cases import Case, Notes
-from edge.protocol.codec import encode
 
 
 class DryRunArguments(Terms):
@@ -71,14 +65,13 @@ def _dry_run(visit: Visit, arguments: DryRunArguments) -> DryRun:
         if any(form_faults(desk, *setting)) or any(rating_faults(case.schedule, desk.site)):
             return DryRun(would_be="REJECTED", cite=cited.id, faults=faults, gateway=gateway)
         simulation = Simulation(desk, *setting)
-        misfits = list(_misfits(case)) if case.proposal.envelope_ref is None else []
 
     findings = case.notes.findings = simulation.run()
     try:
         as_covered(case, simulation)
         objections = None
     except NotAllowed as objection:
-        objections = [str(objection), *misfits]
+        objections = [str(objection)]
     return DryRun(
         would_be="REJECTED" if faults else "PENDING_HUMAN" if objections else "AUTO_APPROVED",
         cite=cited.id,
@@ -99,17 +92,6 @@ def _unsaved_case(desk: Desk, body: bytes, terms: Terms) -> Case:
     drafting.open_proposal(body)  # refuses what `submit` would
     notes = Notes(using=terms.using, start_socs_pct=terms.start_socs_pct).model_dump_json()
     return Case(desk, "", body, notes)
-
-
-def _misfits(case: Case) -> Iterator[str]:
-    """Why each envelope does not do. The chain says only that none does."""
-    limits = limits_for(case.proposal.payload, case.desk.site, case.notes.using)
-    for envelope in active_envelopes(case.desk):
-        naming_it = encode(case.proposal.model_copy(update={"envelope_ref": envelope.id}))
-        try:
-            plan_under_envelope(case.desk, Schedule(naming_it), limits)
-        except NotAllowed as objection:
-            yield str(objection)
 
 
 TOOL = Tool(
