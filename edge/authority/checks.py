@@ -1,7 +1,7 @@
 """The checks on an order that depend on nothing that came before it."""
 
 from edge.authority.plan import Plan
-from edge.protocol.messages import GRID, Approval
+from edge.protocol.messages import GRID, STRATEGIES, Approval, Series, Step, Strategy
 from edge.protocol.refusals import Reason, Refusal
 from edge.site.site import Site
 
@@ -34,12 +34,14 @@ def check_approvers(plan: Plan, site: Site) -> None:
 
 def check_references(plan: Plan, site: Site) -> None:
     payload = plan.proposal.payload
-    for source in (*(series.source for series in payload.series), *(step.source for step in plan.steps)):
+    parts: list[Series | Step | Strategy] = [*payload.series, *plan.steps, *plan.strategies]
+    for source in (part.source for part in parts):
         if not 0 <= source < len(plan.proposal.lineage.tool_calls):
             raise Refusal(Reason.NO_LINEAGE, f"The source {source} is not among the tool calls.")
     targets = site.controlled.keys() | ({GRID} if site.grid else set())
     limited = (target for target in plan.permit.body.effect_limits if target not in site.switchgear)
-    for target in (*(series.target for series in payload.series), *limited):
+    advised = (target for strategy in plan.strategies for target in strategy.targets)
+    for target in (*(series.target for series in payload.series), *advised, *limited):
         if target not in targets:
             raise Refusal(Reason.UNKNOWN_TARGET, f"Nothing on this site takes a setpoint as {target!r}.")
     for step in plan.steps:
@@ -64,9 +66,25 @@ def check_enforceable(plan: Plan, site: Site) -> None:
     for step in plan.steps:
         if site.switchgear[step.target].profile.controls.position is None:
             raise Refusal(Reason.UNSUPPORTED, f"{step.target} is only watched: its profile has no control.")
+    for strategy in plan.strategies:
+        if lack := _lack_for(strategy, site):
+            raise Refusal(Reason.UNSUPPORTED, f"The strategy {strategy.name[:40]!r} {lack}.")
     for limits in (plan.grant.body.limits, plan.permit.body.effect_limits):
         if GRID in limits and limits[GRID].energy_kwh is not None:
             raise Refusal(Reason.UNSUPPORTED, "energy_kwh applies to devices, not to grid.")
+
+
+def _lack_for(strategy: Strategy, site: Site) -> str | None:
+    if strategy.name not in STRATEGIES:
+        return f"is none of {', '.join(STRATEGIES)}"
+    if site.advisors is None:
+        return "needs an [advisors] table in the site file"
+    for target in strategy.targets:
+        if target == GRID or site.devices[target].kind != "battery":
+            return f"steers only batteries, and {target} is none"
+    if strategy.name == "soc_balancing" and len(strategy.targets) < 2:
+        return "needs two batteries or more"
+    return None
 
 
 def check_terms(plan: Plan, site: Site) -> None:

@@ -18,6 +18,7 @@ from edge.protocol.messages import (
     Proposal,
     Quantity,
     Step,
+    Strategy,
 )
 
 
@@ -75,6 +76,10 @@ class Plan:
     @property
     def steps(self) -> list[Step]:
         return self.proposal.payload.steps or []
+
+    @property
+    def strategies(self) -> list[Strategy]:
+        return self.proposal.payload.strategies or []
 
     @property
     def made_at_ms(self) -> int:

@@ -19,6 +19,7 @@ def check_scope(plan: Plan, site: Site) -> None:
     if granted_type != proposal.type:
         raise _outside(f"The grant is for a {granted_type!r}, not a {proposal.type}.")
     _check_values(plan)
+    _check_strategies(plan)
     _check_operations(plan)
     for target, limit in plan.permit.body.effect_limits.items():
         _check_effect_limit(target, limit, grant.limits.get(target))
@@ -51,6 +52,13 @@ def _check_values(plan: Plan) -> None:
             )
 
 
+def _check_strategies(plan: Plan) -> None:
+    for strategy in plan.strategies:
+        for target in strategy.targets:
+            if plan.grant.body.limits.get(target, Limit()).range_kw is None:
+                raise _outside(f"The grant does not give both bounds for p_kw of {target}.")
+
+
 def _check_operations(plan: Plan) -> None:
     """A permit may allow fewer, which is held at run time: refusing it would leave a wider one in force."""
     for target, count in Counter(step.target for step in plan.steps).items():
@@ -79,6 +87,8 @@ def _check_effect_limit(target: str, asked: Limit, granted: Limit | None) -> Non
 def _check_windows(plan: Plan, windows: list[Window]) -> None:
     payload = plan.proposal.payload
     uncovered = np.count_nonzero(~np.isnan(plan.schedule.values), axis=1) > 0
+    for strategy in plan.strategies:
+        uncovered[payload.steps_of(strategy)] = True
     from_ms = to_ms = 0
     for window in sorted(windows, key=lambda window: window.from_ms):
         # Windows that touch count as one, since a step may span the join.

@@ -28,6 +28,7 @@ _COMMANDS = (
     "restart",
     "journal",
     "network",
+    "model",
     "plane",
     "hil",
     "bench",

@@ -10,7 +10,7 @@ from edge.control.kernel import NONE
 from edge.control.measurement import Measurement
 from edge.control.network.model import NetworkModel
 from edge.control.outcome import RESTRICTIONS, Finding, Outcome
-from edge.control.plan_tables import Account, PlanTables, Usage
+from edge.control.plan_tables import Account, PlanTables, Request, Usage
 from edge.control.restriction import Restriction
 from edge.control.site_tables import SiteTables
 from edge.control.switching.tables import Refused, SwitchingTables
@@ -38,6 +38,7 @@ class Checker:
         self._network = NetworkModel(site, self.tables) if site.network else None
         self._meter = site.grid.meter if site.grid else None
         self._ledger: dict[Account, Usage] = {}
+        self._advice: dict[bytes, Request] = {}
         self._plans = PlanTables([], self.tables.device_names, {})
         self._without_plans = self._bind(self._plans)  # ready for a revocation of the last one
         self._inputs = self.tables.cycles[
@@ -89,6 +90,15 @@ class Checker:
             if plans
             else self._without_plans
         )
+        advice, self._advice = self._advice, {}
+        for plan in plans if advice else ():
+            if plan.digest in advice:
+                self.advise(plan.digest, advice[plan.digest])
+
+    def advise(self, proposal_digest: bytes, request: Request) -> None:
+        """It replaces that plan's last advice, and outlasts a renewal."""
+        self._advice[proposal_digest] = request
+        self._plans.advise(proposal_digest, request)
 
     def _bind(self, held: PlanTables) -> tuple[PlanTables, tuple[Any, ...], Callable[[], None]]:
         site = self.tables

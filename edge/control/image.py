@@ -360,6 +360,15 @@ class Cycle(Record):
     stillness: Stillness
 
 
+class Advice(Record):
+    """What an advisor asks of a plan's batteries for a while. Each one's power is in its `Term`."""
+
+    from_ms: int
+    until_ms: int
+    low_kw: float  # they leave that power only to keep the connection point between these; NaN for no edge
+    high_kw: float
+
+
 class Plan(Record):
     """Held plans stand in order of precedence."""
 
@@ -383,6 +392,8 @@ class Plan(Record):
     grid_max_kw: float
 
     row: int  # where this step's values start; NONE outside the plan
+    advice: Advice
+    is_advised: bool
     has_band: bool
     band_low_kw: float
     band_high_kw: float
@@ -397,6 +408,7 @@ class Term(Record):
     max_kw: float
     min_kvar: float
     max_kvar: float
+    advised_kw: float  # NaN for none
     cap_kwh: float
     used_kwh: float
     dropped_until_ms: int

@@ -15,11 +15,12 @@ _LARGEST_REQUEST_RATINGS = 1000.0
 @kernel
 def look_up_steps(plans: Table[Plan], values: Floats, now_ms: int) -> None:
     for plan in plans:
-        plan.row, plan.has_band = NONE, False
+        plan.row, plan.has_band, plan.is_advised = NONE, False, False
         if max(plan.start_ms, plan.from_ms) <= now_ms < plan.hold_until_ms:
             step = (now_ms - plan.start_ms) // plan.step_ms
             if step < plan.step_count:
                 plan.row = plan.first_value + step * plan.column_count
+                plan.is_advised = plan.advice.from_ms <= now_ms < plan.advice.until_ms
                 _look_up_band(plan, values)
 
 
@@ -34,6 +35,8 @@ def _look_up_band(plan: Plan, values: Floats) -> None:
     low_kw = _value(plan, plan.grid_min_column, values)
     high_kw = _value(plan, plan.grid_max_column, values)
     target_kw = _value(plan, plan.grid_column, values)
+    if plan.is_advised:
+        low_kw, high_kw = plan.advice.low_kw, plan.advice.high_kw
     plan.has_band = not (math.isnan(low_kw) and math.isnan(high_kw) and math.isnan(target_kw))
     plan.band_high_kw = math.inf if math.isnan(high_kw) else high_kw
     plan.band_low_kw = -math.inf if math.isnan(low_kw) else min(low_kw, plan.band_high_kw)
@@ -68,6 +71,10 @@ def choose(
         p_kw, q_kvar = _value(plan, term.p_column, values), _value(plan, term.q_column, values)
         has_own = not (math.isnan(p_kw) and math.isnan(q_kvar))
         pooled = plan.has_band and not has_own and not math.isnan(term.min_kw)
+        if plan.is_advised:
+            pooled = False  # its band is for the advised batteries alone
+            if not math.isnan(term.advised_kw):
+                p_kw, has_own, pooled = term.advised_kw, True, plan.has_band
         if not (has_own or pooled):
             continue
         if not has_energy_left(plan, term, days, index, cycle.now_ms) or cycle.now_ms < term.dropped_until_ms:

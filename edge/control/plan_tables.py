@@ -9,8 +9,9 @@ import numpy as np
 from edge.authority.plan import Plan
 from edge.control import image
 from edge.control.kernel import NONE
-from edge.control.records import fill, new_table
+from edge.control.records import Table, fill, new_table
 from edge.protocol.messages import GRID, Limit
+from edge.site.section import LARGEST_KW
 
 _UNNAMED = Limit()
 
@@ -27,9 +28,20 @@ class Usage(NamedTuple):
     until_ms: int = 0  # the end of the proposal, or of the envelope's UTC day
 
 
+class Request(NamedTuple):
+    """A piece of advice, as the checker takes it. NaN is no value."""
+
+    from_ms: int
+    until_ms: int
+    p_kw: Mapping[str, float]
+    grid_min_kw: float = math.nan
+    grid_max_kw: float = math.nan
+
+
 class PlanTables:
     def __init__(self, held: Sequence[Plan], names: list[str], ledger: Mapping[Account, Usage]) -> None:
         self.held = list(held)
+        self.advice_count = 0
         self._names = names
         envelopes = {plan.envelope.id: plan.envelope for plan in held if plan.envelope}
         self._envelope_ids = list(envelopes)
@@ -51,6 +63,22 @@ class PlanTables:
             day.used_kwh, day.until_ms = ledger.get(account, Usage(0))
             day.cap_kwh = _first_cap(envelopes[str(account.holder)].bounds.get(account.device, _UNNAMED))
 
+    def advise(self, proposal_digest: bytes, request: Request) -> None:
+        """Whatever it says, it reaches only the batteries and the window that the plan left to advice."""
+        for rank, plan in enumerate(self.held):
+            strategy = plan.proposal.payload.strategy_at(request.from_ms)
+            if plan.digest != proposal_digest or strategy is None:
+                continue
+            self.advice_count += 1
+            low_kw, high_kw = np.clip([request.grid_min_kw, request.grid_max_kw], -LARGEST_KW, LARGEST_KW)
+            until_ms = min(request.until_ms, strategy.to_ms)
+            self.plans["advice"][rank] = request.from_ms, until_ms, low_kw, high_kw
+            limits = plan.permit.body.effect_limits
+            permitted = {name for name in strategy.targets if limits.get(name, _UNNAMED).range_kw}
+            self._terms_of(rank)["advised_kw"][:] = [
+                request.p_kw.get(name, math.nan) if name in permitted else math.nan for name in self._names
+            ]
+
     def usage(self) -> dict[Account, Usage]:
         """The accounts that have been drawn on."""
         ends_ms = [min(plan.proposal.payload.end_ms, 2**63 - 1) for plan in self.held]
@@ -65,6 +93,9 @@ class PlanTables:
             for used_kwh, cap_kwh in self._caps
         )
         return sum(int(np.floor(100 * shares).sum()) for shares in spent)
+
+    def _terms_of(self, rank: int) -> Table[image.Term]:
+        return self.terms[rank * len(self._names) : (rank + 1) * len(self._names)]
 
     def _term_accounts(self) -> list[Account]:
         return [Account(plan.digest, name) for plan in self.held for name in self._names]
@@ -96,13 +127,15 @@ class PlanTables:
             row.total_holder = [other.grant.digest for other in self.held].index(plan.grant.digest)
 
         row.grid_column = row.grid_min_column = row.grid_max_column = NONE
+        row.grid_min_kw, row.grid_max_kw = -math.inf, math.inf  # for advice, which commands only batteries
         if grid_range_kw := permit.effect_limits.get(GRID, _UNNAMED).range_kw:
             row.grid_min_kw, row.grid_max_kw = grid_range_kw
             row.grid_column = columns.get((GRID, "p_kw"), NONE)
             row.grid_min_column = columns.get((GRID, "min_kw"), NONE)
             row.grid_max_column = columns.get((GRID, "max_kw"), NONE)
 
-        terms = self.terms[rank * len(self._names) : (rank + 1) * len(self._names)]
+        terms = self._terms_of(rank)
+        terms["advised_kw"][:] = math.nan
         terms[["p_column", "min_kw", "max_kw", "q_column", "min_kvar", "max_kvar", "cap_kwh"]][:] = [
             (
                 *_commanded(columns.get((name, "p_kw")), limit.range_kw),

@@ -12,6 +12,7 @@ from edge.protocol.messages import (
     MAX_SERIES_VALUES,
     MAX_SIGNATURES,
     MAX_STEPS,
+    MAX_STRATEGIES,
     Message,
     Order,
     Proposal,
@@ -32,6 +33,11 @@ class _Bounds(NamedTuple):
 
 _WRAPPER_BOUNDS = _Bounds(containers=256, entries_each=64)  # for what is read before any signature
 _BODY_BOUNDS = _Bounds(containers=20_000, entries_each=MAX_SERIES_VALUES)
+_MOST: dict[object, str] = {
+    "sigs": f"{MAX_SIGNATURES} signatures",
+    "steps": f"{MAX_STEPS} steps",
+    "strategies": f"{MAX_STRATEGIES} strategies",
+}
 
 
 def digest(data: bytes) -> bytes:
@@ -118,8 +124,6 @@ def _refusal_for(name: str, error: ValidationError) -> Refusal:
     place = ".".join(map(str, (name, *fault["loc"])))
     if fault["type"] == "extra_forbidden":
         return Refusal(Reason.UNSUPPORTED, f"This gateway does not know the key {place!r}.")
-    if fault["type"] == "too_long" and fault["loc"][-1] == "sigs":
-        return Refusal(Reason.TOO_LARGE, f"{place} has over {MAX_SIGNATURES} signatures.")
-    if fault["type"] == "too_long" and fault["loc"][-1] == "steps":
-        return Refusal(Reason.TOO_LARGE, f"{place} has over {MAX_STEPS} steps.")
+    if fault["type"] == "too_long" and fault["loc"][-1] in _MOST:
+        return Refusal(Reason.TOO_LARGE, f"{place} has over {_MOST[fault['loc'][-1]]}.")
     return Refusal(Reason.MALFORMED, f"{place!r}: {fault['msg'].removeprefix('Value error, ')}.")

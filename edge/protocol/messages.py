@@ -1,5 +1,6 @@
 """The shape of every message. Times are ms since the Unix epoch; power is positive into the grid."""
 
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -10,6 +11,7 @@ MAX_SIGNATURES = 8
 MAX_SERIES_VALUES = 10_000
 MAX_STEPS = 256
 MAX_STEP_ID_CHARS = 200
+MAX_STRATEGIES = 400
 
 ProposalType = Literal["CONTROL_PLAN", "DISPATCH_PLAN"]
 Timescale = Literal["REALTIME", "INTRADAY", "DAY_AHEAD", "MONTHLY", "ANNUAL"]
@@ -17,6 +19,8 @@ Trigger = Literal["MANUAL", "EVENT", "SCHEDULED"]
 Quantity = Literal["p_kw", "q_kvar", "min_kw", "max_kw"]
 Policy = Literal["correct", "reject", "escalate", "fallback"]
 Move = Literal["open", "closed"]
+StrategyName = Literal["self_consumption", "peak_shaving", "soc_balancing"]
+STRATEGIES: tuple[StrategyName, ...] = get_args(StrategyName)
 TIMESCALES_SHORTEST_FIRST: tuple[Timescale, ...] = get_args(Timescale)
 
 _Item = TypeVar("_Item")
@@ -116,11 +120,22 @@ class Step(Message):
     source: int
 
 
+class Strategy(Message):
+    """Leaves some batteries to the gateway's advisors for a window, in place of fixed values."""
+
+    name: str  # an unknown one is unsupported, not malformed
+    targets: Annotated[Array[str], Field(min_length=1)]
+    from_ms: TimeMs
+    to_ms: TimeMs
+    source: int
+
+
 class Payload(Message):
     start_ms: TimeMs
     step_ms: Annotated[TimeMs, Field(gt=0)]
     series: Array[Series]
     steps: Annotated[Array[Step], Field(max_length=MAX_STEPS)] | None = None
+    strategies: Annotated[Array[Strategy], Field(max_length=MAX_STRATEGIES)] | None = None
 
     @model_validator(mode="after")
     def _one_series_a_quantity(self) -> Self:
@@ -140,10 +155,43 @@ class Payload(Message):
             ids.add(step.id)
         return self
 
+    @model_validator(mode="after")
+    def _strategies_take_turns(self) -> Self:
+        for earlier, later in pairwise(self.strategies or ()):
+            if later.from_ms < earlier.to_ms:
+                raise ValueError("a strategy starts before the one ahead of it has ended")
+        for strategy in self.strategies or ():
+            ends_ms = (strategy.from_ms - self.start_ms, strategy.to_ms - self.start_ms)
+            if not 0 <= ends_ms[0] < ends_ms[1] or any(end_ms % self.step_ms for end_ms in ends_ms):
+                raise ValueError("a strategy's window is not a whole number of steps from start_ms on")
+            if self.steps_of(strategy).stop > MAX_SERIES_VALUES:
+                raise ValueError(f"a strategy ends over {MAX_SERIES_VALUES} steps after start_ms")
+            if len(set(strategy.targets)) < len(strategy.targets):
+                raise ValueError("a strategy names a target twice")
+        return self
+
+    @model_validator(mode="after")
+    def _strategies_replace_values(self) -> Self:
+        for strategy in self.strategies or ():
+            taken, steps = {GRID, *strategy.targets}, self.steps_of(strategy)
+            for series in self.series:
+                if series.target in taken and any(value is not None for value in series.values[steps]):
+                    raise ValueError(f"{series.target!r} has values in the window of a strategy")
+        return self
+
+    def steps_of(self, strategy: Strategy) -> slice:
+        return slice(
+            *((at_ms - self.start_ms) // self.step_ms for at_ms in (strategy.from_ms, strategy.to_ms))
+        )
+
+    def strategy_at(self, at_ms: int) -> Strategy | None:
+        return next((each for each in self.strategies or () if each.from_ms <= at_ms < each.to_ms), None)
+
     @property
     def step_count(self) -> int:
-        """Of the longest series, not of `steps`."""
-        return max((len(series.values) for series in self.series), default=0)
+        """Up to the last value or the last strategy's end. It does not count `steps`."""
+        advised = self.steps_of(self.strategies[-1]).stop if self.strategies else 0
+        return max([advised, *(len(series.values) for series in self.series)])
 
     @property
     def series_end_ms(self) -> int:

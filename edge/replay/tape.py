@@ -30,6 +30,7 @@ class Tape:
         spans = self._site_spans | self._plan_spans | curves | memory | {"outputs": self._outputs}
         layouts = {name: span.layout for name, span in spans.items()}
         self.setting = Setting(sources_of(site), layouts, self._names, Measurement._fields)
+        self._advice_count = self._plan_tables.advice_count
         self._edits: dict[str, Edit] = {}
         self._newly_held: Sequence[Plan] | None = None
 
@@ -42,6 +43,8 @@ class Tape:
             )
             self._plan_tables, self._plan_spans = plan_tables, spans
             self._newly_held = plan_tables.held
+        if self._newly_held is not None or plan_tables.advice_count != self._advice_count:
+            self._advice_count = plan_tables.advice_count
             self._edits |= {name: Edit(span.read()) for name, span in self._plan_spans.items()}
 
     def after_step(

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from edge.protocol.messages import GRID
+from edge.site.advisors import Advisors
 from edge.site.assembly import assemble
 from edge.site.bus import check_buses
 from edge.site.connection import Mqtt, Trust
@@ -64,6 +65,7 @@ class Site(Section):
     store: Store = Field(default_factory=Store)
     sync: Sync = Field(default_factory=Sync)
     deviation: Deviation = Field(default_factory=Deviation)
+    advisors: Advisors | None = None
     grid: Grid | None = None
     groups: dict[str, Group] = Field(default_factory=dict)
     dispatch: Dispatch | None = None
@@ -128,6 +130,8 @@ class Site(Section):
             self._check_safe_values(GRID, self.grid, list(self.controlled))
         for name, group in self.groups.items():
             self._check_safe_values(f"groups.{name}", group, self.devices_in(name))
+        if self.advisors and self.grid is None:
+            raise Contradiction("advisors", "learns from the grid meter; add a [grid] table that names it")
         self._check_restrictions()
         self._check_frequency()
         self._connect_network()

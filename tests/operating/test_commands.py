@@ -27,7 +27,9 @@ def test_help_describes_the_command_and_offers_json_where_there_is_a_result(comm
     assert result.exit_code == 0
     assert command in usage
     assert description.strip().endswith(".")
-    assert ("--json" in result.stdout) == (command not in ("run", "journal", "network", "hil", "plane"))
+    assert ("--json" in result.stdout) == (
+        command not in ("run", "journal", "network", "hil", "model", "plane")
+    )
 
 
 @pytest.mark.parametrize("command", SITE_COMMANDS)
