@@ -1,6 +1,7 @@
 """What the site has drawn and made, by the half-hour."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +50,6 @@ def without_gaps(values_kw: Floats) -> Floats:
     if np.isnan(days).all():
         return np.zeros(days.size)
     for in_turn in (days, days[::-1]):
-        for previous, day in zip(in_turn, in_turn[1:], strict=False):
+        for previous, day in pairwise(in_turn):
             np.copyto(day, previous, where=np.isnan(day))
     return np.nan_to_num(days.ravel(), nan=float(np.nanmean(values_kw)))

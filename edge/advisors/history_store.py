@@ -30,6 +30,12 @@ def open_history(path: Path) -> sqlite3.Connection:
     return open_for_writing(path, _FORMATS, "PRAGMA busy_timeout = 2000;")
 
 
+def in_memory() -> sqlite3.Connection:
+    database = sqlite3.connect(":memory:")
+    database.executescript("".join(_FORMATS))
+    return database
+
+
 def save(database: sqlite3.Connection, half_hours: Iterable[HalfHour]) -> None:
     oldest_kept = f"SELECT from_ms FROM half_hours ORDER BY from_ms DESC LIMIT 1 OFFSET {_KEPT_STEPS - 1}"
     with database:

@@ -24,7 +24,9 @@ class Task:
     next_at_ms: int  # when it is to be replaced
     window_to_ms: int
     batteries: Mapping[str, Battery]
-    base_kw: float  # the connection point, without these batteries
+    base_kw: float  # the connection point without any battery, over the last minute or so
+    grid_min_kw: float  # what the site and the permit allow there; infinite for no limit
+    grid_max_kw: float
     peak_kw: float  # the highest mean import of a half-hour in the window so far
     history: History
 

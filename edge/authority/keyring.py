@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from edge.protocol.codec import decode, digest, site_named_by
 from edge.protocol.messages import Approval, Body, Envelope, Grant, Order, Permit, Revocation, Signed
+from edge.protocol.models import ModelOffer, ModelPiece, ModelRollback
 from edge.protocol.refusals import Reason, Refusal
 from edge.protocol.signing import verified_keys, wire_type
 from edge.protocol.upkeep import Ack, ListedKey, Role, Time
@@ -14,7 +15,13 @@ from edge.site.connection import TrustedKey
 B_co = TypeVar("B_co", bound=Body, covariant=True)
 B = TypeVar("B", bound=Body)
 
-_UPKEEP_ROLES: dict[type[Body], tuple[Role, ...]] = {Ack: ("permit",), Time: ("permit", "root")}
+_UPKEEP_ROLES: dict[type[Body], tuple[Role, ...]] = {
+    Ack: ("permit",),
+    Time: ("permit", "root"),
+    ModelOffer: ("approver",),
+    ModelPiece: ("approver", "permit"),  # the offer's digest vouches for it
+    ModelRollback: ("approver", "permit"),
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,7 @@ class Keyring:
         return self._verify(decode(Signed, payload), (Revocation,), ("permit", "approver"))
 
     def verify_upkeep(self, shape: type[B], payload: bytes) -> Verified[B]:
-        """By one key. A root update needs its threshold too."""
+        """By one key. A root update or a model needs its threshold too."""
         return self._verify(decode(Signed, payload), (shape,), _UPKEEP_ROLES.get(shape, ("root",)))
 
     def _verify(self, signed: Signed, shapes: tuple[type[B], ...], roles: tuple[Role, ...]) -> Verified[B]:

@@ -157,6 +157,8 @@ def _proposal(proposal: Proposal | None, subject: Record, target: str) -> Iterat
     yield f"{proposal.type}, {proposal.timescale}, made {iso_time(proposal.created_at_ms)}"
     at_ms = began_ms(subject)
     index = (at_ms - payload.start_ms) // payload.step_ms
+    if (strategy := payload.strategy_at(at_ms)) and target in strategy.targets:
+        yield f"leaves {target} to the advice for {strategy.name[:_MAX_QUOTED_CHARS]} at {iso_time(at_ms)}"
     for series in payload.series:
         value = series.values[index] if 0 <= index < len(series.values) else None
         if series.target in (target, GRID) and value is not None:

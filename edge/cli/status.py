@@ -47,6 +47,8 @@ def status(site_path: Path, as_json: bool) -> None:
             f"Plan {plan['proposal_id']!r}: approved by {', '.join(plan['approvers'])}, "
             f"live until {format_utc(plan['expires_at_ms'])}, held until {format_utc(plan['hold_until_ms'])}"
         )
+    if advisors := reply.get("advisors"):
+        _echo_advisors(advisors)
     if reply["network"]:
         _echo_network(reply["network"])
     _echo_sequences(reply["sequences"])
@@ -92,6 +94,29 @@ def _echo_record_keeping(reply: dict[str, Any]) -> None:
         click.echo(f"Versions from the root keys: {', '.join(versions).replace('_', ' ')}")
     if room := reply.get("room"):
         click.echo(f"Room to move: {room['up_kw']:g} kW up, {room['down_kw']:g} kW down")
+
+
+def _echo_advisors(advisors: dict[str, Any]) -> None:
+    lines = [f"Advisors: {advisors['error']}"] if "error" in advisors else []
+    if (days := advisors.get("history_days")) is not None:
+        lines.append(f"History: {days:g} of the last 56 days")
+    for piece in advisors["advice"]:
+        source = f"{piece['strategy']} by {piece['backend']} {piece['version']}"
+        lines.append(f"Advice for {source}: {piece['output']['explanation']}")
+    for name, backend in advisors.get("backends", {}).items():
+        if not backend["healthy"]:
+            lines.append(
+                f"Back end {name} is {'resting' if backend['resting'] else 'out'}: {backend['detail']}"
+            )
+    for model in advisors.get("models", ()):
+        errors = (
+            f"{name} {kw['model']:.3g} kW off, the rules {kw['rules']:.3g}"
+            for name, kw in model.get("errors_kw", {}).items()
+        )
+        facts = "; ".join([model["state"].replace("_", " "), *errors])
+        lines.append(f"Model {model['version']}: {facts}. {model.get('detail', '')}".rstrip())
+    for line in lines:
+        click.echo(inert(line))
 
 
 def _echo_network(network: dict[str, Any]) -> None:

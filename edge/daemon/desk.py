@@ -1,9 +1,10 @@
 """Answers each message that the uplink brings, and journals the refusals."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 
 from edge.authority.authority import Authority
+from edge.daemon.advice.advisors import Advisors, no_models
 from edge.daemon.forwarder import Forwarder
 from edge.daemon.holdings import Holdings
 from edge.daemon.recorder import Recorder
@@ -11,6 +12,7 @@ from edge.daemon.reporter import Reporter
 from edge.daemon.root_book import RootBook
 from edge.daemon.timekeeper import Timekeeper
 from edge.protocol.codec import digest
+from edge.protocol.models import MODEL_MESSAGES
 from edge.protocol.refusals import Reason, Refusal
 from edge.protocol.upkeep import ROOT_UPDATES, Ack, Time
 from edge.uplink.allowance import Recent
@@ -28,11 +30,12 @@ class Desk:
         roots: RootBook,
         timekeeper: Timekeeper,
         forwarder: Forwarder,
+        advisors: Advisors | None,
         recorder: Recorder,
         reporter: Reporter,
     ) -> None:
         self._authority, self._holdings, self._roots = authority, holdings, roots
-        self._timekeeper, self._forwarder = timekeeper, forwarder
+        self._timekeeper, self._forwarder, self._advisors = timekeeper, forwarder, advisors
         self._recorder, self._reporter = recorder, reporter
         self._refused: Recent[bytes, Reason] = Recent(_REMEMBERED_REFUSALS)
         self._confirmations: set[asyncio.Task[None]] = set()
@@ -63,6 +66,11 @@ class Desk:
             if name == Ack.NAME:
                 self._forwarder.acknowledge(keyring.verify_upkeep(Ack, payload).body)
                 return  # its answer is the next batch
+            if name in MODEL_MESSAGES:
+                if self._advisors is None:
+                    raise no_models()
+                self._advisors.take_model_message(name, payload, is_repeat)
+                return  # they answer it
             if name == Time.NAME:
                 self._timekeeper.hear(keyring.verify_upkeep(Time, payload).body)
             else:
@@ -71,6 +79,14 @@ class Desk:
             self._refuse(digest(payload), refusal, is_noise=is_repeat)
         else:
             self._reporter.receipt(digest(payload), None)
+
+    def take_advisors_answer(
+        self, subject: bytes, is_repeat: bool, refusal: Refusal | None, further: Mapping[str, object]
+    ) -> None:
+        if refusal:
+            self._refuse(subject, refusal, is_noise=is_repeat)
+        else:
+            self._reporter.receipt(subject, None, **further)
 
     def take_screened(self, subject: bytes, refusal: Refusal) -> None:
         self._refuse(subject, refusal, is_noise=True)

@@ -114,6 +114,7 @@ class Gateway:
             orders = self._follow(pilot) if pilot else parts.uplink.run(parts.desk, self._note_uplink_fault)
             work = [orders, parts.forwarder.run(lambda: parts.uplink.connection, parts.host.backlog_poll_s)]
             work += [self._outstation.run()] if self._outstation else []
+            work += [parts.advisors.run(parts.desk.take_advisors_answer)] if parts.advisors else []
             children = [tasks.create_task(each) for each in work]
             while not self._exiting and (not self._restarting or self._sequencer.is_mid_step):
                 await self._cycle()

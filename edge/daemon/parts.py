@@ -7,6 +7,7 @@ from importlib.metadata import version
 from edge.authority.authority import Authority
 from edge.authority.roots import Roots
 from edge.control.checker import Checker
+from edge.daemon.advice.advisors import Advisors
 from edge.daemon.captures import Captures
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop
@@ -111,8 +112,18 @@ class Parts:
         self.roots = RootBook(
             site, roots, authority, self.holdings, checker, self.uplink, latching, recorder, clock
         )
+        self.advisors = (
+            Advisors(site, site.advisors, authority, checker, recorder, clock) if site.advisors else None
+        )
         self.desk = Desk(
-            authority, self.holdings, self.roots, self.timekeeper, self.forwarder, recorder, self.reporter
+            authority,
+            self.holdings,
+            self.roots,
+            self.timekeeper,
+            self.forwarder,
+            self.advisors,
+            recorder,
+            self.reporter,
         )
 
     @property
@@ -156,6 +167,8 @@ class Parts:
         self.restrictions.follow()
         self.sequencer.follow(now_ms)
         self.holdings.prepare_cycle(now_ms)
+        if self.advisors and now_ms is not None:
+            self.advisors.counsel.enter(now_ms)
         return now_ms
 
     def keep_books(self, now_ms: int | None) -> None:
@@ -165,7 +178,11 @@ class Parts:
         self.recorder.note_cycle(self.loop)
         self.roots.follow()
         self._samples.take(now_s)
-        self._executions.follow(self.holdings.plans, outcomes, now_ms)
+        plans, unadvised = self.holdings.plans, set()
+        if self.advisors and now_ms is not None:
+            self.advisors.follow(plans, outcomes, now_ms)
+            unadvised = self.advisors.counsel.unadvised(now_ms)
+        self._executions.follow(plans, outcomes, unadvised, now_ms)
         if now_ms is not None and self._judges_deviations:
             self._deviations.follow(outcomes, self.powers_kw, now_ms, now_s)
         if self.holdings.is_restored:

@@ -21,7 +21,7 @@ MAX_QUOTED_CHARS = 200  # a signed id or reason can run to megabytes, which woul
 _BURST = 20
 _PER_S = 1 / 60
 _SELDOM_PER_S = 1 / 600
-_ROUTINE = {"write", "writes", "verdict"}
+_ROUTINE = {"write", "writes", "verdict", "advice"}
 
 _log = logging.getLogger(__name__)
 
@@ -81,6 +81,11 @@ class Recorder:
     def record(self, kind: str, **fields: object) -> None:
         self.log(kind, fields)
         self._writer.record(self.entry(kind, **fields))
+
+    def record_routine(self, kind: str, **fields: object) -> None:
+        """It waits for the next commit."""
+        self.log(kind, fields)
+        self._writer.record(self.entry(kind, **fields), may_wait=True)
 
     def record_with(self, statements: Sequence[Statement], kind: str, **fields: object) -> Future[bool]:
         """A change and its record, which reach the disk together and are never dropped."""

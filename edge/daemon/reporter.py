@@ -41,8 +41,8 @@ class Reporter:
         self._escalated: dict[object, float] = {}
         self._halts_sent: dict[bytes, tuple[int, float]] = {}  # on which connection, and when
 
-    def receipt(self, subject: bytes, refusal: Refusal | None) -> None:
-        fields: dict[str, object] = {"subject": subject, "result": "accepted"}
+    def receipt(self, subject: bytes, refusal: Refusal | None, **further: object) -> None:
+        fields = further | {"subject": subject, "result": "accepted"}
         if refusal:
             fields |= {"result": "refused", "reason": refusal.reason.value, "detail": refusal.detail}
         is_final = refusal is None or refusal.reason not in TRY_AGAIN

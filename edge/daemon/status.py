@@ -80,6 +80,7 @@ def in_full(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
         "store_lost": parts.holdings.loss.status(),
         "store_bytes": parts.disk.writer.used_bytes,
         "queue": parts.forwarder.status(),
+        "advisors": parts.advisors and parts.advisors.status(),
         "captures": parts.captures.status(),
         "link": {
             "connected": uplink.connected,

@@ -11,11 +11,13 @@ from pydantic import TypeAdapter
 
 from edge.plane.backlog import Batch, open_batch
 from edge.plane.keys import Key, sign_body
+from edge.plane.models import piece_of, rollback_of
 from edge.plane.orders import or_now
 from edge.plane.upkeep import name_of_update
 from edge.protocol import topics
 from edge.protocol.codec import decode, digest, encode
 from edge.protocol.messages import Body, Halt, Receipt, Report, Signed
+from edge.protocol.models import ModelOffer, ModelPiece, ModelRollback
 from edge.protocol.refusals import TRY_AGAIN, Refusal
 from edge.protocol.signing import verified_keys, wire_type
 from edge.protocol.upkeep import Ack, Backlog, Challenge, ExecutionReport, JournalBatch, TelemetryBatch, Time
@@ -84,6 +86,23 @@ class Link:
     def send_update(self, update: bytes, timeout_s: float = 30) -> Receipt:
         """As `send_order`, for what root keys have signed."""
         return self._send(name_of_update(update), update, timeout_s)
+
+    def send_model(self, offer: bytes, model: bytes, key: Key, timeout_s: float = 60) -> Receipt:
+        """Sends the offer, then the pieces that the gateway lacks, each as `send_order` does.
+
+        `key` signs the pieces. Returns the last receipt. Call it again to resume.
+        """
+        if decode(ModelOffer, decode(Signed, offer).body).digest != digest(model):
+            raise ValueError("The offer is for another model.")
+        receipt, sent = self._send(ModelOffer.NAME, offer, timeout_s), set[int]()
+        while missing := set(getattr(receipt, "missing", ())) - sent:
+            sent.add(index := min(missing))
+            receipt = self._send(ModelPiece.NAME, piece_of(self._site, model, index, key), timeout_s)
+        return receipt
+
+    def roll_back_model(self, model_digest: bytes, key: Key, timeout_s: float = 30) -> Receipt:
+        """As `send_order`. The digest is the SHA-256 of the ONNX file."""
+        return self._send(ModelRollback.NAME, rollback_of(self._site, model_digest, key), timeout_s)
 
     def tell_time(self, key: Key) -> None:
         """From now on, answers the gateway's challenges from this machine's clock."""

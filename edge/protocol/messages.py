@@ -1,5 +1,6 @@
 """The shape of every message. Times are ms since the Unix epoch; power is positive into the grid."""
 
+from bisect import bisect_right
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
@@ -185,7 +186,9 @@ class Payload(Message):
         )
 
     def strategy_at(self, at_ms: int) -> Strategy | None:
-        return next((each for each in self.strategies or () if each.from_ms <= at_ms < each.to_ms), None)
+        strategies = self.strategies or []
+        place = bisect_right(strategies, at_ms, key=lambda each: each.to_ms)
+        return strategies[place] if place < len(strategies) and strategies[place].from_ms <= at_ms else None
 
     @property
     def step_count(self) -> int:

@@ -12,6 +12,11 @@ MAX_PIECES = MAX_MODEL_BYTES // PIECE_BYTES
 _MAX_TENSOR_BYTES = 16 * 1024
 
 
+def version_of(model_digest: bytes) -> str:
+    """What people know a model by."""
+    return model_digest.hex()[:12]
+
+
 class Tensor(Message):
     """An input or an output, and its part of the test vector as little-endian float32."""
 

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from edge.protocol.chain import JournalId
 from edge.protocol.messages import MAX_SIGNATURES, Array, Body, Digest, Message, Report, TimeMs
+from edge.protocol.models import MODEL_MESSAGES
 
 MAX_KEYS = 256
 MAX_KEY_ID_CHARS = 200
@@ -108,4 +109,4 @@ class TimeReset(RootUpdate):
 
 
 ROOT_UPDATES: dict[str, type[RootUpdate]] = {shape.NAME: shape for shape in (Keys, Curves, TimeReset)}
-UPKEEP: dict[str, type[Body]] = {Ack.NAME: Ack, Time.NAME: Time, **ROOT_UPDATES}
+UPKEEP: dict[str, type[Body]] = {Ack.NAME: Ack, Time.NAME: Time, **ROOT_UPDATES, **MODEL_MESSAGES}

@@ -89,7 +89,9 @@ def _grounds(name: str, outcome: Outcome, row: image.Device, now_ms: int) -> Ite
     yield "plan", f"{origin}, approved by {', '.join(sorted(plan.grant.signers))}"
     terms = f"until {time_words(permit.body.expires_at_ms)}, on_violation {permit.body.on_violation}"
     yield "permit", f"{permit.digest.hex()[:12]} from {', '.join(sorted(permit.signers))}, {terms}"
-    if row.demand.pooled or not (own := _values(plan, name, now_ms)):
+    if (strategy := proposal.payload.strategy_at(now_ms)) and name in strategy.targets:
+        yield "request", f"{row.demand.p_kw:g} kW, from the advice for {strategy.name}"
+    elif row.demand.pooled or not (own := _values(plan, name, now_ms)):
         yield "request", f"its share of the grid series: {_values(plan, GRID, now_ms)}"
     else:
         yield "request", own

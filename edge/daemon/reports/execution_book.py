@@ -6,7 +6,7 @@ A plan leaves the store in the same transaction as its report enters it, so ther
 import math
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
@@ -90,14 +90,20 @@ class ExecutionBook:
                 self._open[proposal_digest] = self._ended.pop(proposal_digest)[1]
             self.report_endings()
 
-    def follow(self, plans: Sequence[Plan], outcomes: Mapping[str, Outcome], now_ms: int | None) -> None:
+    def follow(
+        self,
+        plans: Sequence[Plan],
+        outcomes: Mapping[str, Outcome],
+        unadvised: Collection[bytes],
+        now_ms: int | None,
+    ) -> None:
         """After the samples have been taken."""
         executions = [self._execution(plan.schedule, plan.digest) for plan in plans]
         if now_ms is not None and executions:
             from_ms, powers_kw = now_ms - 1000 * self._samples.elapsed_s, self._samples.powers_kw
             for execution in executions:
                 execution.meter(from_ms, now_ms, powers_kw)
-            self._note_outcomes(plans, outcomes, now_ms)
+            self._note_outcomes(plans, outcomes, unadvised, now_ms)
         self._figures_left = _FIGURES_A_CYCLE
         self.report_endings()
         if self._clock.monotonic_s() >= self._due_s and not self._writer.is_behind:
@@ -133,7 +139,13 @@ class ExecutionBook:
             )
         return self._open[proposal_digest]
 
-    def _note_outcomes(self, plans: Sequence[Plan], outcomes: Mapping[str, Outcome], now_ms: int) -> None:
+    def _note_outcomes(
+        self,
+        plans: Sequence[Plan],
+        outcomes: Mapping[str, Outcome],
+        unadvised: Collection[bytes],
+        now_ms: int,
+    ) -> None:
         corrections: dict[bytes, set[tuple[str, str]]] = defaultdict(set)
         hindrances: dict[bytes, set[str]] = defaultdict(set)
         for name, outcome in outcomes.items():
@@ -148,6 +160,8 @@ class ExecutionBook:
                 for plan in plans:
                     if _asks_for(plan, name, now_ms):
                         hindrances[plan.digest].add(outcome.cause.name.lower())
+        for digest in unadvised:
+            hindrances[digest] = hindrances[digest] or {"no_advice"}
         for digest in (corrections.keys() | hindrances.keys()) & self._open.keys():
             causes = {"observing"} if self._observes else hindrances[digest]
             self._open[digest].note(self._samples.elapsed_s, corrections[digest], causes)
@@ -177,8 +191,10 @@ class ExecutionBook:
 
 
 def _asks_for(plan: Plan, device: str, now_ms: int) -> bool:
-    """Whether it has a value for the device now, its own or through `grid`."""
+    """Whether it has a value for the device now, its own or through `grid`, or leaves it to advice."""
     if device not in plan.permit.body.effect_limits:
         return False
+    if (strategy := plan.proposal.payload.strategy_at(now_ms)) and device in strategy.targets:
+        return True
     series = (key for key in plan.schedule.columns if key[0] in (device, GRID))
     return any(not math.isnan(plan.schedule.value_at(*key, now_ms)) for key in series)

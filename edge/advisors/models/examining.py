@@ -1,0 +1,19 @@
+"""Has an Examiner try a model, so that its hanging or crashing is only a BadModel here."""
+
+from contextlib import closing
+from typing import Any
+
+from edge.advisors.models.tensors import BadModel
+from edge.advisors.worker import STARTUP_S, Fault, Worker
+
+_DEADLINE_S = 30.0
+
+
+def examine(model: bytes, method: str, *arguments: object) -> Any:
+    try:
+        with closing(Worker("edge.advisors.models.examiner:Examiner", model)) as worker:
+            while not worker.is_ready(STARTUP_S):
+                pass
+            return worker.call(method, *arguments, deadline_s=_DEADLINE_S)
+    except Fault as fault:
+        raise BadModel(str(fault)) from None

@@ -1,0 +1,52 @@
+"""Sums the site's load and PV up by the half-hour, from the readings that the checker has accepted."""
+
+import math
+
+from edge.advisors.history import STEP_MS
+from edge.advisors.history_store import HalfHour
+from edge.control.image import Kind
+from edge.control.site_tables import SiteTables
+
+_LEAST_SEEN_S = 600.0
+_SMOOTHING_S = 60.0
+
+
+class Tally:
+    """A device without a reading counts as idle, as PV often is then. The meter still has the sum right."""
+
+    def __init__(self, tables: SiteTables) -> None:
+        self.base_kw = math.nan  # the connection point without the batteries, smoothed
+        devices, cycles = tables.devices, tables.cycles
+        kinds = devices["spec"]["kind"]
+        self._is_battery, self._is_pv = kinds == Kind.BATTERY, kinds == Kind.PV
+        self._powers_kw, self._are_fresh = devices["power"]["value"], devices["power"]["fresh"]
+        self._meter_kw, self._meter_is_usable = cycles["meter"]["value"], cycles["meter"]["usable"]
+        self._elapsed_s, self._longest_s = cycles["elapsed_s"], 3 * float(cycles[0].period_s)
+        self._from_ms = 0
+        self._seen_s = self._load_kws = self._pv_kws = self._import_kws = 0.0
+
+    def follow(self, now_ms: int) -> HalfHour | None:
+        """After each step. Returns the half-hour that has just ended, if enough of it was seen."""
+        ended = None
+        if (from_ms := now_ms - now_ms % STEP_MS) != self._from_ms:
+            ended, self._from_ms = self.so_far(), from_ms
+            self._seen_s = self._load_kws = self._pv_kws = self._import_kws = 0.0
+        if not self._meter_is_usable[0]:
+            self.base_kw = math.nan
+            return ended
+        span_s, meter_kw = min(float(self._elapsed_s[0]), self._longest_s), float(self._meter_kw[0])
+        powers_kw = self._powers_kw * self._are_fresh
+        base_kw, pv_kw = meter_kw - float(powers_kw @ self._is_battery), float(powers_kw @ self._is_pv)
+        self._seen_s += span_s
+        self._load_kws += (pv_kw - base_kw) * span_s
+        self._pv_kws += pv_kw * span_s
+        self._import_kws -= meter_kw * span_s
+        old_kw = base_kw if math.isnan(self.base_kw) else self.base_kw
+        self.base_kw = base_kw + (old_kw - base_kw) * math.exp(-span_s / _SMOOTHING_S)
+        return ended
+
+    def so_far(self) -> HalfHour | None:
+        if self._seen_s < _LEAST_SEEN_S:
+            return None
+        sums_kws = self._load_kws, self._pv_kws, self._import_kws
+        return HalfHour(self._from_ms, *(round(each / self._seen_s, 4) for each in sums_kws))
