@@ -10,7 +10,7 @@ from edge.plane.backlog import Batch
 from edge.plane.errors import NotAllowed, PlaneError, Unavailable, Unknown
 from edge.plane.keys import Key, cosign
 from edge.plane.link import Link
-from edge.plane.orders import Step, approve, grant_envelope, permit, propose, revoke
+from edge.plane.orders import Step, Strategy, approve, grant_envelope, permit, propose, revoke
 from edge.plane.states import State
 from edge.plane.upkeep import countersign, replace_curves, replace_keys, reset_time
 from edge.protocol.messages import Halt, Limit, Receipt
@@ -44,6 +44,7 @@ __all__ = [
     "SiteView",
     "State",
     "Step",
+    "Strategy",
     "Transition",
     "Unavailable",
     "Unknown",

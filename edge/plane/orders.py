@@ -22,6 +22,15 @@ class Step(NamedTuple):
     id: str | None = None  # a new one by default
 
 
+class Strategy(NamedTuple):
+    """Leaves some batteries to the gateway's advisors for `for_s`, from `after_s` after the plan starts."""
+
+    name: wire.StrategyName
+    targets: Sequence[str]
+    for_s: float
+    after_s: float = 0
+
+
 def or_now(time_ms: int | None) -> int:
     return time.time_ns() // 1_000_000 if time_ms is None else time_ms
 
@@ -30,7 +39,7 @@ def _window(from_ms: int, length_s: float) -> wire.Window:
     return wire.Window(from_ms=from_ms, to_ms=from_ms + round(length_s * 1000))
 
 
-def _on_the_wire(step: Step, start_ms: int) -> wire.Step:
+def _step_on_the_wire(step: Step, start_ms: int) -> wire.Step:
     if isinstance(step.de_energises, str):
         raise ValueError(f"de_energises is a list of buses: write [{step.de_energises!r}].")
     window = _window(start_ms + round(step.after_s * 1000), step.within_s)
@@ -45,6 +54,19 @@ def _on_the_wire(step: Step, start_ms: int) -> wire.Step:
     )
 
 
+def _strategy_on_the_wire(strategy: Strategy, start_ms: int) -> wire.Strategy:
+    if isinstance(strategy.targets, str):
+        raise ValueError(f"targets is a list of batteries: write [{strategy.targets!r}].")
+    window = _window(start_ms + round(strategy.after_s * 1000), strategy.for_s)
+    return wire.Strategy(
+        name=strategy.name,
+        targets=list(strategy.targets),
+        from_ms=window.from_ms,
+        to_ms=window.to_ms,
+        source=0,
+    )
+
+
 def propose(
     site: str,
     values: Mapping[str, Mapping[wire.Quantity, Sequence[float | None]]] | None = None,
@@ -52,14 +74,17 @@ def propose(
     agent: str,
     step_s: float | None = None,
     steps: Sequence[Step] = (),
+    strategies: Sequence[Strategy] = (),
     start_ms: int | None = None,
     timescale: wire.Timescale = "INTRADAY",
     envelope_id: str | None = None,
     now_ms: int | None = None,
 ) -> bytes:
-    """A proposal that starts now: of values, as `{"battery": {"p_kw": [50, 0]}}`, of steps, or of both."""
+    """A proposal that starts now: of values, as `{"battery": {"p_kw": [50, 0]}}`, steps and strategies."""
     if values and step_s is None:
         raise ValueError("Give step_s: how long each value holds.")
+    if strategies and step_s is None:
+        raise ValueError("Give step_s: a strategy's window is a whole number of steps.")
     now_ms, proposal_id = or_now(now_ms), str(uuid4())
     series = [
         wire.Series(target=target, quantity=quantity, values=list(column), source=0)
@@ -71,7 +96,8 @@ def propose(
         start_ms=start_ms,
         step_ms=1 if step_s is None else round(step_s * 1000),
         series=series,
-        steps=[_on_the_wire(step, start_ms) for step in steps] or None,
+        steps=[_step_on_the_wire(step, start_ms) for step in steps] or None,
+        strategies=[_strategy_on_the_wire(strategy, start_ms) for strategy in strategies] or None,
     )
     call = wire.ToolCall(tool="edge.plane.propose", version="1", inputs_ref="", outputs_ref=proposal_id)
     return encode(
