@@ -55,7 +55,7 @@ from edge.uplink.tls import check_tls_files
 def check(site_path: Path, plan: Path | None, as_json: bool, **assumed: Any) -> None:
     """Validate a site file and its profiles, and dry-run a plan.
 
-    With --plan, the exit status is 1 if anything would be corrected or refused.
+    With --plan, the exit status is 1 if anything would be corrected or refused, or advice could cause that.
     """
     for option, value in assumed.items():
         if plan is None and value not in (None, ()):

@@ -15,6 +15,7 @@ from edge.dry_run.changes import Change
 from edge.dry_run.ideal_site import Assumptions
 from edge.dry_run.plan_file import PlanFile, read_plan
 from edge.dry_run.run import Result, dry_run
+from edge.dry_run.strategies import STRATEGY, assumed_of_advice
 from edge.protocol.refusals import Refusal
 from edge.site.reading import listed
 from edge.site.site import Site
@@ -26,6 +27,7 @@ class Report(NamedTuple):
     assumptions: list[str]
     result: Result | None = None
     refusal: tuple[str, str] | None = None  # its reason and detail
+    has_strategies: bool = False
 
     @property
     def passes(self) -> bool:
@@ -72,7 +74,8 @@ def run_plan(site: Site, path: Path, assumptions: Assumptions) -> Report:
         return Report([], refusal=("no_flow", str(error)))
     except NotRadial as error:
         raise BadInput(inert(f"With the positions of --position, {error}.")) from error
-    return Report(list(_assumed(site, plan_file, assumptions, result)), result)
+    assumed = list(_assumed(site, plan_file, assumptions, result))
+    return Report(assumed, result, has_strategies=bool(plan_file.plan.strategies))
 
 
 def _assumed(site: Site, plan_file: PlanFile, assumptions: Assumptions, result: Result) -> Iterator[str]:
@@ -83,6 +86,7 @@ def _assumed(site: Site, plan_file: PlanFile, assumptions: Assumptions, result: 
         yield "the permit is renewed for as long as its grant is valid"
     else:
         yield "the plan is approved, and its permit names every device and limits none"
+    yield from assumed_of_advice(plan_file.plan.proposal.payload)
     if "pv" in kinds:
         yield f"the sun gives PV {assumptions.sun_pct:g} % of its rating, day and night (--sun-pct)"
     if "load" in kinds:
@@ -114,7 +118,7 @@ def as_fields(report: Report) -> dict[str, object]:
     fields: dict[str, object] = {"assumptions": report.assumptions}
     fields["refused"] = report.refusal and dict(zip(("reason", "detail"), report.refusal, strict=True))
     result = report.result
-    for key in ("corrections", "side_effects", "unmet_limits"):
+    for key in ("corrections", "at_risk", "side_effects", "unmet_limits"):
         fields[key] = [asdict(change) for change in getattr(result, key, ())]
     fields["steps"] = [step._asdict() for step in result.steps] if result else []
     fields["end_soc_pct"] = (
@@ -132,6 +136,7 @@ def echo_report(path: Path, report: Report) -> None:
     for assumption in report.assumptions:
         click.echo(f"- {assumption}")
     _echo_changes("Corrected", result.corrections)
+    _echo_changes("May be corrected, depending on the advice", result.at_risk)
     _echo_changes("Not in the plan, but moved by a limit", result.side_effects)
     if result.unmet_limits:
         click.echo("\nLimits that no correction meets:")
@@ -152,7 +157,15 @@ def echo_report(path: Path, report: Report) -> None:
             for step in result.steps
         ]
         echo_table([("id", "at (UTC)", "target", "to", "result", "rule", "why"), *steps])
-    click.echo(f"\n{path}: would {'' if result.passes else 'not '}run as it is.")
+    click.echo(f"\n{path}: {_verdict(result, report.has_strategies)}.")
+
+
+def _verdict(result: Result, has_strategies: bool) -> str:
+    if result.has_faults:
+        return "would not run as it is"
+    if result.at_risk:
+        return "may not run as it is"
+    return f"would run as it is{', with advice that cannot be foreseen' if has_strategies else ''}"
 
 
 def _echo_changes(heading: str, changes: Sequence[Change]) -> None:
@@ -162,14 +175,19 @@ def _echo_changes(heading: str, changes: Sequence[Change]) -> None:
             (
                 *_when(change),
                 change.target,
-                f"{change.asked:g} {_UNITS[change.quantity]}",
-                f"{round(change.given, 2) + 0:g}",
+                *_asked_and_given(change),
                 change.rule if change.action == "correct" else f"{change.rule} ({change.action})",
                 change.detail,
             )
             for change in changes
         ]
         echo_table([("steps", "from (UTC)", "target", "asked", "given", "rule", "why"), *rows])
+
+
+def _asked_and_given(change: Change) -> tuple[str, str]:
+    if change.quantity == STRATEGY:
+        return "a strategy", "nothing"
+    return f"{change.asked:g} {_UNITS[change.quantity]}", f"{round(change.given, 2) + 0:g}"
 
 
 def _when(change: Change) -> tuple[str, str]:

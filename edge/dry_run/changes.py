@@ -8,13 +8,17 @@ from edge.authority.plan import Plan
 from edge.control.image import Cause, Rule
 from edge.control.outcome import Finding, Outcome
 from edge.dry_run.ideal_site import IdealSite
-from edge.protocol.messages import GRID
+from edge.dry_run.strategies import STRATEGY
+from edge.protocol.messages import GRID, Limit
 
 _SAME_KW = 0.005
 _EQUAL_OF_VALUE = 0.005
 _LAST_OF_A_WAIT = 0.005  # of the rating: what may be left of a move when the site counts as settled
 _TRACKED_OF_RATINGS = 0.002
 _FOR_HEADROOM = (Rule.EXPORT_HEADROOM, Rule.IMPORT_HEADROOM)
+
+_NOT_PERMITTED = "not_permitted", "the permit leaves it out, or the grant is not valid then"
+_DEAD_BUS = "dead_bus", "no source reaches its bus"
 
 Asked = Mapping[tuple[str, str], float]  # by target and quantity
 
@@ -38,6 +42,11 @@ class Change:
     @property
     def subject(self) -> tuple[str, ...]:
         return self.target, self.quantity, self.rule, self.element, self.action
+
+    def covers(self, other: "Change") -> bool:
+        """Whether it is of the same value, in all of the other's steps."""
+        is_same = (self.target, self.quantity) == (other.target, other.quantity)
+        return is_same and self.first_step <= other.first_step and other.last_step <= self.last_step
 
 
 class Changes:
@@ -81,6 +90,19 @@ def corrections(
     yield from _of_grid(ideal, asked, [outcomes[name] for name in _pool(ideal, plan, asked)])
 
 
+def beyond_advice(ideal: IdealSite, plan: Plan, now_ms: int) -> Iterator[Change]:
+    """The batteries of this moment's strategy that no advice could move."""
+    strategy = plan.proposal.payload.strategy_at(now_ms)
+    for name in strategy.targets if strategy else ():
+        if not ideal.is_live(name):
+            rule, detail = _DEAD_BUS
+        elif not (plan.is_live(now_ms) and plan.permit.body.effect_limits.get(name, Limit()).range_kw):
+            rule, detail = _NOT_PERMITTED
+        else:
+            continue
+        yield Change(name, STRATEGY, 0.0, 0.0, rule, name, "correct", f"{name}: {detail}")
+
+
 def side_effects(
     ideal: IdealSite, plan: Plan, asked: Asked, outcomes: Mapping[str, Outcome]
 ) -> Iterator[Change]:
@@ -114,7 +136,7 @@ def _of_device(ideal: IdealSite, name: str, quantity: str, asked: float, outcome
 
     if not ideal.is_live(name):
         given = 0.0
-        return because("dead_bus", "no source reaches its bus") if asked else None
+        return because(*_DEAD_BUS) if asked else None
     if abs(given - asked) <= _SAME_KW:
         return None
     # A cap that stands above the sun either way takes nothing away.
@@ -128,7 +150,7 @@ def _of_device(ideal: IdealSite, name: str, quantity: str, asked: float, outcome
         return because(outcome.cause.name.lower(), f"it is in {outcome.mode.name}")
     limit = outcome.plan.permit.body.effect_limits[name] if outcome.plan else None
     if limit is None or (limit.range_kw if quantity == "p_kw" else limit.range_kvar) is None:
-        return because("not_permitted", "the permit leaves it out, or the grant is not valid then")
+        return because(*_NOT_PERMITTED)
     if ideal.site.devices[name].stages_kw:
         return because("stage", "it takes only its stages")
     return because("waiting", "it waits for room that others have yet to leave")

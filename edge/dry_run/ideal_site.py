@@ -40,10 +40,11 @@ class IdealSite:
         self._devices, self._assumptions = self.site.controlled, assumptions
         self.now_s = 0.0
         self.socs_pct = {
-            name: assumptions.socs_pct.get(name, (device.min_soc_pct + device.max_soc_pct) / 2)
+            name: assumptions.socs_pct.get(name, _midway_pct(device))
             for name, device in self._devices.items()
             if device.kind == "battery"
         }
+        self._pinned: set[str] = set()
         self.closed = {name: gear.normally == "closed" for name, gear in site.switchgear.items()}
         self.closed.update(assumptions.closed)
         self.grid_kw = 0.0
@@ -94,19 +95,29 @@ class IdealSite:
     def until_a_battery_stops_s(self) -> float:
         spans_s = [math.inf]
         for name, soc_pct in self.socs_pct.items():
-            if rate := self._soc_pct_per_s(name):
-                device = self._devices[name]
+            device = self._devices[name]
+            if rate := _soc_pct_per_s(device, self._draining_kw(name)):
                 spans_s.append(((device.max_soc_pct if rate > 0 else device.min_soc_pct) - soc_pct) / rate)
         return min(span_s for span_s in spans_s if span_s > 0)
 
     def pass_time(self, span_s: float, *, charges: bool = True) -> None:
         self.now_s += span_s
-        for name, soc_pct in self.socs_pct.items() if charges else ():
-            device = self._devices[name]
-            low_pct, high_pct = min(device.min_soc_pct, soc_pct), max(device.max_soc_pct, soc_pct)
-            soc_pct = min(max(round(soc_pct + self._soc_pct_per_s(name) * span_s, 9), low_pct), high_pct)
-            self.socs_pct[name] = soc_pct
-            self._measurements[name] = self._measurements[name]._replace(soc_pct=soc_pct)
+        for name in self.socs_pct if charges else ():
+            self._set_charge(name, self.soc_pct_after(name, self._draining_kw(name), span_s))
+
+    def soc_pct_after(self, name: str, p_kw: float, span_s: float) -> float:
+        device, soc_pct = self._devices[name], self.socs_pct[name]
+        low_pct, high_pct = min(device.min_soc_pct, soc_pct), max(device.max_soc_pct, soc_pct)
+        return min(max(round(soc_pct + _soc_pct_per_s(device, p_kw) * span_s, 9), low_pct), high_pct)
+
+    def pin_charge(self, name: str) -> None:
+        """Midway, where it holds the battery back in neither direction."""
+        self._pinned.add(name)
+        self._set_charge(name, _midway_pct(self._devices[name]))
+
+    def unpin_charge(self, name: str, soc_pct: float) -> None:
+        self._pinned.remove(name)
+        self._set_charge(name, soc_pct)
 
     def move(self, name: str, closes: bool) -> None:
         self.closed[name] = closes
@@ -115,8 +126,12 @@ class IdealSite:
     def points(self, name: str) -> dict[str, float]:
         return self._measurements[name]._asdict() | {"local": 0.0}
 
-    def _soc_pct_per_s(self, name: str) -> float:
-        return -self.powers_kva[name].real / 36 / self._devices[name].capacity_kwh
+    def _draining_kw(self, name: str) -> float:
+        return 0.0 if name in self._pinned else self.powers_kva[name].real
+
+    def _set_charge(self, name: str, soc_pct: float) -> None:
+        self.socs_pct[name] = soc_pct
+        self._measurements[name] = self._measurements[name]._replace(soc_pct=soc_pct)
 
     def _follow(self, switched: bool = False) -> None:
         powers_kva = {
@@ -162,6 +177,14 @@ class IdealSite:
             nominal_hz = site.frequency.nominal_hz if site.frequency else math.nan
             return measurement._replace(p_kw=self.grid_kw, frequency_hz=nominal_hz)
         return measurement
+
+
+def _midway_pct(battery: Device) -> float:
+    return (battery.min_soc_pct + battery.max_soc_pct) / 2
+
+
+def _soc_pct_per_s(battery: Device, p_kw: float) -> float:
+    return -p_kw / 36 / battery.capacity_kwh
 
 
 def _idealised(site: Site, load_share: float) -> Site:

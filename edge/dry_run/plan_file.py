@@ -57,7 +57,7 @@ def span_ms(payload: wire.Payload) -> tuple[int, int]:
 def fault_in_span(payload: wire.Payload) -> str | None:
     from_ms, to_ms = span_ms(payload)
     if to_ms == from_ms:
-        return "has no values and no steps; add some to series or steps"
+        return "has no values and no steps; add some to series, steps or strategies"
     if to_ms >= LATEST_TIME_MS or to_ms - from_ms > _MAX_SPAN_MS:
         return "lasts over ten years, or ends after 9998; give its times in milliseconds"
     return None
@@ -119,9 +119,9 @@ def _as_proposal(data: bytes, content: dict[str, Any], site: Site) -> bytes:
         return data
     _quote_buses(content)
     payload = {"series": [], **content}
-    if not payload["series"]:
+    if not payload["series"] and not payload.get("strategies"):
         payload = {"start_ms": 0, "step_ms": 1, **payload}
-    for key in ("series", "steps"):
+    for key in ("series", "steps", "strategies"):
         for entry in payload[key] if isinstance(payload.get(key), list) else ():
             if isinstance(entry, dict):
                 entry["source"] = 0
