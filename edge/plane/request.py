@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from edge.dry_run.plan_file import span_ms
+from edge.dry_run.strategies import advised_batteries
 from edge.plane.chain.approvals import check_pending, needed_for
 from edge.plane.chain.freshness import stale_grounds
-from edge.plane.chain.grants import signatures
-from edge.plane.chain.scope import serving_grid
+from edge.plane.chain.grants import body_of, signatures
+from edge.plane.chain.scope import cut_to, serving_grid
 from edge.plane.errors import NotAllowed
 from edge.plane.keys import Key, cosign
 from edge.plane.plot import plot
 from edge.plane.states import PERMITTED, State
 from edge.plane.storage.cases import Case, cases_at
+from edge.plane.strategy_wording import describe_strategies
 from edge.plane.wording import describe_limits
 from edge.protocol.codec import decode, digest
-from edge.protocol.messages import GRID, TIMESCALES_SHORTEST_FIRST, Approval, Proposal, Series
+from edge.protocol.messages import GRID, TIMESCALES_SHORTEST_FIRST, Approval, Limit, Proposal, Series
 
 _MAX_LISTED_RUNS = 8
 _UNITS = {"p_kw": "kW", "q_kvar": "kvar", "min_kw": "kW at least", "max_kw": "kW at most"}
@@ -57,6 +59,8 @@ def describe_plan(case: Case) -> Iterator[str]:
     yield f"It runs from {when(from_ms)} to {when(to_ms)}. Positive is into the grid."
     for series in payload.series:
         yield from ("", *_series(case, series))
+    if payload.strategies:
+        yield from describe_strategies(payload.strategies, _permitted(case), case.desk.settings)
     if payload.steps:
         yield from ("", "Switching, in this order:")
     for number, step in enumerate(payload.steps or (), 1):
@@ -66,6 +70,14 @@ def describe_plan(case: Case) -> Iterator[str]:
     yield from _section("It overlaps", list(_overlaps(case)))
     yield from _section("Warnings", findings.warnings)
     yield from _section("Simulated as if", findings.assumptions)
+
+
+def _permitted(case: Case) -> dict[str, Limit]:
+    asked = case.notes.findings.limits
+    if case.grant is None:
+        return asked
+    grant = body_of(case.signed_grant)
+    return grant.limits if isinstance(grant, Approval) else cut_to(asked, grant.limits)
 
 
 def _section(heading: str, lines: list[str]) -> Iterator[str]:
@@ -102,9 +114,10 @@ def _effect(case: Case, series: Series, known: list[float]) -> str:
                 f"its charge goes from {findings.basis.socs_pct[series.target]:.0f} to {end_pct:.0f} %"
             )
     if series.target == GRID:
-        parts.append(
-            f"it is served by {', '.join(serving_grid(case.proposal.payload, site, case.notes.using))}"
-        )
+        payload = case.proposal.payload
+        # Outside its windows, a strategy's battery is one more that the permit names and that has no value.
+        pool = dict.fromkeys([*serving_grid(payload, site, case.notes.using), *advised_batteries(payload)])
+        parts.append(f"it is served by {', '.join(pool)}")
     return "".join(f"; {part}" for part in parts)
 
 

@@ -90,12 +90,14 @@ class Settings(Section):
     freshness: Freshness = Field(default_factory=Freshness)
     originators: dict[str, Originator] = Field(default_factory=dict)
 
+    def local(self, time_ms: int) -> datetime:
+        return datetime.fromtimestamp(time_ms / 1000, ZoneInfo(self.zone) if self.zone else UTC)
+
     def when(self, time_ms: int) -> str:
         """For a person. A rejected plan's times may be anything."""
         if time_ms >= LATEST_TIME_MS:
             return "after 9998"
-        zone = ZoneInfo(self.zone) if self.zone else UTC
-        return f"{datetime.fromtimestamp(time_ms / 1000, zone):%Y-%m-%d %H:%M:%S %Z}"
+        return f"{self.local(time_ms):%Y-%m-%d %H:%M:%S %Z}"
 
     @model_validator(mode="after")
     def _names_are_usable(self) -> Self:

@@ -37,6 +37,8 @@ def report(proposal_id: str, plane_path: Path, as_json: bool) -> None:
         echo_json(dossier.reports)
     for each in () if as_json else dossier.reports:
         _echo_report(each)
+    if dossier.proposal.payload.strategies and not as_json:
+        click.echo("A strategy plans no energy, so its windows count only as metered.")
 
 
 def _echo_report(report: Mapping[str, Any]) -> None:

@@ -11,20 +11,22 @@ from sqlalchemy import Connection
 
 from edge.plane.errors import Unknown
 from edge.plane.storage.calls import Call, find_call
-from edge.protocol.messages import MAX_SERIES_VALUES, Payload, Proposal, Series, ToolCall
+from edge.protocol.messages import MAX_SERIES_VALUES, Payload, Proposal, Series, Step, Strategy, ToolCall
+
+_CITING = ("series", "steps", "strategies")  # the lists whose entries each have a `source`
 
 
 def as_output(site: str, payload: Payload) -> dict[str, Any]:
-    without_sources = {key: {"__all__": {"source"}} for key in ("series", "steps")}
+    without_sources = {key: {"__all__": {"source"}} for key in _CITING}
     return {"site": site, "plan": payload.model_dump(exclude=without_sources, exclude_none=True)}
 
 
 def payload_from(plan: Any) -> Payload:
     """All of it cites the first call. Raises ValueError."""
     if not isinstance(plan, Mapping):
-        raise ValueError("A plan is a map of start_ms, step_ms, series and steps.")
+        raise ValueError("A plan is a map of start_ms, step_ms, series, steps and strategies.")
     keys = {"series": [], **plan}
-    for key in ("series", "steps"):
+    for key in _CITING:
         if isinstance(keys.get(key), list):
             keys[key] = [{**each, "source": 0} if isinstance(each, Mapping) else each for each in keys[key]]
     try:
@@ -54,8 +56,9 @@ def citation(call: Call) -> ToolCall:
 def lineage_faults(db: Connection, proposal: Proposal) -> Iterator[str]:
     """For a proposal whose sources exist."""
     payload = proposal.payload
-    steps = payload.steps or []
-    for source in sorted({series.source for series in payload.series} | {step.source for step in steps}):
+    steps, strategies = payload.steps or [], payload.strategies or []
+    parts: list[Series | Step | Strategy] = [*payload.series, *steps, *strategies]
+    for source in sorted({part.source for part in parts}):
         try:
             stored = _cited(db, proposal.lineage.tool_calls[source], proposal.site)
         except (Unknown, ValueError) as error:
@@ -67,6 +70,11 @@ def lineage_faults(db: Connection, proposal: Proposal) -> Iterator[str]:
         for step in steps:
             if step.source == source and step.model_copy(update={"source": 0}) not in (stored.steps or ()):
                 yield f"The step {step.id!r} is not as the cited call gave it."
+        given = stored.strategies or ()
+        for number, strategy in enumerate(strategies, 1):
+            if strategy.source == source and strategy.model_copy(update={"source": 0}) not in given:
+                yield f"Strategy {number}, {strategy.name}, is not as the cited call gave it."
+                break  # a year of windows may be wrong alike
 
 
 def _cited(db: Connection, cited: ToolCall, site: str) -> Payload:

@@ -42,7 +42,7 @@ def form_faults(
         yield f"The plan {fault}."
     elif payload.end_ms <= desk.now_ms:
         yield f"The plan ended at {desk.when(payload.end_ms)}."
-    elif not payload.steps and np.isnan(schedule.values).all():
+    elif not (payload.steps or payload.strategies) and np.isnan(schedule.values).all():
         yield "The plan has no values and no steps."
     try:
         as_if_approved(schedule, site, {})

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from edge.dry_run.strategies import advised_batteries
 from edge.protocol.messages import GRID, Limit, Payload
-from edge.site.site import Site
+from edge.site.section import LARGEST_KW
+from edge.site.site import Grid, Site
 
 
 def serving_grid(payload: Payload, site: Site, using: Sequence[str] | None) -> list[str]:
@@ -22,8 +24,11 @@ def limits_for(payload: Payload, site: Site, using: Sequence[str] | None) -> dic
         unit = "kvar" if series.quantity == "q_kvar" else "kw"
         if values := [value for value in series.values if value is not None]:
             powers.setdefault((series.target, unit), []).extend(values)
-    for name in serving_grid(payload, site, using):
+    for name in (*serving_grid(payload, site, using), *advised_batteries(payload)):
         powers.setdefault((name, "kw"), []).extend((site.devices[name].min_kw, site.devices[name].max_kw))
+    if payload.strategies and site.grid and (GRID, "kw") in powers:
+        # This range bounds the advice's band too, which would else be dragged to the series' values.
+        powers[GRID, "kw"] += _range_kw(site.grid)
 
     bounds: dict[str, dict[str, float]] = {}
     for (target, unit), values in powers.items():
@@ -33,6 +38,13 @@ def limits_for(payload: Payload, site: Site, using: Sequence[str] | None) -> dic
     operations = Counter(step.target for step in payload.steps or ())
     limits = {target: Limit.model_validate(keys) for target, keys in bounds.items()}
     return limits | {target: Limit(operations=count) for target, count in operations.items()}
+
+
+def _range_kw(grid: Grid) -> tuple[float, float]:
+    import_kw, export_kw = (
+        LARGEST_KW if kw is None else kw for kw in (grid.max_import_kw, grid.max_export_kw)
+    )
+    return 0.0 - import_kw, export_kw
 
 
 def cut_to(limits: Mapping[str, Limit], granted: Mapping[str, Limit]) -> dict[str, Limit]:

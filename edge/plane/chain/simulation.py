@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from edge.authority.plan import Plan, Schedule
+from edge.dry_run.strategies import STRATEGY, advised_batteries, assumed_of_advice
 from edge.dry_run.unsigned import as_if_approved
 from edge.plane.chain.freshness import hindrances
 from edge.plane.chain.rules import right_faults
@@ -15,6 +16,7 @@ from edge.plane.chain.scope import limits_for
 from edge.plane.storage.books import Desk
 from edge.plane.storage.cases import Basis, Findings
 from edge.plane.storage.evidence import LEDGER, POLICY, SITE, cited_versions, present_versions
+from edge.protocol.messages import GRID
 
 if TYPE_CHECKING:
     from edge.dry_run.changes import Change
@@ -52,9 +54,11 @@ class Simulation:
         findings = Findings(basis=basis, limits=self._limits, warnings=[*self._doubts(), *warnings])
         if result:
             basis.socs_pct = {
-                name: pct for name, pct in result.start_socs_pct.items() if name in self._limits
+                name: pct for name, pct in result.start_socs_pct.items() if self._rests_on_charge(name)
             }
-            findings.end_socs_pct = {name: round(result.end_socs_pct[name], 1) for name in basis.socs_pct}
+            findings.end_socs_pct = {
+                name: round(pct, 1) for name, pct in result.end_socs_pct.items() if name in basis.socs_pct
+            }
             basis.soc_tracks = {
                 name: _track(result, name) for name in basis.socs_pct if self._is_steered(name)
             }
@@ -82,6 +86,13 @@ class Simulation:
             warnings[_MAX_WARNINGS:] = [f"And {len(warnings) - _MAX_WARNINGS} more."]
         return warnings, result
 
+    def _rests_on_charge(self, name: str) -> bool:
+        """Advisors work from whatever charge they find, so only a series can depend on it."""
+        payload = self._schedule.proposal.payload
+        if name not in advised_batteries(payload):
+            return name in self._limits
+        return any(each.target in (name, GRID) and each.quantity != "q_kvar" for each in payload.series)
+
     def _is_steered(self, name: str) -> bool:
         """Else its charge depends on the site's load or on other plans, and cannot be foreseen."""
         payload = self._schedule.proposal.payload
@@ -106,7 +117,9 @@ class Simulation:
 
     def _warnings(self, result: "Result") -> Iterator[str]:
         for change in result.corrections:
-            yield f"{self._from(change)} {change.target} gets {change.given:g} for {_asked(change)}."
+            yield f"{self._from(change)} {change.target} {_outcome(change, 'gets')}."
+        for change in result.at_risk:
+            yield f"{self._from(change)} {change.target} {_outcome(change, 'may get')}."
         for change in result.side_effects:
             moved = f"is moved from {change.asked:g} to {change.given:g} kW, outside the plan"
             yield f"{self._from(change)} {change.target} {moved} ({change.rule}: {change.detail})."
@@ -127,6 +140,7 @@ class Simulation:
         kinds = {device.kind for device in self._site.devices.values()}
         for name, soc_pct in basis.socs_pct.items():
             yield f"{name} starts at {soc_pct:.0f} % of charge"
+        yield from assumed_of_advice(self._schedule.proposal.payload)
         if "pv" in kinds:
             yield f"PV can give {self._sun_pct:.0f} % of its rating throughout"
         if self._site.network:
@@ -136,8 +150,11 @@ class Simulation:
         yield "devices follow at once and without loss, and no other plan runs"
 
 
-def _asked(change: "Change") -> str:
-    return f"a {change.quantity} of {change.asked:g} ({change.rule}: {change.detail})"
+def _outcome(change: "Change", gets: str) -> str:
+    why = f"({change.rule}: {change.detail})"
+    if change.quantity == STRATEGY:
+        return f"cannot follow its strategy {why}"
+    return f"{gets} {change.given:g} for a {change.quantity} of {change.asked:g} {why}"
 
 
 def _track(result: "Result", name: str) -> list[tuple[int, float]]:
