@@ -41,7 +41,7 @@ proposals_per_hour = 2
 """
 _PV = {"kind": "pv", "max_kw": 150, "default_kw": "free"}
 _SITES = [
-    DEPOT | {"devices": DEPOT["devices"] | {"pv": _PV}},
+    DEPOT | {"devices": DEPOT["devices"] | {"pv": _PV}, "advisors": {"every_s": 60}},
     DEPOT | {"id": "secret"},
     {"id": "farm", "devices": {f"battery-{number:03}-{'x' * 20}": BATTERY for number in range(110)}},
 ]
@@ -552,3 +552,26 @@ def test_the_budget_of_proposals_counts_new_ones_only(frugal, central):
 
     _age_calls(central, refusal["retry_after_s"])
     assert not frugal.call("propose_plan", **third)["is_repeat"]
+
+
+# Strategies
+
+
+def test_a_strategy_is_tried_proposed_and_explained(agent, central):
+    start = datetime.fromisoformat(plan_of()["start"])
+    window = {"start": start.isoformat(), "end": (start + timedelta(hours=2)).isoformat()}
+    strategy = {"name": "self_consumption", "targets": ["battery"], **window}
+    plan = {"start": window["start"], "step_s": 900, "strategies": [strategy]}
+    central.grant()
+    tried, proposal = agent.propose(plan)
+    assert (tried["would_be"], tried["warnings"], tried["charges"]) == ("AUTO_APPROVED", [], [])
+    assert (proposal["state"], proposal["targets"]) == ("AUTO_APPROVED", ["battery"])
+    assert agent.call("explain", proposal_id=proposal["id"])["proposal"]["standing"] == proposal
+
+    site = agent.call("site_status", site="depot")["site"]
+    assert (site["takes_strategies"], site["open_proposals"][0]["strategies"]) == (True, ["self_consumption"])
+    assert not agent.call("site_status", site="farm")["site"]["takes_strategies"]
+
+    other = plan | {"strategies": [strategy | {"name": "peak_shaving"}]}
+    restated = agent.call("propose_plan", site="depot", call_id=tried["cite"], plan=other)["proposal"]
+    assert restated["state"] == "REJECTED"

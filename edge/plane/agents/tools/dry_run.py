@@ -45,7 +45,7 @@ class DryRun(Answer):
     envelope_id: str | None = Field(default=None, description="That would let it run without a person.")
     why_a_person: list[str] | None = Field(default=None, description="Why no envelope would.")
     warnings: list[str] | None = Field(default=None, description="Where the gateway would not do as asked.")
-    charges: list[Charge] | None = None
+    charges: list[Charge] | None = Field(default=None, description="None is foreseen under a strategy.")
     assumptions: list[str] | None = Field(default=None, description="Absent if it could not be simulated.")
     gateway: Gateway = Field(description="The simulation starts from its last report.")
 

@@ -37,11 +37,31 @@ class Switching(Arguments):
     de_energises: list[Name] = Field(default=[], description="The buses that it is meant to cut off.")
 
 
+class Strategy(Arguments):
+    """In this window the gateway chooses these batteries' power, anywhere in the range that is approved.
+
+    Neither they nor grid may have values in it.
+    """
+
+    name: wire.StrategyName = Field(
+        description="self_consumption charges from surplus and discharges against import. peak_shaving keeps "
+        "the window's highest import low. soc_balancing evens out the charge of two or more batteries."
+    )
+    targets: list[Name] = Field(min_length=1, description="Batteries.")
+    start: Time = Field(description="It and end are whole steps from the plan's start.")
+    end: Time
+
+
 class Plan(Arguments):
     start: Time
     step_s: float = Field(ge=0.001, le=_MAX_STEP_S, description="How long each value holds.")
     series: wire.Array[Series] = Field(default=[])
     steps: wire.Array[Switching] | None = Field(default=None, max_length=wire.MAX_STEPS)
+    strategies: wire.Array[Strategy] | None = Field(
+        default=None,
+        max_length=wire.MAX_STRATEGIES,
+        description="In order, and not overlapping. Only for a site that takes_strategies.",
+    )
 
     def payload(self) -> wire.Payload:
         """Raises ValueError."""
@@ -52,6 +72,12 @@ class Plan(Arguments):
                 step.model_dump(exclude={"at", "until"})
                 | {"at_ms": to_ms(step.at), "until_ms": to_ms(step.until)}
                 for step in self.steps
+            ]
+        if self.strategies:
+            plan["strategies"] = [
+                strategy.model_dump(exclude={"start", "end"})
+                | {"from_ms": to_ms(strategy.start), "to_ms": to_ms(strategy.end)}
+                for strategy in self.strategies
             ]
         return lineage.payload_from(plan)
 

@@ -6,6 +6,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, select
 
 from edge.dry_run.plan_file import span_ms
+from edge.dry_run.strategies import advised_batteries
 from edge.plane.agents.shapes import Answer
 from edge.plane.agents.visit import Visit
 from edge.plane.states import PERMITTED, State
@@ -43,6 +44,7 @@ class Standing(Answer):
     start: datetime
     end: datetime
     targets: list[str]
+    strategies: list[str] | None = Field(default=None, description="That it leaves batteries to.")
     envelope_id: str | None = Field(default=None, description="That approved it, in place of a person.")
 
 
@@ -51,6 +53,7 @@ def standing_of(visit: Visit, case: Case) -> Standing:
     last, proposal = case.desk.db.execute(moves.limit(1)).one(), case.proposal
     payload = proposal.payload
     from_ms, to_ms = span_ms(payload)
+    commanded = {each.target for each in payload.series} | {each.target for each in payload.steps or ()}
     return Standing(
         id=case.id,
         state=last.state,
@@ -60,9 +63,8 @@ def standing_of(visit: Visit, case: Case) -> Standing:
         timescale=proposal.timescale,
         start=visit.time(from_ms),
         end=visit.time(to_ms),
-        targets=sorted(
-            {each.target for each in payload.series} | {each.target for each in payload.steps or ()}
-        ),
+        targets=sorted(commanded.union(advised_batteries(payload))),
+        strategies=sorted({each.name for each in payload.strategies or ()}) or None,
         envelope_id=case.notes.envelope_id,
     )
 

@@ -100,6 +100,9 @@ class PowerLimit(Answer):
 class Detail(Brief):
     limits: list[PowerLimit]
     has_network_limits: bool = Field(description="On voltage, current or heat. A dry run applies them.")
+    takes_strategies: bool = Field(
+        description="Whether a plan may leave batteries to the gateway's advisors."
+    )
     conditions: list[str] = Field(description="Restrictions and troubles, in the gateway's words.")
     device_count: int
     devices: list[Device]
@@ -143,6 +146,7 @@ def _detail(visit: Visit, desk: Desk, skip: int) -> Detail:
         **dict(_brief(visit, desk)),
         limits=[PowerLimit(of=name, **limits.model_dump()) for name, limits in limited],
         has_network_limits=site.network is not None,
+        takes_strategies=site.advisors is not None,
         conditions=_conditions(status) if status else [],
         device_count=len(devices),
         devices=[
@@ -210,6 +214,7 @@ TOOL = Tool(
             "grid_kw": -30,
             "limits": [{"of": "grid", "max_export_kw": 120, "max_import_kw": 200}],
             "has_network_limits": False,
+            "takes_strategies": False,
             "conditions": [],
             "device_count": 1,
             "devices": [
