@@ -17,8 +17,8 @@ EPOCH_MS = 1_800_000_000_000
 
 
 class VirtualSite:
-    def __init__(self, site: Mapping[str, Any], plant: Plant) -> None:
-        self.plant, self.signers = plant, Signers()
+    def __init__(self, site: Mapping[str, Any], plant: Plant, epoch_ms: int = EPOCH_MS) -> None:
+        self.plant, self.signers, self._epoch_ms = plant, Signers(), epoch_ms
         with tempfile.TemporaryDirectory() as folder:
             unused_ports = {name: port for port, name in enumerate(site["devices"], 1)}
             write_site(
@@ -38,7 +38,7 @@ class VirtualSite:
 
     @property
     def now_ms(self) -> int:
-        return EPOCH_MS + round(self.plant.now_s * 1000)
+        return self._epoch_ms + round(self.plant.now_s * 1000)
 
     def admit(self, order: bytes) -> None:
         """Raises a Refusal."""

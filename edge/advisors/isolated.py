@@ -1,11 +1,13 @@
 """A back end in a worker: started when it is first asked about, and afresh after each fault."""
 
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from edge.advisors.interface import Advice, Health, Task
 from edge.advisors.worker import Fault, Worker
+from edge.site.advisors import MODEL
 
 T = TypeVar("T")
 
@@ -55,3 +57,11 @@ class Isolated:
         except Fault:
             self.close()
             raise
+
+
+def isolated_model(model: bytes, serves: Collection[str], deadline_s: float) -> Isolated:
+    return Isolated(MODEL, deadline_s, "edge.advisors.models.backend:ModelBackend", model, serves)
+
+
+def isolated_plugin(name: str, deadline_s: float) -> Isolated:
+    return Isolated(name, deadline_s, "edge.advisors.plugins:load", name)

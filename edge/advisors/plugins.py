@@ -9,7 +9,7 @@ from edge.site.advisors import MODEL
 GROUP = "vpp_edge.advisors"
 
 
-class NotInstalled(Exception):
+class NotInstalled(ImportError):
     pass
 
 
@@ -17,7 +17,7 @@ def lack_of(name: str) -> str | None:
     """What stands in the way of a back end here, as the end of a sentence. It imports nothing."""
     if name == MODEL:
         is_installed = find_spec("onnxruntime") and find_spec("onnx")
-        return None if is_installed else 'needs an extra; in a clone, run: pip install ".[model]"'
+        return None if is_installed else 'needs an extra; in a clone, run `pip install ".[model]"`'
     return None if entry_points(group=GROUP, name=name) else f"is not an installed entry point of {GROUP}"
 
 

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from edge.advisors.plugins import lack_of
 from edge.authority.roots import Roots
 from edge.cli.assignments import number_between
 from edge.cli.common import BadInput, echo_json, json_option, site_argument
@@ -64,7 +65,7 @@ def check(site_path: Path, plan: Path | None, as_json: bool, **assumed: Any) -> 
     try:
         site = load_site(site_path)
         check_tls_files(site.mqtt)
-        warnings = [*gaps(site), *_check_network(site_path, site), *_overruled(site)]
+        warnings = [*gaps(site), *_check_network(site_path, site), *_overruled(site), *_absent_backends(site)]
         if plan:
             from edge.cli import dry_run
 
@@ -84,6 +85,11 @@ def check(site_path: Path, plan: Path | None, as_json: bool, **assumed: Any) -> 
             dry_run.echo_report(plan, report)
     if report and not report.passes:
         raise SystemExit(1)
+
+
+def _absent_backends(site: Site) -> list[str]:
+    lacks = {name: lack_of(name) for name in site.advisors.backends} if site.advisors else {}
+    return [f"The back end {name} {lack}." for name, lack in lacks.items() if lack]
 
 
 def _overruled(site: Site) -> list[str]:

@@ -10,6 +10,7 @@ from edge.plane.backlog import Batch
 from edge.plane.errors import NotAllowed, PlaneError, Unavailable, Unknown
 from edge.plane.keys import Key, cosign
 from edge.plane.link import Link
+from edge.plane.models import offer_model
 from edge.plane.orders import Step, Strategy, approve, grant_envelope, permit, propose, revoke
 from edge.plane.states import State
 from edge.plane.upkeep import countersign, replace_curves, replace_keys, reset_time
@@ -52,6 +53,7 @@ __all__ = [
     "cosign",
     "countersign",
     "grant_envelope",
+    "offer_model",
     "permit",
     "propose",
     "replace_curves",

@@ -1,7 +1,5 @@
 """The messages that bring a gateway a forecast model, or take one back."""
 
-from edge.advisors.models.examining import examine
-from edge.advisors.models.tensors import BadModel
 from edge.plane.keys import Key, sign_body
 from edge.plane.orders import or_now
 from edge.protocol.codec import decode, digest, encode
@@ -13,6 +11,10 @@ def offer_model(site: str, model: bytes, *approvers: Key, now_ms: int | None = N
 
     `cosign` adds approvers who are elsewhere. It needs the `model` extra.
     """
+    # These import NumPy, which one who only sends orders never needs.
+    from edge.advisors.models.examining import examine
+    from edge.advisors.models.tensors import BadModel
+
     try:
         manifest = decode(Manifest, examine(model, "manifest"))
     except BadModel as fault:

@@ -78,6 +78,7 @@ class SiteView:
     status: dict[str, Any] | None  # the last, however old
     evidence: dict[str, str]
     devices: dict[str, str]  # the kind of each that a plan can command
+    gateway_key_hex: str
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,13 @@ def site_view(desk: Desk) -> SiteView:
     status = desk.last_status.model_dump(exclude_unset=True, by_alias=True) if desk.last_status else None
     kinds = {name: str(device.kind) for name, device in (desk.site.controlled | desk.site.switchgear).items()}
     return SiteView(
-        desk.site_id, desk.status is not None, desk.heard_at_ms, status, present_versions(desk), kinds
+        desk.site_id,
+        desk.status is not None,
+        desk.heard_at_ms,
+        status,
+        present_versions(desk),
+        kinds,
+        desk.gateway_key.hex(),
     )
 
 

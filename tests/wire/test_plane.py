@@ -181,7 +181,7 @@ def test_a_link_with_no_answer_times_out(broker):
 
 def test_the_example_in_the_docs_moves_the_battery_and_lets_it_go(mosquitto, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "plane.md").read_text()
-    send, revoke, _switch, collect = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    send, revoke, _switch, collect, *_ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     public_keys = json.loads(CliRunner().invoke(main, ["init", "depot", "--json"]).stdout)["public_keys"]
     keys = [{"id": role, "role": role, "public_key": key} for role, key in public_keys.items()]

@@ -4,12 +4,16 @@ from contextlib import closing
 from typing import Any
 
 from edge.advisors.models.tensors import BadModel
+from edge.advisors.plugins import NotInstalled, lack_of
 from edge.advisors.worker import STARTUP_S, Fault, Worker
+from edge.site.advisors import MODEL
 
 _DEADLINE_S = 30.0
 
 
 def examine(model: bytes, method: str, *arguments: object) -> Any:
+    if lack := lack_of(MODEL):
+        raise NotInstalled(f"A model {lack}.")
     try:
         with closing(Worker("edge.advisors.models.examiner:Examiner", model)) as worker:
             while not worker.is_ready(STARTUP_S):

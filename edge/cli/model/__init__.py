@@ -2,7 +2,9 @@
 
 import click
 
+from edge.cli.model.delivery import rollback, send
 
-@click.group(commands=[])
+
+@click.group(commands=[send, rollback])
 def model() -> None:
     """Train a forecaster, back-test it, and send it to a gateway."""

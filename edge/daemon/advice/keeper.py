@@ -91,8 +91,8 @@ class Keeper:
     def _working(self) -> Iterator[tuple[Library, Delivery]]:
         """Raises a Refusal."""
         if lack := self._lack:
-            self.status = {"error": f"The model back end {lack}"}
-            raise Refusal(Reason.UNSUPPORTED, f"The model back end {lack}")
+            self.status = {"error": (problem := f"The back end {MODEL} {lack}.")}
+            raise Refusal(Reason.UNSUPPORTED, problem)
         try:
             self._opened = self._opened or self._open()
             try:

@@ -13,11 +13,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from edge.advisors import adviser, history_store, plugins
+from edge.advisors import adviser, history_store
 from edge.advisors.dispatcher import Dispatcher
 from edge.advisors.files import open_or_begin_anew
 from edge.advisors.history import RECENT_STEPS
-from edge.advisors.isolated import Isolated
+from edge.advisors.isolated import isolated_model, isolated_plugin
 from edge.advisors.questions import Question
 from edge.daemon.advice.frames import Settings
 from edge.daemon.advice.keeper import InCharge, Keeper
@@ -40,7 +40,7 @@ class _Process:
         self._dispatcher = Dispatcher(table.prefer)
         for name in table.backends:
             if name != MODEL:
-                self._dispatcher.add(Isolated(name, table.deadline_s, f"{plugins.__name__}:load", name))
+                self._dispatcher.add(isolated_plugin(name, table.deadline_s))
         self._keeper = Keeper(settings, table.shadow_days, self._send) if MODEL in table.backends else None
         self._in_charge: InCharge | None = None
 
@@ -73,8 +73,7 @@ class _Process:
             self._in_charge = in_charge
             self._dispatcher.remove(MODEL)
             if in_charge:
-                factory = "edge.advisors.models.backend:ModelBackend"
-                self._dispatcher.add(Isolated(MODEL, self._table.deadline_s, factory, *in_charge))
+                self._dispatcher.add(isolated_model(*in_charge, self._table.deadline_s))
 
     def _open_history(self, state_dir: Path) -> sqlite3.Connection:
         try:
