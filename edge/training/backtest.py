@@ -70,7 +70,7 @@ class Backtest:
 
 
 def midnights_ms(history: History, zone: tzinfo) -> list[int]:
-    """Those that can be judged: a week into the history, with half of that week and of the day ahead known."""
+    """Those a week or more into the history, with half known of the week before and of the day ahead."""
     return [
         origin_ms
         for origin_ms in (midnight_ms(day, zone) for day in days_of(history, zone))

@@ -46,9 +46,17 @@ def add_features(graph: Graph, history_kw: Value, window_days: int) -> Features:
     same_weekday = np.arange(0, window_days, WEEK_DAYS)
 
     yesterday = days.mean(last[1])
-    sharp = [days.quantile(each, QUANTILES[MIDDLE]) for each in (last[14], last[window_days], same_weekday)]
-    sharp.append(yesterday)
-    profiles = [*sharp, *(graph.op("MatMul", each, _blur()) for each in sharp), days.mean(last[7])]
+    lately, always, weekly = (
+        days.quantile(each, QUANTILES[MIDDLE]) for each in (last[14], last[window_days], same_weekday)
+    )
+    profiles = [lately, always, weekly, yesterday]
+    profiles += [graph.op("MatMul", each, _blur()) for each in profiles]
+    profiles += [
+        days.mean(last[7]),
+        # The best recent days show the sun's present course, without the clouds.
+        _rescaled(graph, days.quantile(last[7], QUANTILES[HIGH]), to=yesterday),
+        _rescaled(graph, days.quantile(last[14], QUANTILES[HIGH]), to=always),
+    ]
     edges = [
         days.quantile(each, QUANTILES[side]) for each in (last[28], same_weekday) for side in (LOW, HIGH)
     ]
@@ -85,6 +93,12 @@ class _Days:
     def ever_active(self) -> Value:
         """0 at a time that has always had no power, as PV at night, and else 1."""
         return self._graph.op("Sign", self._graph.op("ReduceL1", self._all, axes=[0]))
+
+
+def _rescaled(graph: Graph, shape: Value, to: Value) -> Value:
+    """The first day's shape, with the second's energy."""
+    size = graph.op("Max", graph.op("ReduceL1", shape), np.array(_TINY_KW))
+    return graph.op("Mul", graph.op("Div", shape, size), graph.op("ReduceL1", to))
 
 
 def _corrections(graph: Graph, yesterday: Value, usual: Value) -> list[Value]:

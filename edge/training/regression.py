@@ -14,7 +14,7 @@ def pinball(misses: Floats, share: float) -> Floats:
 
 
 def fit_quantile(inputs: Floats, targets: Floats, share: float, ridge: float) -> Floats:
-    """The weights that minimise the mean pinball loss, over the mean |target|, plus ridge / 4 * |weights|²."""
+    """Minimises the mean pinball loss over the mean |target|, plus ridge / 4 * |weights|²."""
     weights = np.zeros(inputs.shape[1])
     if not (scale := np.abs(targets).mean()):
         return weights

@@ -2,7 +2,10 @@
 
 import click
 
+from edge.cli.model.evaluate import evaluate
+from edge.cli.model.train import train
 
-@click.group(commands=[])
+
+@click.group(commands=[train, evaluate])
 def model() -> None:
     """Train a forecaster, back-test it, and send it to a gateway."""

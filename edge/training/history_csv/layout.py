@@ -104,7 +104,7 @@ def _heading(quantity: Quantity, named: str | None, headings: list[Cell], header
 
 
 def _time_columns(body: list[Row]) -> list[int]:
-    """The first with times of day, then one with their dates if they have none. An end adds nothing to a start."""
+    """The first with times of day, and one with dates if it has none. An end adds nothing to a start."""
     top = [cell for row in body[:2] for cell in row.filled()]  # a spreadsheet may drop midnight's 00:00
     clocks = {cell.column - 1 for cell in top if has_clock(cell)}
     dates = {
