@@ -30,8 +30,7 @@ class Features:
     """`matrix` has a row a feature and a column a half-hour ahead. The other fields are its row numbers."""
 
     matrix: Value
-    anchors: dict[int, int]  # by quantile: its forecast before any fitting
-    profiles: range  # each is a forecast by itself
+    profiles: range  # each is a forecast by itself, and the first is where fitting starts
     edges: range  # profiles of low and high days, for the outer quantiles
     corrections: range  # each is zero while the site does as usual
 
@@ -61,13 +60,17 @@ def add_features(graph: Graph, history_kw: Value, window_days: int) -> Features:
         days.quantile(each, QUANTILES[side]) for each in (last[28], same_weekday) for side in (LOW, HIGH)
     ]
     edges += [graph.op("MatMul", each, _blur()) for each in edges]
-    corrections = _corrections(graph, yesterday, days.quantile(last[28], QUANTILES[MIDDLE]))
+    usual = days.quantile(last[28], QUANTILES[MIDDLE])
+    weekly_yesterday = days.quantile(same_weekday[1:] - 1, QUANTILES[MIDDLE])
+    corrections = _corrections(graph, yesterday, usual, usual)
+    corrections += _corrections(
+        graph, yesterday, weekly_yesterday, weekly
+    )  # to which a Sunday is no surprise
 
     rows = [*profiles, *edges, *corrections]
     first_edge, first_correction = len(profiles), len(profiles) + len(edges)
     return Features(
         matrix=graph.op("Mul", graph.op("Concat", *rows, axis=0), days.ever_active()),
-        anchors={LOW: first_edge, MIDDLE: 0, HIGH: first_edge + 1},
         profiles=range(first_edge),
         edges=range(first_edge, first_correction),
         corrections=range(first_correction, len(rows)),
@@ -101,7 +104,7 @@ def _rescaled(graph: Graph, shape: Value, to: Value) -> Value:
     return graph.op("Mul", graph.op("Div", shape, size), graph.op("ReduceL1", to))
 
 
-def _corrections(graph: Graph, yesterday: Value, usual: Value) -> list[Value]:
+def _corrections(graph: Graph, yesterday: Value, usual: Value, usual_ahead: Value) -> list[Value]:
     """The latest departures from the usual, carried ahead both in kW and as a share of the usual."""
     memory_steps, fade_steps = np.array(_MEMORY_AND_FADE_STEPS).T[:, :, np.newaxis]
     memory = np.exp(-_STEPS[::-1] / memory_steps)
@@ -114,7 +117,9 @@ def _corrections(graph: Graph, yesterday: Value, usual: Value) -> list[Value]:
         "Mul", recalled(memory, graph.op("Sub", yesterday, usual)), np.exp(-_STEPS / fade_steps)
     )
     sizes = recalled(memory + _DAMPING / DAY_STEPS, graph.op("Abs", usual))
-    shares = graph.op("Mul", departures, graph.op("Div", usual, graph.op("Max", sizes, np.array(_TINY_KW))))
+    shares = graph.op(
+        "Mul", departures, graph.op("Div", usual_ahead, graph.op("Max", sizes, np.array(_TINY_KW)))
+    )
     return [
         graph.op("Gather", each, np.array([row]))
         for each in (departures, shares)

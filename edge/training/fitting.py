@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from edge.advisors.forecast import MIDDLE, QUANTILES, QUANTITIES, Quantity, measured_kw
+from edge.advisors.forecast import HIGH, LOW, MIDDLE, QUANTILES, QUANTITIES, Quantity, measured_kw
 from edge.advisors.history import DAY_MS, DAY_STEPS, RECENT_STEPS, STEP_MS, Floats, History
 from edge.advisors.models.runtime import Session
 from edge.advisors.models.tensors import HISTORY_INPUTS, OUTPUT_SHAPE, OUTPUTS, Shapes, inputs_from
@@ -20,10 +20,12 @@ _LEAST_ORIGINS = WEEK_DAYS * DAY_STEPS
 _MOST_ORIGINS = 1_000
 _LEAST_STRIDE = 5  # closer origins tell little that is new
 _RIDGE = 0.05
+_GLITCH_FACTOR = 20
 
 
 def train(history: History) -> bytes:
     """The same history gives the same file. Raises TooLittleHistory."""
+    history = History(history.end_ms, _without_glitches(history.load_kw), _without_glitches(history.pv_kw))
     if history.known_days < LEAST_DAYS:
         known_days = math.floor(history.known_days * 10) / 10
         raise TooLittleHistory(
@@ -47,6 +49,14 @@ def train(history: History) -> bytes:
         graph.op("Clip", sums, *bounds, name=output_name)
     span = Span(history.start_ms, history.end_ms)
     return graph.model(inputs, dict.fromkeys(OUTPUTS, OUTPUT_SHAPE), span.as_metadata())
+
+
+def _without_glitches(values_kw: Floats) -> Floats:
+    """A single reading such as 65535 would teach the fit to distrust every feature that it enters."""
+    sizes_kw = np.abs(values_kw)
+    if not len(active_kw := sizes_kw[sizes_kw > 0]):
+        return values_kw
+    return np.where(sizes_kw > _GLITCH_FACTOR * np.percentile(active_kw, 99), np.nan, values_kw)
 
 
 def _origins_ms(history: History, window_days: int) -> list[int]:
@@ -82,16 +92,19 @@ def _seen_kw(
 
 
 def _weights(features: Features, seen_kw: Floats, truth_kw: Floats) -> Floats:
-    """A row a quantile. What is fitted is the way from its anchor, so the profiles' weights sum to 1."""
+    """A row a quantile. The median starts from a plain profile, and the others from the median."""
     known = ~np.isnan(truth_kw)
     seen_kw, truth_kw = seen_kw[known], truth_kw[known]
     only = np.eye(len(features))
-    rows = []
-    for quantile, share in enumerate(QUANTILES):
-        anchor = only[features.anchors[quantile]]
-        profiles = [*features.profiles, *(() if quantile == MIDDLE else features.edges)]
-        ways = np.vstack([only[profiles] - anchor, only[features.corrections]])
-        rows.append(
-            anchor + fit_quantile(seen_kw @ ways.T, truth_kw - seen_kw @ anchor, share, _RIDGE) @ ways
+
+    def fitted(quantile: int, start: Floats, profiles: list[int]) -> Floats:
+        # A profile gains only what the start loses, so that a flat history is forecast as it is.
+        ways = np.vstack([only[profiles] - start, only[features.corrections]])
+        return (
+            start
+            + fit_quantile(seen_kw @ ways.T, truth_kw - seen_kw @ start, QUANTILES[quantile], _RIDGE) @ ways
         )
-    return np.array(rows)
+
+    middle = fitted(MIDDLE, only[features.profiles[0]], [*features.profiles])
+    low, high = (fitted(side, middle, [*features.profiles, *features.edges]) for side in (LOW, HIGH))
+    return np.array([low, middle, high])

@@ -6,6 +6,7 @@ from edge.advisors.history import Floats
 
 _ROUNDS = 30
 _LEAST_MISS = 0.01  # of the mean target: rounds off the loss's corner, where a weight would be infinite
+_LEAST_SCALE = 1e-4  # of the largest input: with targets near zero, the ridge would be lost in rounding
 
 
 def pinball(misses: Floats, share: float) -> Floats:
@@ -16,7 +17,7 @@ def pinball(misses: Floats, share: float) -> Floats:
 def fit_quantile(inputs: Floats, targets: Floats, share: float, ridge: float) -> Floats:
     """Minimises the mean pinball loss over the mean |target|, plus ridge / 4 * |weights|²."""
     weights = np.zeros(inputs.shape[1])
-    if not (scale := np.abs(targets).mean()):
+    if not (scale := max(np.abs(targets).mean(), _LEAST_SCALE * np.abs(inputs).max())):
         return weights
     inputs, targets = inputs / scale, targets / scale
     penalty = ridge * len(targets) * np.eye(len(weights))

@@ -52,11 +52,8 @@ def _split(rows: list[Row]) -> tuple[Row, list[Row], list[Row]]:
     top = [row.filled() for row in rows[:_ROWS_SEARCHED]]
     starts = (at for at, pair in enumerate(pairwise(top)) if all(map(_is_step, pair)))
     if (start := next(starts, None)) is None:
-        raise Fault(
-            f"has no two rows with a time and a value among its first {_ROWS_SEARCHED};"
-            " write a row for each step, such as 2027-01-05 00:15,1.2,0"
-        )
-    header_at = start - 2 if start > 1 and any(map(is_unit, top[start - 1])) else start - 1
+        raise _no_steps(top)
+    header_at = start - 2 if start > 1 and _holds_units(top[start - 1]) else start - 1
     if header_at < 0:
         raise Fault(
             f"row {rows[0].number}: has no headings above it; add a row such as time,load (kW),pv (kW)"
@@ -67,6 +64,18 @@ def _split(rows: list[Row]) -> tuple[Row, list[Row], list[Row]]:
     return rows[header_at], rows[header_at + 1 : start], rows[start:]
 
 
+def _no_steps(top: list[list[Cell]]) -> Fault:
+    if first := next((cells[0] for cells in top if any(map(is_number, cells[1:]))), None):
+        if is_number(first):  # a spreadsheet's count of days, or Unix time
+            return first.fault("is a plain number", "format the column as dates with times")
+        if not _is_time(first):
+            return first.unreadable("a date or a time", "write one like 2027-01-05 00:15")
+    return Fault(
+        f"has no two rows with a time and a value among its first {_ROWS_SEARCHED};"
+        " write a row for each step, such as 2027-01-05 00:15,1.2,0"
+    )
+
+
 def _is_time(cell: Cell) -> bool:
     return bool(parse_moments(cell.text))
 
@@ -75,6 +84,10 @@ def _is_step(cells: list[Cell]) -> bool:
     """Unlike a title such as `From,2027-01-05`."""
     others = [cell for cell in cells if not _is_time(cell)]
     return len(others) < len(cells) and (any(map(is_number, others)) or all(map(is_gap, others)))
+
+
+def _holds_units(cells: list[Cell]) -> bool:
+    return any(map(is_unit, cells)) or all(map(is_gap, cells))
 
 
 def _holds_numbers(heading: Cell, body: list[Row]) -> bool:

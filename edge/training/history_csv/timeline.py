@@ -1,9 +1,9 @@
 """Places each row in UTC. Unlike a plan's, a history's rows may have gaps and come in any order."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import time, timedelta
 from itertools import groupby, pairwise
+from statistics import multimode
 
 import numpy as np
 
@@ -54,11 +54,11 @@ def place_rows(stamps: Stamps, values: Floats, form: CsvForm) -> Timeline:
 
 def _step_min(marks: list[Stamp]) -> int:
     """The commonest, since the others are gaps."""
-    in_order = sorted({mark.wall: mark for mark in marks}.items())
+    in_order = sorted({mark.wall - (mark.offset or timedelta()): mark for mark in marks}.items())
     if len(in_order) < 2:
         raise marks[0].cell.fault("is the only time", "give each row its own")
     apart_min = [round((later - earlier) / _MINUTE) for (earlier, _), (later, _) in pairwise(in_order)]
-    step_min = Counter(apart_min).most_common(1)[0][0]
+    step_min = min(multimode(apart_min))
     if not step_min or _HOUR_MIN % step_min:
         cell = in_order[apart_min.index(step_min) + 1][1].cell
         cause = f"comes {step_min or 'under 1'} min after the time before it, as most do"

@@ -16,7 +16,7 @@ _KILO_PER_UNIT = {"w": 1e-3, "kw": 1.0, "mw": 1e3, "wh": 1e-3, "kwh": 1.0, "mwh"
 _LARGEST_KW = 1e8
 _GAPS = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"}
 # Also those that are refused, so that --unit never turns kvar into kW. "5 kW" is a rating, and no unit.
-_UNIT = re.compile(r"(?<![a-z\d])(?<!\d )(万?[kmg]?(?:wh?|varh?|vah?)|%)(?![a-z])")
+_UNIT = re.compile(r"(?<![a-z\d])(?<!\d )(万?(?:[kmg] ?)?(?:w|var|va)(?:[ ·-]?h)?|%)(?![a-z])")
 _AROUND_UNIT = " _.,/()[]"
 
 
@@ -59,9 +59,8 @@ def kw_per_value(column: Column, values: Floats, option: str | None, step_h: flo
 
 
 def _unit(column: Column, option: str | None) -> str:
-    stated = {
-        unit for cell in (column.heading, *column.qualifiers) for unit in _UNIT.findall(folded(cell.text))
-    }
+    labels = (folded(cell.text) for cell in (column.heading, *column.qualifiers))
+    stated = {re.sub("[ ·-]", "", unit) for label in labels for unit in _UNIT.findall(label)}
     units = stated | ({option.lower()} if option else set())
     if not units:
         raise column.heading.fault("has no unit", "add one such as (kW) or (kWh) to it, or give --unit")
