@@ -114,7 +114,7 @@ def test_a_bad_model_is_named_with_its_fault(evaluate_file, content, status, mes
     assert f"other.onnx: {message}" in result.stderr
 
 
-def test_a_site_is_trained_on_its_own_history(tmp_path):
+def test_a_site_is_trained_on_its_own_history_and_always_to_the_same_bytes(tmp_path):
     site, output = tmp_path / "site", tmp_path / "model.onnx"
     edge("init", site)
     missing = edge("model", "train", site, "-o", output)

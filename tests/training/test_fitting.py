@@ -40,10 +40,6 @@ def test_the_file_is_small_standard_and_says_what_it_was_trained_on(model):
     assert trained_span(model) == (ms("2027-01-04"), ms("2027-03-01"))
 
 
-def test_the_same_history_gives_the_same_file(model):
-    assert train(TRAINED) == model
-
-
 @pytest.mark.parametrize("step", [0, 13, 24, 41])
 def test_it_learns_the_weekend_from_any_time_of_day(model, step):
     assert share_of_the_rules_error(model, SITE, origins_ms(SITE, 56, step)) < 0.55
@@ -85,7 +81,7 @@ def test_a_flat_load_without_pv_is_forecast_as_it_is():
 
 @pytest.mark.parametrize("period_days", [1, 7])
 def test_a_history_that_repeats_exactly_is_forecast_as_it_is(period_days):
-    angles = 2 * np.pi * np.arange(56 * 48) / 48
+    angles = 2 * np.pi * np.arange(28 * 48) / 48
     site = History(TRAINED.end_ms, 20 + 10 * np.sin(angles / period_days), np.maximum(0, 50 * np.sin(angles)))
     forecast = Session(train(site))(site)
     assert forecast["load"][1] == approx(site.load_kw[:48], abs=0.1)
