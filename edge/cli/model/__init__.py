@@ -3,8 +3,10 @@
 import click
 
 from edge.cli.model.delivery import rollback, send
+from edge.cli.model.evaluate import evaluate
+from edge.cli.model.train import train
 
 
-@click.group(commands=[send, rollback])
+@click.group(commands=[train, evaluate, send, rollback])
 def model() -> None:
     """Train a forecaster, back-test it, and send it to a gateway."""
