@@ -7,10 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from edge import plane
+from edge.advisors.forecast import errors_kw, seasonal
+from edge.advisors.history import DAY_MS, DAY_STEPS
+from edge.advisors.history_store import read_history
+from edge.advisors.models.runtime import Session
 from edge.plane import Dossier, Key, Limit, PlaneError, State
 from edge.protocol.codec import decode, encode
 from edge.protocol.messages import Order
+from edge.site.site import load_site
+from edge.training.fitting import train
 from hil.demo_plane import DemoPlane, open_plane
+from hil.past import give_history, simulated_history
 from hil.plant import Battery, Load, Plant, Pv
 from hil.processes import RigError, wait_for
 from hil.rig import Rig, open_rig
@@ -21,10 +28,12 @@ _CORRECTED_KW = 70
 _NEAR_KW = 3.5  # the checker keeps a small margin for the sun to rise into
 _STEADY_S = 0.3
 _DROPOUT_LEAD_S = 4  # enough for the gateway to miss the battery, and to say so
+_HISTORY_DAYS, _UNSEEN_DAYS = 42, 7
 _INVERTER = {"ramp_kw_per_s": 200, "settle_s": 0.2, "safe_curve": [[0, 1.0], [0.5, 0.0]]}
 _SITE = {
     "id": "demo",
     "cycle_s": 0.05,
+    "advisors": {"backends": ["model"]},
     "grid": {"meter": "meter", "max_export_kw": _EXPORT_LIMIT_KW, "max_import_kw": 200},
     "devices": {
         "meter": {"kind": "meter", "settle_s": 0.2},
@@ -44,6 +53,8 @@ def run_demo(say: Callable[[str], None], pause_s: float) -> dict[str, Any]:
         with open_rig(Path(folder), _SITE, plant) as rig:
             say(f"A 100 kW battery, 150 kW of PV and a load, behind a {_EXPORT_LIMIT_KW} kW export limit.")
             say(f"Starting {rig.broker.name}, the daemon and the plane. A first start compiles for a while.")
+            past = simulated_history(time.time_ns() // 1_000_000, _HISTORY_DAYS, load_kw=50, pv_kw=100)
+            give_history(load_site(rig.site_path), past)
             rig.broker.start()
             rig.daemon.start()
             rig.daemon.wait_for_link()
@@ -67,6 +78,8 @@ class _Story:
             "killed_resumed": self._resume_after_kill,
             "revoked_safe": self._revoke,
             "dropout_stale": self._withhold_a_permit,
+            "model_in_shadow": self._send_a_model,
+            "strategy_advised": self._follow_a_strategy,
         }
         results: list[dict[str, Any]] = []
         for number, (name, act) in enumerate(acts.items(), 1):
@@ -172,6 +185,32 @@ class _Story:
         self._settle("DEFAULT", grid_kw=50, battery_kw=0)
         if any(self._battery.writes_kw.copy()):
             raise RigError("The battery was told to move.")
+
+    def _send_a_model(self) -> None:
+        """A forecaster is trained on the gateway's history, here a simulated one. The dispatcher signs it."""
+        history = read_history(self._rig.daemon.state_dir, time.time_ns() // 1_000_000)
+        unseen_from_ms = history.end_ms - _UNSEEN_DAYS * DAY_MS
+        model = train(history.before(unseen_from_ms, len(history) - _UNSEEN_DAYS * DAY_STEPS))
+        days_ms = range(unseen_from_ms, history.end_ms, DAY_MS)
+        own_kw, rules_kw = (errors_kw(each, history, days_ms)["load"] for each in (Session(model), seasonal))
+        self._say(
+            f"   On a week that it never saw, its load is {own_kw:.1f} kW off; the rules', {rules_kw:.1f}."
+        )
+        approver = self._rig.signers.approver
+        with self._rig.link() as link:
+            receipt = link.send_model(plane.offer_model(self._rig.site_id, model, approver), model, approver)
+        if getattr(receipt, "state", None) != "shadow":
+            raise RigError(f"The model should have gone into shadow. {receipt.detail or ''}")
+        self._say(
+            "   Signed receipt: accepted. It stays in shadow until it has done better for a week there."
+        )
+
+    def _follow_a_strategy(self) -> None:
+        """A plan names no power for the battery, but a strategy: self-consumption."""
+        self._approve_and_run(self._central.propose_strategy("self_consumption", "battery"))
+        self._settle("PLAN", grid_kw=0, battery_kw=-50)
+        piece = self._rig.daemon.status()["advisors"]["advice"][0]
+        self._say(f"   Advice by the {piece['backend']}: {piece['output']['explanation']}")
 
     def _approve_and_run(self, proposed: Dossier) -> None:
         self._tell_states(proposed)

@@ -46,13 +46,17 @@ class DemoPlane:
     def propose(
         self, target: str, p_kw: float, timescale: Timescale = "REALTIME", start_in_s: float = 0
     ) -> Dossier:
-        plan = {
-            "start_ms": or_now(None) + round(1000 * start_in_s),
-            "step_ms": 1000 * _PLAN_S,
-            "series": [{"target": target, "quantity": "p_kw", "values": [float(p_kw)]}],
-        }
-        output = {"site": self._site_id, "plan": plan}
-        call = self._plane.record_call("demo", "1", agent=_AGENT, inputs={target: p_kw}, output=output)
+        series = [{"target": target, "quantity": "p_kw", "values": [float(p_kw)]}]
+        return self._propose(or_now(None) + round(1000 * start_in_s), timescale, series=series)
+
+    def propose_strategy(self, name: str, battery: str) -> Dossier:
+        now_ms = or_now(None)
+        strategy = {"name": name, "targets": [battery], "from_ms": now_ms, "to_ms": now_ms + 1000 * _PLAN_S}
+        return self._propose(now_ms, "INTRADAY", series=[], strategies=[strategy])
+
+    def _propose(self, start_ms: int, timescale: Timescale, **parts: object) -> Dossier:
+        output = {"site": self._site_id, "plan": {"start_ms": start_ms, "step_ms": 1000 * _PLAN_S, **parts}}
+        call = self._plane.record_call("demo", "1", agent=_AGENT, inputs={}, output=output)
         return self._plane.propose(self._site_id, call.id, agent=_AGENT, timescale=timescale)
 
     def approve(self, proposal_id: str) -> None:

@@ -23,7 +23,7 @@ _SATURDAY = 2  # of the epoch's first week
 
 
 def simulated_history(end_ms: int, days: int, load_kw: float, pv_kw: float, seed: int = 0) -> History:
-    """A load with an evening peak and quiet weekends, about `load_kw` on average, and PV under drifting cloud."""
+    """A load of about `load_kw`, with an evening peak and quiet weekends, and PV under drifting cloud."""
     end_ms -= end_ms % STEP_MS
     draw, times_ms = np.random.default_rng(seed), end_ms + STEP_MS * np.arange(-days * DAY_STEPS, 0)
     hours, day_numbers = times_ms % DAY_MS / 3_600_000, times_ms // DAY_MS

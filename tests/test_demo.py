@@ -23,6 +23,8 @@ ACTS = [
     "killed_resumed",
     "revoked_safe",
     "dropout_stale",
+    "model_in_shadow",
+    "strategy_advised",
 ]
 VETTING = ["RULE_CHECK", "SIMULATION", "ENVELOPE_CHECK"]
 RELEASE = ["FRESH_CHECK", "AUTHORIZED", "RELEASED", "EXECUTING"]
@@ -63,7 +65,7 @@ def install(source, target):
 def test_the_demo_tells_its_whole_story_on_mosquitto(mosquitto, tmp_path):
     result = run_leaving_nothing([sys.executable, "-m", "edge", "demo", "--fast", "--json"], tmp_path)
     assert (result["broker"], result["acts"]) == ("Mosquitto", [{"name": name, "ok": True} for name in ACTS])
-    assert result["plans"] == [BY_A_PERSON, BY_A_PERSON, TURNED_STALE]
+    assert result["plans"] == [BY_A_PERSON, BY_A_PERSON, TURNED_STALE, BY_A_PERSON[:-1]]
     assert result["step_us"]["p50"] > 0
 
 

@@ -63,7 +63,7 @@ class Outlook:
     def _peaks_kw(self, thresholds_kw: Floats, start_kwh: float, charges_from_grid: bool) -> Floats:
         """A row a threshold, and a column a path."""
         battery, shape = self.battery, (len(thresholds_kw), _PATHS)
-        stored_kwh, peaks_kw = np.full(shape, start_kwh), np.full(shape, self._peak_kw)
+        stored_kwh, peaks_kw = np.full(shape, start_kwh, float), np.full(shape, self._peak_kw, float)
         lowest_kw = thresholds_kw if charges_from_grid else 0.0
         for import_kw, span_h in zip(self._imports_kw.T, self._spans_h, strict=True):
             wanted_kw = import_kw - np.clip(import_kw, lowest_kw, thresholds_kw)

@@ -19,6 +19,7 @@ import msgpack
 STARTUP_S = 60.0
 _MAX_ANSWER_BYTES = 32 * 1024
 _LAST_WORDS_S = 0.2
+_NICENESS = 19
 
 
 class Fault(Exception):
@@ -45,6 +46,7 @@ class Worker:
             self._socket.close()
             raise Fault("failed", f"Its process could not be started: {error.strerror}.") from error
         self.pid = self._process.pid
+        os.setpriority(os.PRIO_PROCESS, self.pid, os.nice(0) + _NICENESS)  # from here, to cover its imports
 
     def is_ready(self, wait_s: float = 0.0) -> bool:
         """Raises a Fault if it never will be."""
@@ -66,7 +68,7 @@ class Worker:
         self._socket.close()
 
     def _exchange(self, request: bytes, within_s: float, too_late: str) -> Any:
-        ends_s = time.monotonic() + within_s
+        ends_s, room = time.monotonic() + within_s, _MAX_ANSWER_BYTES
         try:
             self._socket.settimeout(within_s)
             if request:
@@ -75,6 +77,8 @@ class Worker:
                 self._socket.settimeout(max(ends_s - time.monotonic(), 1e-6))
                 if not (chunk := self._socket.recv(4096)):
                     raise ConnectionError
+                if (room := room - len(chunk)) < 0:
+                    raise msgpack.BufferFull
                 self._unpacker.feed(chunk)
             error, result = answer
         except TimeoutError:

@@ -1,8 +1,7 @@
-"""The other end of a `Worker`. It yields to control in all: the processor, memory, and life."""
+"""The other end of a `Worker`. It yields to control in memory, and dies with its parent."""
 
 import ctypes
 import dataclasses
-import os
 import pickle
 import resource
 import signal
@@ -17,17 +16,14 @@ from typing import Any
 
 import msgpack
 
-_NICENESS = 19
 _MAX_DATA_BYTES = 384 * 1024 * 1024
 _PR_SET_PDEATHSIG = 1
 _MAX_ERROR_CHARS = 300
 
 
 def _yield_to_control() -> None:
-    ctypes.CDLL(None).prctl(
-        _PR_SET_PDEATHSIG, signal.SIGKILL
-    )  # one that hangs would never see its socket close
-    os.nice(_NICENESS)
+    # One that hangs would never see its socket close.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     for limit, most in ((resource.RLIMIT_DATA, _MAX_DATA_BYTES), (resource.RLIMIT_CORE, 0)):
         with suppress(ValueError):  # it is lower already
             resource.setrlimit(limit, (most, most))

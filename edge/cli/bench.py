@@ -39,6 +39,11 @@ def _duration_option(name: str, longest_s: float, text: str) -> Callable[[Any], 
 @_duration_option(
     "--daily-s", 43_200, "Also count this long what a ten-device site writes and sends. Give it 900 or more."
 )
+@_duration_option(
+    "--advice-s",
+    800,
+    "Also time a real daemon this long with a model, and with each way that one goes wrong.",
+)
 @json_option
 def bench(
     cycles: int,
@@ -47,6 +52,7 @@ def bench(
     flood_s: float,
     revoke_s: float,
     daily_s: float,
+    advice_s: float,
     as_json: bool,
 ) -> None:
     """Time step() on 64 devices on a 33-bus feeder, beside power-grid-model and daqp if they are installed.
@@ -74,6 +80,7 @@ def bench(
         ("under_flood", time_under_flood, flood_s),
         ("revoking", time_revoking, revoke_s),
         ("daily", count_daily_bytes, daily_s),
+        ("advising", _time_advising, advice_s),
     ):
         try:
             result |= {name: measure(duration_s)} if duration_s else {}
@@ -87,6 +94,14 @@ def bench(
         echo_figures(result)
     if faults:
         raise click.ClickException(" ".join(faults))
+
+
+def _time_advising(duration_s: float) -> dict[str, Any]:
+    from edge.cli.model.source import naming_the_extra
+
+    with naming_the_extra():
+        from hil.bench.advising import time_advising
+    return time_advising(duration_s)
 
 
 def _faults(result: dict[str, Any]) -> Iterator[str]:
@@ -107,3 +122,6 @@ def _faults(result: dict[str, Any]) -> Iterator[str]:
             yield f"On {site['devices']} devices, {site['late_cycles']} of {site['cycles']} cycles came late."
         if site["cpu_cores"] >= _MOST_CORES:
             yield f"On {site['devices']} devices, the daemon took {site['cpu_cores']:.2f} of a core."
+    for name, case in result.get("advising", {}).get("cases", {}).items():
+        if case["excess_kw"]:
+            yield f"With a model in the case {name}, a setpoint passed a limit by {case['excess_kw']:g} kW."

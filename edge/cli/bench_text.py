@@ -75,9 +75,30 @@ def echo_figures(result: dict[str, Any]) -> None:
         _echo_revoking(site)
     if "daily" in result:
         _echo_daily(result["daily"])
+    if "advising" in result:
+        _echo_advising(result["advising"])
     _echo_targets("Ratio of medians", result["ratios"])
     if len(result["ratios"]) < len(_RATIOS):
         click.echo("A peer is not installed; the `bench` extra adds both.")
+
+
+def _echo_advising(run: dict[str, Any]) -> None:
+    rows = [
+        (
+            name,
+            *(f"{case['step_us'][rank]:.1f}" for rank in ("p50", "p99")),
+            f"{case['late_cycles']} of {case['cycles']}",
+            ", ".join(f"{count} {what}" for what, count in case["pieces"].items()),
+        )
+        for name, case in run["cases"].items()
+    ]
+    click.echo()
+    echo_table([("With a model: step()", "p50", "p99", "late cycles", "advice"), *rows])
+    whole_ms, bare_ms = run["cases"]["advising"]["model_advice_ms"], run["bare_inference_ms"]
+    click.echo(
+        f"  A piece of the model's advice took {whole_ms['p50']} ms, and {whole_ms['max']} ms at most. "
+        f"Its inference alone takes {bare_ms['p50']} ms."
+    )
 
 
 def _echo_buses(site: dict[str, Any]) -> None:

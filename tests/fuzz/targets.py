@@ -3,11 +3,16 @@
 import json
 import zlib
 from collections.abc import Callable
+from contextlib import closing
 from functools import cache, partial, reduce
+from pathlib import Path
 from typing import NamedTuple
 
 import msgpack
 
+from edge.advisors.models.delivery import Delivery
+from edge.advisors.models.library import Library
+from edge.advisors.models.shelf import open_models
 from edge.authority.authority import Authority
 from edge.authority.roots import Roots
 from edge.daemon.clock import Clock
@@ -15,6 +20,7 @@ from edge.plane.backlog import open_batch
 from edge.protocol.chain import open_checkpoint
 from edge.protocol.codec import decode, pack
 from edge.protocol.messages import Signed
+from edge.protocol.models import MODEL_MESSAGES
 from edge.protocol.refusals import Refusal
 from edge.protocol.signing import verified_keys
 from edge.protocol.upkeep import ROOT_UPDATES, UPKEEP, ExecutionReport, JournalBatch, TelemetryBatch
@@ -35,6 +41,19 @@ _DRAFTS["steps"] = _DRAFTS["approval"].changed(
         "permit.effect_limits.breaker": {"operations": 1},
     }
 )
+_WINDOW = {"from_ms": NOW_MS, "to_ms": NOW_MS + 2 * HOUR_MS}
+_DRAFTS["strategy"] = _DRAFTS["approval"].changed(
+    {
+        "proposal.payload.series": [],
+        "proposal.payload.strategies": [
+            _WINDOW | {"name": "peak_shaving", "targets": ["battery"], "source": 0}
+        ],
+    }
+)
+_MANIFEST = {
+    "inputs": [{"name": "week_step", "shape": [1, 1], "test": bytes(4)}],
+    "outputs": [{"name": "pv_quantiles_kw", "shape": [1, 3, 48], "test": bytes(576)}],
+}
 _HELD = _DRAFTS["envelope"].reissued(-1000).order()
 
 
@@ -47,7 +66,7 @@ class Target(NamedTuple):
 def _site():
     spare = SITE["devices"]["spare"] | {"bus": "in"}
     reactive = {"devices__battery__min_kvar": -50, "devices__battery__max_kvar": 50}
-    return on_paper(yard(trust=trust(*EVERYONE), devices__spare=spare, **reactive))
+    return on_paper(yard(trust=trust(*EVERYONE), devices__spare=spare, advisors={"every_s": 60}, **reactive))
 
 
 @cache
@@ -90,9 +109,23 @@ def _apply(name, payload):
     authority.drop_finished(clock.stamp_ms())
 
 
+def _deliver(name, payload):
+    """As the advisors do, on a gateway that is receiving a model of two pieces."""
+    with closing(open_models(Path(":memory:"))) as database:
+        delivery = Delivery(Library(database, pack), Authority(_site()).keyring, approvals_needed=1)
+        delivery.take("model", _first_offer(), NOW_MS)
+        pack(delivery.take(name, payload, NOW_MS))
+
+
+@cache
+def _first_offer():
+    offer = {"site": SITE_ID, "issued_at_ms": NOW_MS - 1, "digest": bytes(32), "size": 65_540}
+    return sealed("model", pack(offer | {"manifest": _MANIFEST}), ALICE)
+
+
 def _down(name, payload):
     screened = Screen(Authority(_site()).keyring).sort(name, payload, 0)
-    answer = _answer(_apply, name, payload)
+    answer = _answer(_deliver if name in MODEL_MESSAGES else _apply, name, payload)
     assert not isinstance(screened, Refusal) or screened.reason == answer, "the screen and the desk disagree"
     return answer
 
@@ -173,6 +206,9 @@ def _targets():
         ("keys", "", ROOT, update | {"keys": keys, "root_threshold": 1, "lower_cutoff": True}),
         ("curves", "", ROOT, update | {"curves": {"battery": [[0, 1.0], [2, 0.5], [5.5, 0]]}}),
         ("time_reset", "", ROOT, update),
+        ("model", "", ALICE, issued | {"digest": digest(b"onnx"), "size": 5, "manifest": _MANIFEST}),
+        ("model_piece", "", PLANE, {"site": SITE_ID, "digest": bytes(32), "index": 1, "data": b"onnx"}),
+        ("model_rollback", "", PLANE, issued | {"digest": bytes(32)}),
     ):
         yield from _raw_and_signed(name, f"{name} {label}".strip(), partial(_down, name), pack(body), signer)
 

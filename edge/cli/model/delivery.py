@@ -9,10 +9,11 @@ import click
 
 from edge.advisors.plugins import NotInstalled
 from edge.cli.common import BadInput, echo_json, inert, json_option
+from edge.cli.model.source import read_model
 from edge.cli.plane.common import confirm_signing, opened, plane_option, settings, wait_option, yes_option
 from edge.plane import Key, Link, Receipt, offer_model
 from edge.protocol.codec import digest
-from edge.protocol.models import MAX_MODEL_BYTES, version_of
+from edge.protocol.models import version_of
 from edge.uplink.tls import client_context
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -52,7 +53,7 @@ def send(
 
     If it is cut short, run it again: only the missing pieces are sent.
     """
-    model, keys = _read(model_path), [Key.load(path) for path in key_paths]
+    model, keys = read_model(model_path), [Key.load(path) for path in key_paths]
     with _link(plane_path, site) as link:
         try:
             offer = offer_model(site, model, *keys)
@@ -60,7 +61,7 @@ def send(
             raise click.ClickException(str(error)) from error
         except ValueError as error:
             raise BadInput(inert(f"{model_path}: {error}")) from error
-        summary = f"Model {version_of(digest(model))}, {len(model):,} bytes, to forecast for the strategies of {site}."
+        summary = f"Model {version_of(digest(model))}, {len(model):,} bytes, to forecast for {site}."
         confirm_signing([summary, f"SHA-256 {digest(model).hex()}"], yes=yes, as_json=as_json)
         receipt = link.send_model(offer, model, keys[0], wait_s)
     standing = _STANDINGS.get(getattr(receipt, "state", ""))
@@ -84,7 +85,7 @@ def rollback(named: str, site: str, key_path: Path, wait_s: float, plane_path: P
     if re.fullmatch("[0-9a-fA-F]{64}", named):
         model_digest = bytes.fromhex(named)
     elif Path(named).is_file():
-        model_digest = digest(_read(Path(named)))
+        model_digest = digest(read_model(Path(named)))
     else:
         raise BadInput(
             inert(f"{named}: is neither a file nor a whole SHA-256; `edge status --json` has that.")
@@ -98,14 +99,6 @@ def rollback(named: str, site: str, key_path: Path, wait_s: float, plane_path: P
     )
     in_charge = f"Model {version_of(active)} is in charge." if active else "The rules are in charge."
     _conclude(receipt, model_digest, f"{done} {in_charge}", as_json)
-
-
-def _read(path: Path) -> bytes:
-    if path.stat().st_size > MAX_MODEL_BYTES:
-        raise BadInput(
-            inert(f"{path}: is over {MAX_MODEL_BYTES // 2**20} MiB, the most that a gateway takes.")
-        )
-    return path.read_bytes()
 
 
 @contextmanager

@@ -3,32 +3,28 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, date, tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from edge.advisors.forecast import Forecaster, Quantity
+from edge.advisors.forecast import Quantity
 from edge.advisors.history import DAY_MS, History
 from edge.advisors.models.tensors import BadModel
 from edge.cli.common import BadInput, echo_json, echo_table, inert, json_option
 from edge.cli.model.source import (
     check_not_read,
     check_period,
-    naming_the_extra,
+    load_model,
     read_source,
     source_parameters,
     span_text,
     write_file,
 )
-from edge.protocol.models import MAX_MODEL_BYTES
 from edge.training.backtest import LEAD_DAYS, Backtest, backtest, midnights_ms
 from edge.training.days import day_of
 from edge.training.history_csv import CsvForm
 from edge.training.plot import plot_svg
 from edge.training.wording import FORECASTS, period_text, verdict
-
-if TYPE_CHECKING:
-    from edge.training.span import Span
 
 
 @click.command()
@@ -59,7 +55,7 @@ def evaluate(
         check_not_read(plot, model_path, source)
         if plot.suffix.lower() != ".svg":
             raise BadInput(inert(f"--plot {plot}: the plot is an SVG file; end its name with .svg."))
-    forecaster, trained = _load(model_path)
+    _, forecaster, trained = load_model(model_path)
     form = CsvForm(**reading)
     zone = form.zone or UTC
     history = read_source(source, form)
@@ -94,25 +90,6 @@ def evaluate(
     else:
         _echo_results(results, days, zone)
     click.get_current_context().exit(0 if any(each.model_wins for each in results.values()) else 1)
-
-
-def _load(path: Path) -> tuple[Forecaster, "Span | None"]:
-    with naming_the_extra():
-        from edge.advisors.models.runtime import Session
-        from edge.advisors.models.vetting import check_file
-        from edge.training.span import trained_span
-
-    try:
-        with path.open("rb") as file:
-            model = file.read(MAX_MODEL_BYTES + 1)
-        if len(model) > MAX_MODEL_BYTES:
-            raise BadModel(f"It is larger than {MAX_MODEL_BYTES // 2**20} MiB, which is the limit.")
-        check_file(model)
-        return Session(model), trained_span(model)
-    except OSError as error:
-        raise BadInput(inert(f"{path}: cannot be read ({error.strerror}); give an ONNX file.")) from error
-    except BadModel as error:
-        raise BadInput(inert(f"{path}: {error}")) from error
 
 
 def _origins_ms(history: History, zone: tzinfo, first: date | None, until: date | None) -> list[int]:

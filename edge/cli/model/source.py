@@ -1,23 +1,29 @@
-"""What `train` and `evaluate` share: a history from a site or a CSV file, and a period of it."""
+"""What these commands read: a model, a history from a site or a CSV file, and a period of it."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
 
+from edge.advisors.forecast import Forecaster
 from edge.advisors.history import History
 from edge.advisors.history_store import read_history
+from edge.advisors.models.tensors import BadModel
 from edge.cli.common import BadInput, inert
 from edge.plane.table.spellings import YEARS
+from edge.protocol.models import MAX_MODEL_BYTES
 from edge.site.reading import shown
 from edge.site.site import state_dir_of
 from edge.store.database import StoreError
 from edge.training.history_csv import CsvForm, read_history_csv
+
+if TYPE_CHECKING:
+    from edge.training.span import Span
 
 _IN_THE_EXTRA = {"google", "google.protobuf", "onnx", "onnxruntime"}
 _UNITS = ["W", "kW", "MW", "Wh", "kWh", "MWh"]
@@ -109,6 +115,33 @@ def read_source(source: Path, form: CsvForm) -> History:
     if not len(history):
         raise BadInput(inert(f"{source}: has no history yet; `edge run` adds to it every half-hour."))
     return history
+
+
+def load_model(path: Path) -> tuple[bytes, Forecaster, "Span | None"]:
+    with naming_the_extra():
+        from edge.advisors.models.runtime import Session
+        from edge.advisors.models.vetting import check_file
+        from edge.training.span import trained_span
+
+    model = read_model(path)
+    try:
+        check_file(model)
+        return model, Session(model), trained_span(model)
+    except BadModel as error:
+        raise BadInput(inert(f"{path}: {error}")) from error
+
+
+def read_model(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            model = file.read(MAX_MODEL_BYTES + 1)
+    except OSError as error:
+        raise BadInput(inert(f"{path}: cannot be read ({error.strerror}); give an ONNX file.")) from error
+    if len(model) > MAX_MODEL_BYTES:
+        raise BadInput(
+            inert(f"{path}: It is larger than {MAX_MODEL_BYTES // 2**20} MiB, which is the limit.")
+        )
+    return model
 
 
 def write_file(path: Path, content: bytes) -> None:
