@@ -66,7 +66,7 @@ class Trial:
             middle_kw = (low_kw + high_kw) / 2
             holds = self._under_thresholds_kw(middle_kw, starts_each_day_full=True) <= middle_kw + 1e-9
             low_kw, high_kw = np.where(holds, low_kw, middle_kw), np.where(holds, middle_kw, high_kw)
-        return high_kw[:, 0]
+        return np.asarray(high_kw[:, 0])
 
     def advised(
         self, model: bytes | None = None, serves: tuple[Quantity, ...] = ()
@@ -122,7 +122,7 @@ class Trial:
         """The peaks of an ideal battery that holds import at a threshold. A row a day, a column a try."""
         peaks_kw, stored_kwh = (
             np.zeros(thresholds_kw.shape),
-            np.full(thresholds_kw.shape[1], self._capacity_kwh),
+            np.full(thresholds_kw.shape[1], self._capacity_kwh, float),
         )
         for day, imports_kw in enumerate(self.imports_kw):
             if starts_each_day_full:

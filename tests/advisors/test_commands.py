@@ -14,8 +14,9 @@ from edge.plane.models import piece_of
 from hil.advised_rig import advised_rig, advisors_of, await_backend, stop_and_read, weeks_until_now
 from hil.bench.peak_shaving import Trial
 from hil.made_models import last_week_model
+from hil.past import simulated_history
 from tests.operating.support import edge, edge_json, site_following_a_plan, wait_for
-from tests.training.support import office, write_csv
+from tests.training.support import ms, office, write_csv
 
 pytestmark = [pytest.mark.lasts(60), pytest.mark.usefixtures("prompt_workers")]
 
@@ -101,7 +102,8 @@ def test_perfect_foresight_is_what_a_linear_programme_finds():
 @pytest.mark.heavy
 def test_bench_runs_both_back_ends_on_the_days_asked_for(tmp_path):
     (model := tmp_path / "model.onnx").write_bytes(last_week_model())
-    command = "model", "bench", model, write_csv(tmp_path / "office.csv", office(days=16))
+    home = simulated_history(ms("2027-01-20"), days=16, load_kw=1, pv_kw=1)
+    command = "model", "bench", model, write_csv(tmp_path / "home.csv", home)
     options = "--zone", "Europe/Berlin", "--capacity-kwh", 2, "--rating-kw", 1, "--from"
     figures = json.loads(edge(*command, *options, "2027-01-19", "--json").stdout)
     assert figures["days"] == 1

@@ -1,18 +1,18 @@
 """Each way in which bytes reach a decoder. A target returns the answer, and raises only for a fault."""
 
 import json
+import sqlite3
 import zlib
 from collections.abc import Callable
 from contextlib import closing
 from functools import cache, partial, reduce
-from pathlib import Path
 from typing import NamedTuple
 
 import msgpack
 
+from edge.advisors.models import shelf
 from edge.advisors.models.delivery import Delivery
 from edge.advisors.models.library import Library
-from edge.advisors.models.shelf import open_models
 from edge.authority.authority import Authority
 from edge.authority.roots import Roots
 from edge.daemon.clock import Clock
@@ -111,7 +111,8 @@ def _apply(name, payload):
 
 def _deliver(name, payload):
     """As the advisors do, on a gateway that is receiving a model of two pieces."""
-    with closing(open_models(Path(":memory:"))) as database:
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript("".join(shelf._FORMATS))
         delivery = Delivery(Library(database, pack), Authority(_site()).keyring, approvals_needed=1)
         delivery.take("model", _first_offer(), NOW_MS)
         pack(delivery.take(name, payload, NOW_MS))

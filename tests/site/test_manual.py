@@ -3,7 +3,17 @@ from pathlib import Path
 
 import pytest
 
-from edge.site import connection, device, heat, network_tables, record_keeping, restrictions, site, switchgear
+from edge.site import (
+    advisors,
+    connection,
+    device,
+    heat,
+    network_tables,
+    record_keeping,
+    restrictions,
+    site,
+    switchgear,
+)
 from edge.site.section import Section
 from tests.operating.support import edge_json
 
@@ -17,6 +27,7 @@ TABLES = {
     "[store]": [record_keeping.Store],
     "[sync]": [record_keeping.Sync],
     "[deviation]": [record_keeping.Deviation],
+    "[advisors]": [advisors.Advisors],
     "[grid]": [site.Grid],
     "[groups.ID]": [site.Group],
     "[dispatch]": [restrictions.Dispatch],

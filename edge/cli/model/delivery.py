@@ -105,6 +105,8 @@ def rollback(named: str, site: str, key_path: Path, wait_s: float, plane_path: P
 def _link(plane_path: Path, site: str) -> Iterator[Link]:
     with opened(plane_path) as plane:
         gateway_key_hex, mqtt = plane.site(site).gateway_key_hex, settings().mqtt
+    if mqtt is None:
+        raise BadInput("plane.toml names no broker; add [mqtt] with its url.")
     tls = client_context(*mqtt.tls_files) if mqtt.tls_files else None
     with Link(str(mqtt.url), site, gateway_key_hex, tls) as link:
         yield link

@@ -18,11 +18,16 @@ _NAME_THE_ENCODING = "name the file's encoding with --encoding, such as gbk or u
 
 def read_csv(data: bytes, encoding: str) -> tuple[list[Line], str]:
     """The grid, and the delimiter."""
+    rows, delimiter = csv_rows(data, encoding)
+    return grid_of(rows), delimiter
+
+
+def csv_rows(data: bytes, encoding: str) -> tuple[Iterator[list[str]], str]:
     text = _decode(data, encoding)
     if declared := _SEP_LINE.match(text):
         text = text[declared.end() :]  # Excel does not count this line as a row
     delimiter = declared[1] if declared else _delimiter_of(text)
-    return grid_of(_rows(text, delimiter)), delimiter
+    return _rows(text, delimiter), delimiter
 
 
 def _decode(data: bytes, encoding: str) -> str:

@@ -24,7 +24,7 @@ def start_and_step(stamps: Stamps, zone: ZoneInfo | None, times: Edge | None) ->
     if len(marks) == 1:
         raise marks[0].cell.fault("is the only time, so its step has no length", "write it like 08:00-09:00")
     edge = _edge(stamps, zone, times)
-    first, step = _even_steps(marks, [_instants(mark, zone, edge or "end") for mark in marks])
+    first, step = _even_steps(marks, [instants_of(mark, zone, edge or "end") for mark in marks])
     if edge is None:  # asked last, so that nobody answers it only to learn that a row is missing
         raise marks[0].cell.fault("could start its step or end it", "give --times start or --times end")
     return (first - step if edge == "end" else first), step
@@ -52,7 +52,7 @@ def _wall_in(zone: ZoneInfo | None, stamp: Stamp) -> datetime:
     return (stamp.wall - stamp.offset).replace(tzinfo=UTC).astimezone(zone).replace(tzinfo=None)
 
 
-def _instants(stamp: Stamp, zone: ZoneInfo | None, edge: Edge) -> set[datetime]:
+def instants_of(stamp: Stamp, zone: ZoneInfo | None, edge: Edge) -> set[datetime]:
     """Two in the hour that the clocks repeat."""
     if stamp.offset is not None:
         return {(stamp.wall - stamp.offset).replace(tzinfo=UTC)}
@@ -73,8 +73,8 @@ def _shown_as(wall: datetime, zone: ZoneInfo) -> set[datetime]:
 
 
 def _of_ranges(starts: list[Stamp], ends: list[Stamp], zone: ZoneInfo | None) -> tuple[datetime, timedelta]:
-    start_instants = [_instants(start, zone, "start") for start in starts]
-    end_instants = [_instants(end, zone, "end") for end in ends]
+    start_instants = [instants_of(start, zone, "start") for start in starts]
+    end_instants = [instants_of(end, zone, "end") for end in ends]
     for end, instants, next_instants in zip(ends, end_instants, start_instants[1:], strict=False):
         if not instants & next_instants:
             mend = "add the missing step, or mend the range (a UTC offset follows seconds: 08:00:00-05:00)"

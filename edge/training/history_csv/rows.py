@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge.plane.table.cells import MAX_CELL_CHARS, MAX_COLUMNS, Cell, Fault, plain
-from edge.plane.table.csv_file import _SEP_LINE, _decode, _delimiter_of, _rows
+from edge.plane.table.csv_file import csv_rows
 
 MAX_FILE_MIB = 32
 MAX_ROWS = 250_000  # over two years of five-minute steps
@@ -29,12 +29,9 @@ class Row(NamedTuple):
 
 def read_rows(path: Path, encoding: str) -> tuple[list[Row], str]:
     """Those that hold anything, and the delimiter."""
-    text = _decode(_read_bytes(path), encoding)
-    if declared := _SEP_LINE.match(text):
-        text = text[declared.end() :]
-    delimiter = declared[1] if declared else _delimiter_of(text)
+    lines, delimiter = csv_rows(_read_bytes(path), encoding)
     rows = []
-    for number, texts in enumerate(_rows(text, delimiter), 1):
+    for number, texts in enumerate(lines, 1):
         if any(map(str.strip, texts[MAX_COLUMNS:])):
             raise Fault(f"row {number}: the table passes {MAX_COLUMNS} columns; delete the unused ones")
         if any(map(plain, texts)):

@@ -11,7 +11,7 @@ from edge.advisors.history import Floats
 from edge.plane.table.cells import Fault
 from edge.plane.table.spellings import DAY
 from edge.plane.table.stamps import Edge, Stamp, Stamps
-from edge.plane.table.timeline import _instants
+from edge.plane.table.timeline import instants_of
 from edge.training.history_csv.form import CsvForm
 
 MAX_YEARS = 10
@@ -36,7 +36,7 @@ def place_rows(stamps: Stamps, values: Floats, form: CsvForm) -> Timeline:
         # Exports that give every day the same rows fill the skipped hour with zeros.
         is_filler = not np.nan_to_num(values[row]).any()
         try:
-            instants = _instants(marks[row], form.zone, edge)
+            instants = instants_of(marks[row], form.zone, edge)
         except Fault:
             if is_filler and form.zone:
                 continue
