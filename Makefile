@@ -18,12 +18,9 @@ test: .venv/with-dev
 	$(MAKE) --no-print-directory --silent --jobs=2 $(KERNELS)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$(WORKERS) $(PYTEST_ARGS)
 
-# These fill Numba's cache, or every worker would compile the same at once.
-network-kernel: .venv/with-dev
-	$(BIN)/python -c 'from edge.control import compiled; compiled.compiled_step(True)'
-
-plain-kernel: .venv/with-dev
-	$(BIN)/python -c 'from edge.control import compiled; compiled.compiled_step(False)'
+# These also fill Numba's cache, or every worker would compile the same at once.
+network-kernel plain-kernel: .venv/with-dev
+	$(BIN)/edge compile --only $(@:-kernel=) > /dev/null
 
 small-kernels: .venv/with-dev
 	$(BIN)/python -c 'from edge.control import compiled as c; c.compiled_flow(); c.compiled_find_nearest()'

@@ -36,7 +36,13 @@ def wire_up(
         for name, device in site["devices"].items()
     }
     trust = {"keys": signers.trusted_keys(), **site.get("trust", {})}
-    return {"mqtt": {"url": broker_url}, **site, "trust": trust, "devices": devices}
+    return {
+        "mqtt": {"url": broker_url},
+        "console": {"listen": "127.0.0.1:0"},
+        **site,
+        "trust": trust,
+        "devices": devices,
+    }
 
 
 def default_profile(site: Mapping[str, Any], name: str, grid_meter: str = METER) -> str:

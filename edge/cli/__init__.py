@@ -18,6 +18,8 @@ _COMMANDS = (
     "scan",
     "check",
     "read",
+    "compile",
+    "doctor",
     "run",
     "commission",
     "status",

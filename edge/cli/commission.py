@@ -85,7 +85,7 @@ def commission(
     except NotReady as error:
         raise click.ClickException(inert(f"Nothing was moved. {error}")) from error
 
-    _tell("Loading the checker. After an install or an upgrade it is compiled first, which takes a while.")
+    _tell("Loading the checker. Without `edge compile`, the first time takes a while.")
     resting = moves.at_rest(site)
     trial = Trial(resting, moves, signers)
     with unattended():

@@ -1,19 +1,19 @@
-"""Compiles the kernel with Numba, or loads it from Numba's cache."""
+"""The compiled kernel: the build of `edge compile` if there is one, else Numba's, or its cache."""
 
 import gc
+import logging
 from collections.abc import Callable
 from functools import cache, partial
-from hashlib import sha256
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from edge.control import image
+from edge.control import built, image
 from edge.control.kernel import FUNCTIONS, INLINED
 from edge.control.nearest import Variable, find_nearest
 from edge.control.network import image as network
 from edge.control.network.sweep import solve_typical
+from edge.control.parcel import wrap
 from edge.control.records import Table, new_table
 from edge.control.step import step
 from edge.control.switching import image as switching
@@ -23,25 +23,43 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _WHOLES = {Table[image.Device], Table[Variable], Table[network.Junction], network.Net, switching.Switchgear}
 
-T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class Kernel(NamedTuple):
+    step: Callable[[object], None]  # takes a parcel
+    origin: Literal["built", "jit"]
 
 
 def bound_step(tables: tuple[Any, ...]) -> Callable[[], None]:
     """Takes the arguments of `step`, and does not check their types."""
-    from edge.control.parcel import wrap
-
-    return partial(compiled_step(isinstance(tables[-1], switching.Switchgear)), wrap(tables))
+    return partial(load_kernel(isinstance(tables[-1], switching.Switchgear)).step, wrap(tables))
 
 
 @cache
-def compiled_step(with_network: bool) -> Callable[..., None]:
-    """Built apart for a site with no network, which so does not wait for those rules to compile."""
-    # Numba's cache watches only the entry's own file, but keys on what the entry closes over.
-    source_digest = _source_digest()
+def load_kernel(with_network: bool) -> Kernel:
+    """Apart for a site with no network, which so does not wait for those rules to compile."""
+    if path := built.find(with_network):
+        try:
+            return Kernel(built.load(path), "built")
+        except OSError as error:  # as on a disk that is mounted noexec
+            log.warning("The built checker cannot be loaded: %s", error)
+    log.info("Loading the checker through Numba, which may take minutes. `edge compile` spares that.")
+    return Kernel(jit_step(with_network).entry_point, "jit")
 
-    def entry(tables: Any) -> None:
+
+@cache
+def jit_step(with_network: bool) -> Any:
+    """Numba's result of compiling it."""
+    from edge.control.parcel_type import unwrap
+
+    # Numba's cache watches only the entry's own file, but keys on what the entry closes over.
+    source_digest = built.source_digest()
+
+    def entry(parcel: Any) -> None:
         _ = source_digest
-        step(*tables)
+        step(*unwrap(parcel))
 
     layouts = (image.Cycle, image.Device, image.Node, Variable, image.Plan, image.Term, image.Day)
     examples: list[Any] = [*(new_table(layout, 1) for layout in layouts), np.empty(1)]
@@ -56,19 +74,22 @@ def compiled_step(with_network: bool) -> Callable[..., None]:
 @cache
 def compiled_find_nearest() -> Callable[..., None]:
     """The correction alone, to be timed beside other solvers."""
-    source_digest = _source_digest()
+    source_digest = built.source_digest()
 
     def entry(variables: Any, nodes: Any) -> None:
         _ = source_digest
         find_nearest(variables, nodes)
 
-    return _compile(entry, new_table(Variable, 1), new_table(image.Node, 1))
+    compiled: Callable[..., None] = _compile(
+        entry, new_table(Variable, 1), new_table(image.Node, 1)
+    ).entry_point
+    return compiled
 
 
 @cache
 def compiled_flow() -> Callable[..., bool]:
     """Traces a network and solves it. Returns whether the flow converged."""
-    source_digest = _source_digest()
+    source_digest = built.source_digest()
 
     def entry(topologies: Any, buses: Any, switches: Any, branches: Any, junctions: Any, flow: Any) -> bool:
         _ = source_digest
@@ -82,25 +103,22 @@ def compiled_flow() -> Callable[..., bool]:
         network.Junction,
         network.Phasors,
     )
-    return _compile(entry, *(new_table(layout, 1) for layout in layouts))
+    compiled: Callable[..., bool] = _compile(entry, *(new_table(layout, 1) for layout in layouts)).entry_point
+    return compiled
 
 
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-def _compile(entry: Callable[..., T], *examples: object) -> Callable[..., T]:
+def _compile(entry: Callable[..., object], *examples: object) -> Any:
     gc.disable()  # the compiler makes millions of objects, and frees few
     try:
         numba = _numba_with_kernel()
         from edge.control.simd import type_of
 
         signature = tuple(map(type_of, examples))
-        compiled: Callable[..., T] = numba.njit(cache=True, **_OPTIONS)(entry).compile(signature)
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(entry)
+        dispatcher.compile(signature)
     finally:
         gc.enable()
-    return compiled
+    return dispatcher.overloads[signature]
 
 
 @cache

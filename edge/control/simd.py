@@ -14,7 +14,7 @@ from numba.extending import lower_builtin, lower_cast, models, register_model, t
 
 from edge.control import lanes
 from edge.control.caches import prefetch, prefetch_code
-from edge.control.parcel import Parcel
+from edge.control.parcel_type import Parcel
 
 _ARITHMETIC = {
     "fadd": (operator.add, operator.iadd),

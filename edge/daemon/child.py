@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple, cast
 
 from edge.daemon import frames
+from edge.daemon.realtime import keep_off_our_cpus
 
 SILENCE_S = 5.0
 STARTUP_S = 30.0
@@ -106,6 +107,7 @@ def _start(command: list[str], fds: list[int], cleanup: ExitStack) -> int:
     # In a group of its own, it outlasts a Ctrl-C and reports the safe curve that follows.
     # In a session of its own, Linux would not weigh its priority against ours.
     process = subprocess.Popen(command, pass_fds=fds, stdin=subprocess.DEVNULL, process_group=0)
+    keep_off_our_cpus(process.pid)
     cleanup.callback(process.wait)
     cleanup.callback(process.kill)
     return process.pid

@@ -9,7 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from edge.control.checker import Checker
-from edge.daemon import admin, restart, status
+from edge.control.compiled import load_kernel
+from edge.daemon import admin, realtime, restart, status
 from edge.daemon.clock import Clock
 from edge.daemon.control_loop import ControlLoop, Setpoints, make_safe
 from edge.daemon.exit_request import ExitRequest, Request
@@ -20,6 +21,7 @@ from edge.daemon.parts import Disk, Parts
 from edge.daemon.restrictions.outstation import Outstation
 from edge.daemon.restrictions.saved import saved_restriction
 from edge.daemon.restrictions.survey import Survey
+from edge.daemon.service import ServiceManager
 from edge.daemon.state_dir import take_lock
 from edge.field.field import open_field
 from edge.protocol.codec import digest
@@ -41,7 +43,6 @@ Pilot = Callable[[Holdings, ControlLoop], Awaitable[None]]
 def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot | None = None) -> None:
     """Returns after the safe curve that follows SIGTERM. It runs that curve on a failure too."""
     handover, site_digest = restart.Handover.received(), digest(site_file(site_path).read_bytes())
-    log.info("Loading the checker. After an install or an upgrade it is compiled first, which takes a while.")
     checker = Checker(site)
     checker.resume_setpoints(handover.setpoints if handover else {})
     if pilot:  # to ramp from a battery's reading is to trust the sign and scale that are about to be tested
@@ -49,6 +50,7 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         checker.resume_setpoints({name: (site.devices[name].safe_kw, 0.0) for name in batteries})
 
     gateway: Gateway | None = None
+    manager = ServiceManager(site, os.environ)
 
     def restriction() -> Restriction:
         return gateway.restriction if gateway else saved_restriction(site)
@@ -62,8 +64,10 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
                 parts.begin(site_digest, is_test_move=pilot is not None)
                 gateway = Gateway(site_path, parts, exit_request)
                 gc.collect()
-                gc.freeze()  # a full collection of all that Numba imported would take a cycle's time
-                return await gateway.run(handover, pilot)
+                gc.freeze()  # a full collection of all that was imported would take a cycle's time
+                with realtime.claimed(site.realtime) as refusals:
+                    gateway.note_refusals(refusals)
+                    return await gateway.run(handover, pilot)
 
     with take_lock(site.state_dir, _LOCK_PATIENCE_S):
         exit_request = ExitRequest()
@@ -72,14 +76,18 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         except Exception:
             if not observes:
                 log.error("The daemon cannot go on; running the safe curve.")
+                manager.stopping()
                 asyncio.run(make_safe(site, checker.setpoints(), restriction()))
             raise
     if held_setpoints is not None:
+        manager.restarting()
         restart.hand_over(site_path, site, held_setpoints, restriction(), exit_request)
 
 
 class Gateway:
     def __init__(self, site_path: Path, parts: Parts, exit_request: Request) -> None:
+        self._manager = parts.host.service_manager(parts.site)
+        self._realtime_refused: list[str] = []
         self._site_path, self._parts, self._exit_request = site_path, parts, exit_request
         self._site, self._loop, self._recorder = parts.site, parts.loop, parts.recorder
         self._sequencer, self._restrictions = parts.sequencer, parts.restrictions
@@ -92,6 +100,11 @@ class Gateway:
         if dispatch := parts.site.dispatch:
             survey = Survey(parts.site, parts.checker, self._loop, self._restrictions, lambda: self._mode)
             self._outstation = Outstation(dispatch, survey, self._restrictions.obey, self._recorder)
+
+    def note_refusals(self, refusals: list[str]) -> None:
+        self._realtime_refused = refusals
+        for refusal in refusals:
+            log.warning("%s", refusal)
 
     async def run(self, handover: restart.Handover | None, pilot: Pilot | None) -> Setpoints | None:
         """Returns the setpoints to hold if it ends for a restart."""
@@ -116,6 +129,7 @@ class Gateway:
             work += [self._outstation.run()] if self._outstation else []
             work += [parts.advisors.run(parts.desk.take_advisors_answer)] if parts.advisors else []
             children = [tasks.create_task(each) for each in work]
+            self._manager.ready()
             while not self._exiting and (not self._restarting or self._sequencer.is_mid_step):
                 await self._cycle()
             self._is_cycling = False
@@ -159,6 +173,7 @@ class Gateway:
 
     def _report(self, at_once: bool = False) -> None:
         parts = self._parts
+        self._manager.feed()
         parts.reporter.escalations(self._loop.outcomes)
         parts.reporter.halts(self._sequencer.halts)
         parts.reporter.status(
@@ -170,6 +185,8 @@ class Gateway:
     async def _finish(self) -> bool:
         """Returns whether the setpoints are to be held. The curve of a stop is never frozen."""
         self._sequencer.withdraw()
+        if self._exiting:
+            self._manager.stopping()
         if not self._exiting and not self._stopped:
             await self._loop.finish_writes(self._site.controlled)
         holding = not self._exiting and not self._stopped
@@ -260,6 +277,8 @@ class Gateway:
             "gateway_key": bytes(parts.disk.key.verify_key),
             **parts.build,
             **self._provenance,
+            "kernel": load_kernel(self._site.network is not None).origin,
+            "realtime_refused": self._realtime_refused,
             **status.in_full(parts, self._state()),
         }
 

@@ -1,5 +1,6 @@
 """What the control process takes from its machine, beside the clock and the field."""
 
+import os
 import secrets
 import sqlite3
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from pathlib import Path
 from edge.authority.keyring import Keyring
 from edge.daemon import admin, provenance
 from edge.daemon.reporter import REPEAT_S
+from edge.daemon.service import ServiceManager
 from edge.daemon.supervisor import Supervisor
 from edge.site.site import Site
 from edge.store.journal import Scribe
@@ -38,6 +40,9 @@ class Host:
         self, state_dir: Path, handlers: Mapping[str, admin.Handler]
     ) -> AbstractAsyncContextManager[object]:
         return admin.serve(state_dir, handlers)
+
+    def service_manager(self, site: Site) -> ServiceManager:
+        return ServiceManager(site, os.environ)
 
     def random_bytes(self, count: int) -> bytes:
         return secrets.token_bytes(count)

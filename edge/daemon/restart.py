@@ -19,6 +19,7 @@ from typing import NamedTuple, NoReturn
 from edge.control.checker import Checker
 from edge.daemon.control_loop import Setpoints, make_safe
 from edge.daemon.exit_request import SIGNALS, ExitRequest
+from edge.daemon.realtime import keep_off_our_cpus
 from edge.daemon.restrictions.saved import lack_of_meter, saved_restriction
 from edge.daemon.state_dir import InUse, take_lock
 from edge.site.reading import BadFile
@@ -74,6 +75,7 @@ async def preflight(site_path: Path, site: Site) -> str | None:
     """Has the installed code load the site file and compile the kernel. Returns why it could not."""
     command = (sys.executable, "-P", "-m", __name__, str(site_path), *_footing(site))
     process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE)
+    keep_off_our_cpus(process.pid)
     try:
         _, errors = await asyncio.wait_for(process.communicate(), _PREFLIGHT_S)
     except TimeoutError:

@@ -14,7 +14,7 @@ from typing import Any
 
 from edge.authority.keyring import Keyring
 from edge.daemon import frames
-from edge.daemon.logs import log_to_stderr
+from edge.daemon.as_child import begin_as_child
 from edge.protocol import topics
 from edge.protocol.codec import digest, pack
 from edge.protocol.refusals import Reason, Refusal
@@ -26,7 +26,6 @@ from edge.uplink.tls import client_context
 
 _MAX_QUEUED_FRAMES = 256
 _MAX_QUEUED_BYTES = 16 * 1024 * 1024
-_NICENESS = 10  # on a busy core, control gets nine parts in ten, and revocations still get through
 
 
 def _start(work: Callable[[], None]) -> None:
@@ -130,8 +129,7 @@ class _Uplink:
 
 
 def main() -> None:
-    os.nice(_NICENESS)  # before any thread starts, since each has its own
-    log_to_stderr()
+    begin_as_child()
     channels = {
         name: socket.socket(fileno=int(fd)) for name, fd in zip(frames.CHANNELS, sys.argv[1:], strict=True)
     }

@@ -35,7 +35,9 @@ def read_plan(path: Path, site: Site) -> PlanFile:
     data, content = _read(path)
     try:
         order = decode(wire.Order, data) if "permit" in content else None
-        proposal = order.proposal if order else _as_proposal(data, content, site)
+        proposal = (
+            order.proposal if order else as_proposal(content, site) if _is_bare_payload(content) else data
+        )
         if proposal is None or (order and order.grant is None):
             raise BadFile(f"{path}: is a renewal, without its proposal or grant; give the whole order.")
         schedule = Schedule(proposal)
@@ -44,7 +46,7 @@ def read_plan(path: Path, site: Site) -> PlanFile:
     if fault := fault_in_span(schedule.proposal.payload):
         raise BadFile(f"{path}: {fault}.")
     if order is None:
-        return PlanFile(_permitted_outright(schedule, site), signed=False)
+        return PlanFile(permitted_outright(schedule, site), signed=False)
     return PlanFile(_renewed_throughout(_admitted(data, order, site)), signed=True)
 
 
@@ -113,10 +115,8 @@ def _in_own_keys(detail: str, content: dict[str, Any]) -> str:
     return re.sub(rf"^'{top}': |(?<![\w.]){top}\.", "", detail.removesuffix("."), count=1)
 
 
-def _as_proposal(data: bytes, content: dict[str, Any], site: Site) -> bytes:
+def as_proposal(content: dict[str, Any], site: Site) -> bytes:
     """A bare payload has no lineage, and so needs no `source`."""
-    if not _is_bare_payload(content):
-        return data
     _quote_buses(content)
     payload = {"series": [], **content}
     if not payload["series"] and not payload.get("strategies"):
@@ -153,7 +153,7 @@ def _renewed_throughout(plan: Plan) -> Plan:
     return replace(plan, permit=replace(plan.permit, body=body))
 
 
-def _permitted_outright(schedule: Schedule, site: Site) -> Plan:
+def permitted_outright(schedule: Schedule, site: Site) -> Plan:
     """Under an approval and a permit that limit nothing."""
     widest = wire.Limit(min_kw=-LARGEST_KW, max_kw=LARGEST_KW, min_kvar=-LARGEST_KW, max_kvar=LARGEST_KW)
     limits = dict.fromkeys([*site.controlled, *([wire.GRID] if site.grid else [])], widest)

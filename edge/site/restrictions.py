@@ -68,7 +68,7 @@ class Dispatch(Section):
             raise Contradiction("allow_from", f"{complaint}; list the centre's addresses")
         if find_spec("c104") is None:
             complaint = "needs the IEC 104 extra, which is not installed"
-            raise Contradiction("", f'{complaint}; run: pip install "vpp-edge[iec104]"')
+            raise Contradiction("", f'{complaint}; in a clone, run: pip install ".[iec104]"')
         return self
 
 

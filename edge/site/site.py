@@ -11,10 +11,12 @@ from edge.site.advisors import Advisors
 from edge.site.assembly import assemble
 from edge.site.bus import check_buses
 from edge.site.connection import Mqtt, Trust
+from edge.site.console import Console
 from edge.site.device import REFRESHES_PER_TIMEOUT, Device
 from edge.site.network_tables import NetworkSection, NominalHz
 from edge.site.placement import check_placement, check_without_network
 from edge.site.reading import read_toml, suggestion
+from edge.site.realtime import Realtime
 from edge.site.record_keeping import Deviation, Store, Sync
 from edge.site.restrictions import Dispatch, Restriction, RestrictionInput, check_inputs, tightest
 from edge.site.section import Contradiction, Location, NotNegative, Section
@@ -28,10 +30,6 @@ StateDir = Annotated[Location, Field(default="state", validate_default=True)]
 
 class Clock(Section):
     has_rtc: bool = True
-
-
-class Console(Section):
-    listen: str = "127.0.0.1:8480"
 
 
 class PowerLimits(Section):
@@ -61,6 +59,7 @@ class Site(Section):
     clock: Clock = Field(default_factory=Clock)
     mqtt: Mqtt
     console: Console = Field(default_factory=Console)
+    realtime: Realtime = Field(default_factory=Realtime)
     trust: Trust
     store: Store = Field(default_factory=Store)
     sync: Sync = Field(default_factory=Sync)

@@ -14,6 +14,7 @@ from typing import Any
 from edge.authority.keyring import Keyring
 from edge.daemon.admin import Handler
 from edge.daemon.host import Host
+from edge.daemon.service import ServiceManager
 from edge.daemon.supervisor import Supervisor
 from edge.site.site import Site
 from edge.store.database import Statement
@@ -68,6 +69,9 @@ class VirtualHost(Host):
             yield
         finally:
             self.handlers = {}
+
+    def service_manager(self, site: Site) -> ServiceManager:
+        return ServiceManager(site, {})
 
     def random_bytes(self, count: int) -> bytes:
         return self._dice.randbytes(count)

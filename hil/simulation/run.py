@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from edge.control.compiled import compiled_step
+from edge.control.compiled import load_kernel
 from hil.simulation.drafts import Drafts
 from hil.simulation.faults import Faults
 from hil.simulation.link import Link
@@ -70,7 +70,7 @@ def simulate(seed: int) -> Result:
 @cache
 def _load_checker(has_network: bool) -> None:
     """Ahead of the stopwatch. As in the daemon, the collector is then spared all that Numba imported."""
-    compiled_step(has_network)
+    load_kernel(has_network)
     gc.collect()
     gc.freeze()
 

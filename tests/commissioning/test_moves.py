@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pytest
 
 from edge.commissioning.readiness import check_gateway
-from edge.control.compiled import compiled_step
+from edge.control.compiled import load_kernel
 from edge.site.site import load_site
 from hil.plant import Battery, Plant
 from tests.commissioning.support import (
@@ -37,8 +37,8 @@ BRIEF = ("--wait-s", 1)
 
 @pytest.fixture(scope="module", autouse=True)
 def _compiled_once_and_outside_the_time_limits():
-    compiled_step(False)
-    compiled_step(True)
+    load_kernel(False)
+    load_kernel(True)
 
 
 def side_by_side(scenario):

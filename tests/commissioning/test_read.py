@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from edge.control.compiled import compiled_step
+from edge.control.compiled import load_kernel
 from edge.field.field import open_field
 from edge.site.site import load_site
 from hil.processes import Daemon
@@ -28,7 +28,7 @@ points._helper = { address = 5, type = "f32" }
 
 @pytest.fixture(scope="module", autouse=True)
 def _compiled_outside_the_time_limit():
-    compiled_step(False)
+    load_kernel(False)
 
 
 def two_meters(folder, server, **tables):

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from edge.control.compiled import compiled_step
+from edge.control.compiled import load_kernel
 from hil.processes import Daemon
 from tests.field.server import open_server
 from tests.field.support import in_event_loop, meter
@@ -31,7 +31,7 @@ BATTERY = {"kind": "battery", "min_kw": -5, "max_kw": 5, "capacity_kwh": 100, "r
 
 @pytest.fixture(autouse=True)
 def _compiled_outside_the_time_limit():
-    compiled_step(False)
+    load_kernel(False)
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """A frozen grid meter over real sockets, through the real control loop."""
 
 from edge.control.checker import Checker
-from edge.control.compiled import compiled_step
+from edge.control.compiled import load_kernel
 from edge.control.image import Cause, Mode
 from edge.daemon.control_loop import ControlLoop
 from edge.field.field import open_field
@@ -22,7 +22,7 @@ BATTERY = {"kind": "battery", "min_kw": -10, "max_kw": 10, "capacity_kwh": 100, 
 
 
 def test_case_17_a_meter_that_keeps_answering_800_w_makes_the_site_safe_until_it_moves(tmp_path):
-    compiled_step(False)  # outside the time limit
+    load_kernel(False)  # outside the time limit
     in_event_loop(freeze_and_thaw)(tmp_path)
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from edge.control.checker import Checker
-from edge.control.compiled import compiled_step
+from edge.control.compiled import load_kernel
 from edge.control.image import Cause, Mode
 from edge.daemon.control_loop import ControlLoop
 from edge.field.field import open_field
@@ -20,7 +20,7 @@ GRID = {"meter": "meter", "max_export_kw": 500}
 @pytest.fixture(scope="module", autouse=True)
 def _compiled():
     """Outside the tests' own time limit."""
-    compiled_step(False)
+    load_kernel(False)
 
 
 @asynccontextmanager

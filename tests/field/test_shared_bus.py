@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 
 import pytest
 
-from edge.control.compiled import compiled_step
+from edge.control.compiled import load_kernel
 from edge.field.driver import Command
 from edge.field.field import open_field
 from hil.processes import Daemon
@@ -26,7 +26,7 @@ on_tcp_and_serial = pytest.mark.parametrize("scheme", ["modbus-tcp", "modbus-rtu
 
 @pytest.fixture(scope="module", autouse=True)
 def _compiled():
-    compiled_step(False)
+    load_kernel(False)
 
 
 def profile_with(folder, name, *lines):

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from edge.control.compiled import compiled_step
+from edge.control.compiled import load_kernel
 from hil.processes import Daemon
 from tests.field.server import open_server
 from tests.field.support import in_event_loop, meter
@@ -20,7 +20,7 @@ LIMITED = PV | PATIENT_LINK | {"default_kw": 4, "safe_kw": 1, "ramp_kw_per_s": 1
 
 @pytest.fixture(autouse=True)
 def _compiled_outside_the_time_limit():
-    compiled_step(False)
+    load_kernel(False)
 
 
 @asynccontextmanager

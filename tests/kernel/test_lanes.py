@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from edge.control import compiled
+from edge.control import built, compiled
 from edge.control.caches import prefetch
 from edge.control.lanes import FourLanes, TwoLanes, lanes, larger, most, total, where_positive
 from edge.control.records import Record, new_table, offset_of
@@ -26,13 +26,13 @@ _KEPT_AT = offset_of(Sums, "kept")
 WAYS = {
     "python": lambda work, _: work,
     "mirror": lambda work, _: interpreted(work),
-    "compiled": lambda work, rows: compiled._compile(work, rows),
+    "compiled": lambda work, rows: compiled._compile(work, rows).entry_point,
 }
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_lanes_agree_with_numpy(way):
-    source_digest = compiled._source_digest()
+    source_digest = built.source_digest()
 
     def work(rows):
         _ = source_digest  # or Numba would keep a build from before a change to `simd`

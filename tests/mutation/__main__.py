@@ -24,7 +24,8 @@ SUITES = (
 )
 EXPLANATIONS = Path("tests/mutation/survivors")
 CACHE = Path(".mutants_cache/results.json")
-_UNMUTATED = {"compiled.py", "parcel.py", "simd.py"}  # they drive Numba, which mutants run without
+# They drive Numba or load its work, which mutants run without.
+_UNMUTATED = {"built.py", "compiled.py", "parcel.py", "parcel_type.py", "simd.py"}
 _OWN_OUTPUT = "tests/control/test_compiled.py"  # it compares the kernel with itself
 _EXPLAINED_BUDGET_S = 0.3
 

@@ -6,9 +6,11 @@ import pytest
 from edge.site import (
     advisors,
     connection,
+    console,
     device,
     heat,
     network_tables,
+    realtime,
     record_keeping,
     restrictions,
     site,
@@ -21,7 +23,8 @@ MANUAL = Path(__file__).parents[2] / "docs" / "site-file.md"
 TABLES = {
     "Top level": [site.Site],
     "[clock]": [site.Clock],
-    "[console]": [site.Console],
+    "[console]": [console.Console],
+    "[realtime]": [realtime.Realtime],
     "[mqtt]": [connection.Mqtt],
     "[trust]": [connection.Trust, connection.TrustedKey],
     "[store]": [record_keeping.Store],

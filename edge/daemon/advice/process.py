@@ -21,13 +21,12 @@ from edge.advisors.isolated import isolated_model, isolated_plugin
 from edge.advisors.questions import Question
 from edge.daemon.advice.frames import Settings
 from edge.daemon.advice.keeper import InCharge, Keeper
+from edge.daemon.as_child import begin_as_child
 from edge.daemon.frames import received_on
-from edge.daemon.logs import log_to_stderr
 from edge.protocol.codec import pack
 from edge.site.advisors import MODEL, Advisors
 from edge.store.database import StoreError
 
-_NICENESS = 10
 _QUESTION = TypeAdapter(Question)
 
 
@@ -100,8 +99,7 @@ class _Process:
 
 
 def main() -> None:
-    os.nice(_NICENESS)
-    log_to_stderr()
+    begin_as_child()
     channel = socket.socket(fileno=int(sys.argv[1]))
     from_control = received_on(channel)
     try:

@@ -18,11 +18,10 @@ from typing import Any
 import c104
 
 from edge.daemon import frames
-from edge.daemon.logs import log_to_stderr
+from edge.daemon.as_child import begin_as_child
 from edge.daemon.restrictions.points import Coded, Flag, Measured, Setpoint, Settings, Switch
 from edge.protocol.codec import pack
 
-_NICENESS = 10
 _MAX_CONNECTIONS = 8
 _ANSWER_PATIENCE_S = 10.0  # within the 15 s that a centre usually waits
 _STALE_S = 3.0
@@ -168,8 +167,7 @@ def _receive(channel: socket.socket, inbox: queue.SimpleQueue[Any]) -> None:
 
 
 def main() -> None:
-    os.nice(_NICENESS)  # before any thread starts, since each has its own
-    log_to_stderr()
+    begin_as_child()
     channel = socket.socket(fileno=int(sys.argv[1]))
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(channel, inbox), daemon=True).start()

@@ -1,0 +1,1 @@
+"""Fitting the daemon to a machine: building its kernel, and examining the box."""
