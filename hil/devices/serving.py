@@ -62,7 +62,7 @@ def _outstation(plant: Plant, bus: Bus, host: str) -> "Outstation":
     try:
         from hil.devices.iec104 import Outstation
     except ImportError as error:
-        mend = "install it with: pip install 'vpp-edge[iec104]'"
+        mend = 'in a clone, run: pip install ".[iec104]"'
         raise Unservable(f"{names_on(bus)} cannot be served over IEC 104 without c104; {mend}") from error
     return Outstation(plant, bus, host)
 

@@ -13,7 +13,7 @@ from edge.control import built, compiled, parcel
 from edge.control.kernel import FUNCTIONS
 from edge.control.records import Record
 from hil.reference import Reference
-from hil.simulation.run import run_seed
+from hil.simulation.run import simulate
 from hil.virtual import VirtualSite
 from tests.operating.support import edge, edge_json
 
@@ -60,9 +60,9 @@ def test_both_leave_every_table_the_same_to_the_bit_on_the_reference_site():
 @pytest.mark.parametrize("seed", [7, 10, 36])
 def test_both_give_a_whole_simulated_run_the_same_digest(seed, monkeypatch):
     """The digest covers every write and message, under faults. The last two seeds have a network."""
-    by_build = run_seed(seed)
+    by_build = simulate(seed)
     use_the_jit(monkeypatch)
-    assert run_seed(seed).digest == by_build.digest
+    assert simulate(seed).digest == by_build.digest
 
 
 def test_a_daemon_with_a_build_imports_no_numba(example_site):

@@ -51,7 +51,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "c104", None)
     assert edge_json("check", write_files(tmp_path, an_input(stop=True)))["ok"]
     path = write_files(tmp_path, {"dispatch": {}})
-    assert_refused(path, path, "dispatch needs the IEC 104 extra", 'pip install "vpp-edge[iec104]"')
+    assert_refused(path, path, "dispatch needs the IEC 104 extra", 'pip install ".[iec104]"')
 
 
 def test_it_listens_on_loopback_unless_told_otherwise(tmp_path):
