@@ -1,5 +1,6 @@
 """What a back end is asked, and what it answers. Power is positive into the grid."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -9,12 +10,13 @@ from edge.advisors.history import History
 
 @dataclass(frozen=True, kw_only=True)
 class Battery:
-    """Energy counts from its lowest allowed charge. The range is its rating, cut to the permit."""
+    """Energy counts from its lowest allowed charge. The range is what it and the permit allow now."""
 
     capacity_kwh: float
     stored_kwh: float
     min_kw: float
     max_kw: float
+    throughput_left_kwh: float = math.inf  # under an energy cap
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +27,7 @@ class Task:
     window_to_ms: int
     batteries: Mapping[str, Battery]
     base_kw: float  # the connection point without any battery, over the last minute or so
+    other_batteries_kw: float = 0.0  # what those that it may not steer give now
     grid_min_kw: float  # what the site and the permit allow there; infinite for no limit
     grid_max_kw: float
     peak_kw: float  # the highest mean import of a half-hour in the window so far

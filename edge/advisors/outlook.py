@@ -1,5 +1,6 @@
 """Ways that the rest of a window may go, and what the batteries could do about each."""
 
+from dataclasses import replace
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -35,12 +36,15 @@ class Hold(NamedTuple):
 
 
 class Outlook:
-    """Up to a day ahead. The batteries count as one, without loss: later advice makes up for that."""
+    """Up to a day ahead. The batteries count as one, without loss: later advice makes up for that.
+
+    Any other batteries are taken to go on as they are.
+    """
 
     def __init__(self, task: Task, forecast: Forecast) -> None:
         self.battery = Battery(
             **{
-                name: sum(getattr(each, name) for each in task.batteries.values())
+                name: sum(getattr(_within_cap(each), name) for each in task.batteries.values())
                 for name in ("capacity_kwh", "stored_kwh", "min_kw", "max_kw")
             }
         )
@@ -50,7 +54,7 @@ class Outlook:
         )
         spans_h = np.diff(edges_ms) * (STEP_H / STEP_MS)
         self._spans_h = spans_h[spans_h > 0]
-        self._imports_kw = _paths_kw(task, forecast)[:, spans_h > 0]
+        self._imports_kw = _paths_kw(task, forecast)[:, spans_h > 0] - task.other_batteries_kw
 
     def best_hold(self, stored_kwh: float, charges_from_grid: bool) -> Hold:
         """The threshold with the lowest mean peak. Too low a one empties the battery before the peak."""
@@ -72,6 +76,13 @@ class Outlook:
             stored_kwh -= drawn_kwh
             np.maximum(peaks_kw, import_kw - drawn_kwh / span_h, out=peaks_kw)
         return peaks_kw
+
+
+def _within_cap(battery: Battery) -> Battery:
+    """What it has yet to charge counts twice towards the cap: once in, and once out."""
+    stored_kwh = min(battery.stored_kwh, battery.throughput_left_kwh)
+    capacity_kwh = min(battery.capacity_kwh, (stored_kwh + battery.throughput_left_kwh) / 2)
+    return replace(battery, stored_kwh=stored_kwh, capacity_kwh=capacity_kwh)
 
 
 def _paths_kw(task: Task, forecast: Forecast) -> Floats:

@@ -17,6 +17,7 @@ class Question:
     window_to_ms: int
     batteries: Mapping[str, Battery]
     base_kw: float
+    other_batteries_kw: float
     grid_min_kw: float
     grid_max_kw: float
 

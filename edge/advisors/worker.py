@@ -44,7 +44,7 @@ class Worker:
                 self._process = subprocess.Popen(command, stdin=recipe, pass_fds=[theirs.fileno()])
         except OSError as error:
             self._socket.close()
-            raise Fault("failed", f"Its process could not be started: {error.strerror}.") from error
+            raise Fault("crashed", f"Its process could not be started: {error.strerror}.") from error
         self.pid = self._process.pid
         os.setpriority(os.PRIO_PROCESS, self.pid, os.nice(0) + _NICENESS)  # from here, to cover its imports
 

@@ -13,7 +13,7 @@ from edge.control.kernel import FUNCTIONS, INLINED
 from edge.control.nearest import Variable, find_nearest
 from edge.control.network import image as network
 from edge.control.network.sweep import solve_typical
-from edge.control.parcel import wrap
+from edge.control.parcel import unwrap, wrap
 from edge.control.records import Table, new_table
 from edge.control.step import step
 from edge.control.switching import image as switching
@@ -52,8 +52,6 @@ def load_kernel(with_network: bool) -> Kernel:
 @cache
 def jit_step(with_network: bool) -> Any:
     """Numba's result of compiling it."""
-    from edge.control.parcel_type import unwrap
-
     # Numba's cache watches only the entry's own file, but keys on what the entry closes over.
     source_digest = built.source_digest()
 

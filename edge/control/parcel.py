@@ -14,6 +14,11 @@ def wrap(tables: tuple[Any, ...]) -> tuple[bytes, object]:
     return struct.pack(f"{len(words)}P", *words), tables
 
 
+def unwrap(parcel: Any) -> Any:
+    """The tables. `parcel_type` teaches Numba this."""
+    return parcel[1]
+
+
 def _words(tables: Any) -> Iterator[int]:
     if isinstance(tables, tuple):
         for table in tables:

@@ -8,7 +8,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.extending import NativeValue, lower_builtin, models, register_model, type_callable, unbox
+
+from edge.control.parcel import unwrap
 
 
 class Parcel(types.Type):  # type: ignore[misc]
@@ -32,26 +34,22 @@ def _unbox(_parcel: Parcel, wrapped: Any, unboxing: Any) -> Any:
     return NativeValue(unboxing.pyapi.bytes_as_string(unboxing.pyapi.tuple_getitem(wrapped, 0)))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def unwrap(_context: Any, parcel: Parcel) -> Any:
-    """In compiled code: the tuple of tables."""
+type_callable(unwrap)(lambda _context: lambda parcel: parcel.tables)
 
-    def lower(context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
-        word_type, places = context.get_value_type(types.intp), count()
-        words = builder.bitcast(operands[0], word_type.as_pointer())
 
-        def rebuild(kind: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return context.make_tuple(builder, kind, [rebuild(part) for part in kind])
-            address, length = (builder.load(builder.gep(words, [word_type(next(places))])) for _ in range(2))
-            table = context.make_array(kind)(context, builder)
-            size = word_type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-            data = builder.inttoptr(address, table.data.type)
-            context.populate_array(
-                table, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None
-            )
-            return table._getvalue()
+@lower_builtin(unwrap, Parcel)  # type: ignore[untyped-decorator]
+def _unwrap(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+    word_type, places = context.get_value_type(types.intp), count()
+    words = builder.bitcast(operands[0], word_type.as_pointer())
 
-        return rebuild(parcel.tables)
+    def rebuild(kind: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            return context.make_tuple(builder, kind, [rebuild(part) for part in kind])
+        address, length = (builder.load(builder.gep(words, [word_type(next(places))])) for _ in range(2))
+        table = context.make_array(kind)(context, builder)
+        size = word_type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        data = builder.inttoptr(address, table.data.type)
+        context.populate_array(table, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None)
+        return table._getvalue()
 
-    return parcel.tables(parcel), lower
+    return rebuild(signature.return_type)

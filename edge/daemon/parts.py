@@ -156,6 +156,8 @@ class Parts:
             log.warning("Every device is held SAFE. %s", problem)
         if self.disk.writer.wait_for_commit(_FIRST_COMMIT_PATIENCE_S):
             self._restore(resumes=True)
+            if self.advisors:
+                self.advisors.resume(self.holdings.plans)
         else:
             log.error("No plan resumes, and no order is taken until the store can be written.")
 
@@ -196,6 +198,8 @@ class Parts:
             self.memory.save(now_ms)
             self._executions.report_all()
             self._executions.save()
+        if self.advisors:
+            self.advisors.close()
         self._telemetry.close()
         self.timekeeper.save()
 

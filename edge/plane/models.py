@@ -12,12 +12,12 @@ def offer_model(site: str, model: bytes, *approvers: Key, now_ms: int | None = N
     `cosign` adds approvers who are elsewhere. It needs the `model` extra.
     """
     # These import NumPy, which one who only sends orders never needs.
-    from edge.advisors.models.examining import examine
+    from edge.advisors.models.examining import Interrupted, examine
     from edge.advisors.models.tensors import BadModel
 
     try:
         manifest = decode(Manifest, examine(model, "manifest"))
-    except BadModel as fault:
+    except (BadModel, Interrupted) as fault:
         raise ValueError(str(fault)) from None
     offer = ModelOffer(
         site=site, issued_at_ms=or_now(now_ms), digest=digest(model), size=len(model), manifest=manifest

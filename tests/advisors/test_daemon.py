@@ -20,7 +20,7 @@ from hil.advised_rig import (
 )
 from hil.made_models import last_week_model, with_surge
 from hil.processes import is_running
-from tests.operating.support import edge, send, wait_for
+from tests.operating.support import edge, edge_json, send, wait_for
 
 pytestmark = [pytest.mark.lasts(120), pytest.mark.usefixtures("mosquitto")]
 
@@ -131,6 +131,19 @@ def test_advice_that_is_not_renewed_expires_and_the_battery_comes_to_rest(tmp_pa
         assert advisors_of(rig)["advice"] == []
         os.kill(pid, signal.SIGCONT)
         await_the_battery_to_follow(rig)
+
+
+def test_a_restart_keeps_the_advice_and_its_cycles_can_be_replayed(tmp_path):
+    with running(tmp_path, last_week_model(), every_s=900) as rig:
+        assert send(rig, peak_shaving_order(rig)).result == "accepted"
+        await_the_battery_to_follow(rig)
+        before, battery = await_advice(rig, "model"), rig.plant.units["battery"]
+        battery.writes_kw.clear()
+        assert "in PLAN" in edge("restart", tmp_path).output
+        await_advice(rig, "model", after_ms=before["from_ms"])
+        assert min(battery.writes_kw.copy()) > 5
+        stop_and_read(rig, "advice")
+        assert edge_json("journal", "replay", tmp_path)["captures"]
 
 
 def test_damaged_files_are_set_aside_and_the_rules_still_advise(tmp_path):

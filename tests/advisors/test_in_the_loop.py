@@ -117,12 +117,70 @@ def test_a_battery_whose_charge_is_unknown_is_left_out(site):
     assert list(site.records[-1]["output"]["action"]["p_kw"]) == ["battery"]
 
 
-def test_the_checkers_verdict_is_recorded_with_the_advice(site):
-    site.plant.units["spare"].says["max_charge_kw"] = 0
-    admit(site, plane.Strategy("soc_balancing", list(LIMITS), 3600))
-    run(site, 600)
-    assert [(record["verdict"], record["rule"]) for record in site.records] == [("correct", "live_limit")] * 2
+def test_the_checkers_verdict_is_recorded_with_the_advice():
+    narrow = SITE | {"groups": {"string": {"members": ["battery"], "max_export_kw": 1}}}
+    with AdvisedSite(narrow, new_plant(), evening_peaks(MIDNIGHT_MS)) as site:
+        admit(site, plane.Strategy("soc_balancing", list(LIMITS), 3600))
+        run(site, 600)
+    assert [(record["verdict"], record["rule"]) for record in site.records] == [
+        ("correct", "export_limit")
+    ] * 2
     assert len({record["inputs_digest"] for record in site.records}) == 2
+
+
+def hold_spare_at(site, p_kw):
+    values, now_ms = {"spare": {"p_kw": [p_kw]}}, site.now_ms
+    proposal = plane.propose(
+        "house", values, agent="trader", step_s=DAY_S, timescale="REALTIME", now_ms=now_ms
+    )
+    grant = plane.approve(proposal, LIMITS, site.signers.approver, valid_s=DAY_S, now_ms=now_ms)
+    site.admit(plane.permit(proposal, grant, site.signers.permit, run_s=DAY_S, now_ms=now_ms))
+
+
+@pytest.mark.parametrize(
+    "hinder",
+    [
+        lambda site: site.plant.units["spare"].says.update(max_charge_kw=0),
+        lambda site: site.plant.units["spare"].says.update(available=0),
+        lambda site: hold_spare_at(site, 0),
+    ],
+    ids=["it takes no charge", "it is unavailable", "a higher plan has it"],
+)
+def test_balancing_stops_when_one_battery_cannot_follow(site, hinder):
+    admit(site, plane.Strategy("soc_balancing", list(LIMITS), 3600))
+    run(site, 60)
+    assert site.plant.units["battery"].p_kw > 2
+    hinder(site)
+    run(site, 30)
+    for _ in range(90):
+        site.cycle()
+        assert site.plant.units["battery"].p_kw == 0
+
+
+@pytest.mark.parametrize(
+    ("targets", "spare_kw", "energy_kwh", "least_peak_kw"),
+    [(["battery", "spare"], 0, None, 4), (["battery"], -0.5, None, 4.5), (["battery"], 0, 2, 5)],
+    ids=["a target under a higher plan", "another battery charging", "an energy cap"],
+)
+def test_peak_shaving_counts_only_on_what_it_has(site, targets, spare_kw, energy_kwh, least_peak_kw):
+    hold_spare_at(site, spare_kw)
+    limits = dict.fromkeys(LIMITS, plane.Limit(min_kw=-4, max_kw=4, energy_kwh=energy_kwh))
+    admit(site, plane.Strategy("peak_shaving", targets, 8 * 3600), limits=limits)
+    run(site, 2 * 3600)
+    site.plant.base_load_kw = 6
+    run(site, 2 * 3600)
+    assert history_store.peak_kw(site.history, MIDNIGHT_MS, site.now_ms + 1) == approx(
+        least_peak_kw, abs=0.25
+    )
+
+
+def test_a_half_hour_seen_in_part_does_not_overstate_the_peak(site):
+    site.plant.meter_online = False
+    run(site, 1000)
+    site.plant.meter_online, site.plant.base_load_kw = True, 6
+    run(site, 810)
+    assert history_store.load(site.history, site.now_ms, 1).load_kw[0] == approx(6)
+    assert 2 < history_store.peak_kw(site.history, site.now_ms - HOUR_MS, site.now_ms) <= 6 * 800 / 1800
 
 
 def test_the_history_has_the_load_without_the_batteries(site):

@@ -12,6 +12,7 @@ import pytest
 from edge.advisors.history import DAY_MS
 from edge.advisors.models import delivery, scoring
 from edge.advisors.models.examiner import Examiner
+from edge.advisors.models.examining import Interrupted
 from edge.advisors.models.library import Library
 from edge.advisors.models.shelf import open_models
 from edge.authority.keyring import Keyring
@@ -87,7 +88,7 @@ class Gateway:
 
     def wait(self, days, future=FUTURE):
         self.now_ms += round(days * DAY_MS)
-        scoring.score_models(self.library, future.before(self.now_ms, scoring.HISTORY_STEPS), shadow_days=7)
+        scoring.score_models(self.library, future.before(self.now_ms, 80 * 48), shadow_days=7)
 
     def states(self, *models):
         return [self.library.shelf.find(sha256(model)).state for model in models]
@@ -231,6 +232,7 @@ def test_the_rules_take_back_what_an_active_model_no_longer_does_better(promoted
     load_kw[47 * 48 :] = np.random.default_rng(1).normal(50, 5, 33 * 48)
     promoted.wait(20, replace(FUTURE, load_kw=load_kw))
     assert (promoted.told[-1]["state"], promoted.told[-1]["serves"]) == ("active", [])
+    assert promoted.roll_back(POOR)["active"] is None
 
 
 def test_a_rollback_brings_back_the_model_before_and_then_the_rules(promoted):
@@ -244,6 +246,32 @@ def test_after_a_rollback_only_a_new_offer_brings_the_model_back_and_to_shadow(p
     assert promoted.offer(GOOD, issued_at_ms=NOW_MS + 7 * DAY_MS) == "revoked"
     promoted.now_ms += 1
     assert promoted.send(GOOD)["state"] == "shadow"
+
+
+def test_sending_the_previous_model_again_leaves_it_the_one_to_return_to(promoted):
+    assert promoted.offer(FAIR)["state"] == "previous"
+    assert promoted.roll_back(GOOD)["active"] == sha256(FAIR)
+
+
+@pytest.mark.parametrize("killed", [GOOD, FAIR], ids=["the active one's", "the new one's"])
+def test_nothing_is_decided_while_a_worker_is_killed(gateway, monkeypatch, killed):
+    gateway.send(GOOD)
+    gateway.wait(7)
+    gateway.send(FAIR)
+    examine = scoring.examine
+
+    def unless_killed(model, *rest):
+        if model == killed:
+            raise Interrupted("Its process ended by SIGKILL.")
+        return examine(model, *rest)
+
+    monkeypatch.setattr(scoring, "examine", unless_killed)
+    gateway.wait(7)
+    assert gateway.states(GOOD, FAIR) == ["active", "shadow"]
+    assert gateway.library.shelf.find(sha256(GOOD)).serves == ("load",)
+    monkeypatch.setattr(scoring, "examine", examine)
+    gateway.wait(0.25)
+    assert gateway.states(GOOD, FAIR) == ["active", "rejected"]
 
 
 def test_a_rollback_may_overtake_its_model(gateway):

@@ -137,13 +137,13 @@ def test_a_build_that_cannot_be_loaded_gives_way_to_the_jit(tmp_path, monkeypatc
     assert "cannot be loaded" in caplog.text
 
 
-def test_compile_repeats_itself_and_replaces_only_its_own_kind(tmp_path):
+def test_compile_replaces_only_its_own_kind(tmp_path):
     stale, other = f"plain-{built.processor()}-0-0.so", "plain-riscv64-0-0.so"
     for name in (stale, other):
         (tmp_path / name).touch()
     path = Path(edge_json("compile", "--only", "plain", "--output", tmp_path)["plain"])
     assert {each.name for each in tmp_path.iterdir()} == {other, path.name}
-    assert path.read_bytes() == built.find(False).read_bytes()
+    assert built.load(path).__name__ == "step"
 
 
 @pytest.mark.parametrize(

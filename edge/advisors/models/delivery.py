@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from edge.advisors.models.examining import examine
+from edge.advisors.models.examining import Interrupted, examine
 from edge.advisors.models.library import Library
 from edge.advisors.models.manifest import vector_of
 from edge.advisors.models.shelf import HELD, Entry, State
@@ -77,7 +77,7 @@ class Delivery:
             raise Refusal(Reason.SUPERSEDED, "A later model has been offered.")
         entry = Entry(offer.digest, payload, offer.issued_at_ms)
         with self._library.change():
-            if known and known.state in (State.SHADOW, State.ACTIVE):  # signed anew, it keeps its standing
+            if known and known.state in HELD:  # signed anew, it keeps its standing
                 entry = replace(known, offer=payload, issued_at_ms=offer.issued_at_ms)
             self._library.move(entry, entry.state, entry.detail, signers=sorted(verified.signers))
         return entry
@@ -99,6 +99,8 @@ class Delivery:
             raise Refusal(Reason.DIGEST_MISMATCH, "The pieces are not the model that was offered.")
         try:
             examine(model, "check", offer.manifest)
+        except Interrupted as fault:
+            raise Refusal(Reason.BUSY, f"The model could not be tried. {fault}") from None
         except BadModel as fault:
             state, detail = State.REFUSED, str(fault)
         else:
@@ -116,7 +118,10 @@ class Delivery:
             if entry and entry.state in HELD and entry.issued_at_ms <= body.issued_at_ms:
                 self._library.move(entry, State.ROLLED_BACK, signers=sorted(rollback.signers))
         active = self._shelf.in_state(State.ACTIVE)
-        return {"state": entry and entry.state.value, "active": active and active.digest}
+        return {
+            "state": entry and entry.state.value,
+            "active": active.digest if active and active.serves else None,
+        }
 
 
 def _offer_of(entry: Entry) -> ModelOffer:

@@ -1,4 +1,4 @@
-"""Has an Examiner try a model, so that its hanging or crashing is only a BadModel here."""
+"""Has an Examiner try a model, so that its hanging or crashing is only an exception here."""
 
 from contextlib import closing
 from typing import Any
@@ -11,6 +11,10 @@ from edge.site.advisors import MODEL
 _DEADLINE_S = 30.0
 
 
+class Interrupted(Exception):
+    """Its worker died or ran out of time. On a busy machine, that need not be the model's fault."""
+
+
 def examine(model: bytes, method: str, *arguments: object) -> Any:
     if lack := lack_of(MODEL):
         raise NotInstalled(f"A model {lack}.")
@@ -20,4 +24,4 @@ def examine(model: bytes, method: str, *arguments: object) -> Any:
                 pass
             return worker.call(method, *arguments, deadline_s=_DEADLINE_S)
     except Fault as fault:
-        raise BadModel(str(fault)) from None
+        raise (BadModel if fault.verdict == "failed" else Interrupted)(str(fault)) from None

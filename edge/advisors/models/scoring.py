@@ -4,28 +4,43 @@ A forecast depends only on the history before it. So one that is made afterwards
 been made at the time, and a restart loses nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from edge.advisors.forecast import day_after, errors_kw, seasonal
-from edge.advisors.history import DAY_MS, DAY_STEPS, RECENT_STEPS, History
-from edge.advisors.models.examining import examine
+from edge.advisors.history import DAY_MS, History
+from edge.advisors.models.examining import Interrupted, examine
 from edge.advisors.models.library import Library
 from edge.advisors.models.shelf import Entry, State
 from edge.advisors.models.tensors import BadModel
 
 EVERY_MS = DAY_MS // 4
 _LOOK_BACK_DAYS = 56
-HISTORY_STEPS = RECENT_STEPS + _LOOK_BACK_DAYS * DAY_STEPS
 _ACTIVE_DAYS = 14
 _DECIMALS = 6
+_PUT_OFF = "Its scoring was put off."
 
 
 def score_models(library: Library, history: History, shadow_days: int) -> None:
     shelf = library.shelf
     if active := shelf.in_state(State.ACTIVE):
-        _score_active(library, active, history, max(shadow_days, _ACTIVE_DAYS))
+        with _put_off_if_interrupted(library, active):
+            _score_active(library, active, history, max(shadow_days, _ACTIVE_DAYS))
     if shadow := shelf.in_state(State.SHADOW):
-        _score_shadow(library, shadow, active, history, shadow_days)
+        with _put_off_if_interrupted(library, shadow):
+            _score_shadow(library, shadow, active, history, shadow_days)
+
+
+@contextmanager
+def _put_off_if_interrupted(library: Library, entry: Entry) -> Iterator[None]:
+    """Nothing is decided then. One that always hangs so stays in shadow."""
+    if entry.detail.startswith(_PUT_OFF):
+        entry.detail = ""
+    try:
+        yield
+    except Interrupted as fault:
+        with library.change():
+            library.move(entry, entry.state, f"{_PUT_OFF} {fault}")
 
 
 def _score_active(library: Library, entry: Entry, history: History, days: int) -> None:

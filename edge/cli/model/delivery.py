@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from edge.advisors.models.shelf import HELD
 from edge.advisors.plugins import NotInstalled
 from edge.cli.common import BadInput, echo_json, inert, json_option
 from edge.cli.model.source import read_model
@@ -20,7 +21,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _site_option = click.option("--site", required=True, help="The site's id.")
 _STANDINGS = {
     "shadow": "It runs in shadow, and takes over only if it scores better than the present forecast.",
-    "active": "It is in charge already.",
+    "active": "It has been promoted already.",
+    "previous": "It returns if the active model is rolled back.",
 }
 
 
@@ -93,10 +95,10 @@ def rollback(named: str, site: str, key_path: Path, wait_s: float, plane_path: P
     key = Key.load(key_path)
     with _link(plane_path, site) as link:
         receipt = link.roll_back_model(model_digest, key, wait_s)
-    active = getattr(receipt, "active", None)
-    done = (
-        "Rolled back." if getattr(receipt, "state", None) == "rolled_back" else "The gateway did not hold it."
-    )
+    active, state = getattr(receipt, "active", None), getattr(receipt, "state", None)
+    if state in HELD:
+        raise click.ClickException("Not rolled back: its offer is dated later. Check this machine's clock.")
+    done = "Rolled back." if state == "rolled_back" else "The gateway did not hold it."
     in_charge = f"Model {version_of(active)} is in charge." if active else "The rules are in charge."
     _conclude(receipt, model_digest, f"{done} {in_charge}", as_json)
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -16,6 +17,7 @@ from edge.authority.plan import Plan
 from edge.control.checker import Checker
 from edge.control.outcome import Outcome
 from edge.daemon import child
+from edge.daemon.advice import carry
 from edge.daemon.advice.counsel import Counsel
 from edge.daemon.advice.frames import TICK_S, Settings
 from edge.daemon.advice.tally import Tally
@@ -51,13 +53,21 @@ class Advisors:
         self._channel: child.Channel | None = None
         self._keyring = authority.keyring
         self._pid: int | None = None
-        self._restarts = 0
-        self._state: Mapping[str, object] = {}
+        self._restarts, self._tick_is_answered = 0, asyncio.Event()
+        self._state: Mapping[str, Any] = {}
 
     def status(self) -> dict[str, object]:
         now_ms = self._clock.now_ms()
         advice = [] if now_ms is None else self.counsel.status(now_ms)
         return {"pid": self._pid, "restarts": self._restarts, **self._state, "advice": advice}
+
+    def resume(self, plans: Sequence[Plan]) -> None:
+        if left := carry.pick_up(self._site.state_dir):
+            self.counsel.resume(plans, left.pieces)
+            self._tally.sums = left.sums
+
+    def close(self) -> None:
+        carry.leave(self._site.state_dir, carry.Carry(self.counsel.pieces(), self._tally.sums))
 
     def follow(self, plans: Sequence[Plan], outcomes: Mapping[str, Outcome], now_ms: int) -> None:
         """After a cycle's writes have left."""
@@ -88,17 +98,19 @@ class Advisors:
             self._keyring = self._authority.keyring
             self._send("trust", self._keyring.listing())
 
+    def _take_state(self, state: Mapping[str, Any]) -> None:
+        if _healthy_in(state) - _healthy_in(self._state):
+            self.counsel.ask_again()
+        self._state = state
+        self._tick_is_answered.set()
+
     def _record_advice(self, plan: Plan, fields: Mapping[str, object]) -> None:
         self._recorder.record_routine("advice", **plan_fields(plan), **fields)
 
     def _note_lost(self, why: str) -> None:
         detail = f"the advisors' process was replaced: {why}"
-        self._channel, self._pid, self._restarts, self._state = (
-            None,
-            None,
-            self._restarts + 1,
-            {"error": detail},
-        )
+        self._channel = self._pid = None
+        self._restarts, self._state = self._restarts + 1, {"error": detail}
         self._recorder.record_thinned("advisors", "fault", detail=detail)
 
     async def _run_once(self, answered: Answered) -> None:
@@ -117,7 +129,9 @@ class Advisors:
     async def _tick(self) -> None:
         while True:
             self._tell_keys()
+            self._tick_is_answered.clear()
             self._send("tick", self._clock.now_ms())
+            await self._tick_is_answered.wait()  # or questions would queue behind slow back ends' health
             await asyncio.sleep(TICK_S)
 
     async def _listen(self, channel: child.Channel, answered: Answered) -> None:
@@ -128,7 +142,7 @@ class Advisors:
                         deadline.reschedule(asyncio.get_running_loop().time() + self._silence_s)
                     match frame:
                         case ["alive", state]:
-                            self._state = state
+                            self._take_state(state)
                         case ["answer", proposal_digest, answer]:
                             self.counsel.hear(proposal_digest, self._answer_shape.validate_python(answer))
                         case ["receipt", subject, is_repeat, reason, detail, fields]:
@@ -138,6 +152,10 @@ class Advisors:
                         case ["record", kind, fields]:
                             self._recorder.record_thinned("advisors", kind, **fields)
         raise child.Lost("it stopped answering")
+
+
+def _healthy_in(state: Mapping[str, Any]) -> set[str]:
+    return {name for name, backend in state.get("backends", {}).items() if backend["healthy"]}
 
 
 def no_models() -> Refusal:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from edge.advisors.interface import Action, Battery
 from edge.advisors.questions import Answer, Question
@@ -10,18 +11,19 @@ from edge.authority.plan import Plan
 from edge.control.checker import Checker
 from edge.control.outcome import Outcome
 from edge.control.plan_tables import Request
-from edge.protocol.messages import GRID, Limit, Strategy
+from edge.daemon.advice.steering import Steering
+from edge.protocol.messages import Strategy
 from edge.site.advisors import Advisors
 from edge.site.site import Site
 
 _LEAD_MS = 10_000  # before a window opens
+_REVIEW_EVERY_MS, _SOONEST_AGAIN_MS = 1000, 5000
 _SLACK_S = 5.0
 
 Record = Callable[[Plan, Mapping[str, object]], None]
 
 
-@dataclass
-class _Piece:
+class Piece(NamedTuple):
     request: Request
     record: dict[str, object]
 
@@ -32,14 +34,16 @@ class _Case:
 
     plan: Plan
     asked: Question | None = None  # the last
+    reviewed_ms: int = 0
     is_answered: bool = True
-    waiting: _Piece | None = None  # for its time
-    standing: _Piece | None = None
+    is_outdated: bool = False  # something has changed since
+    waiting: Piece | None = None  # for its time
+    standing: Piece | None = None
 
 
 class Counsel:
     def __init__(self, site: Site, settings: Advisors, checker: Checker, record: Record) -> None:
-        self._site, self._checker, self._record = site, checker, record
+        self._steering, self._checker, self._record = Steering(site, checker), checker, record
         self._every_ms = round(1000 * settings.every_s)
         # It outlasts one lost piece, and every call of every back end running to its deadline.
         slack_s = _SLACK_S + 2 * site.cycle_s + (2 * len(settings.backends) + 1) * settings.deadline_s
@@ -59,7 +63,7 @@ class Counsel:
         """After a step. Returns what is to be asked, by the proposal's digest."""
         for case in self._cases.values():
             if (piece := case.standing) and "verdict" not in piece.record:
-                piece.record |= _verdict(case.plan, piece.request, outcomes, now_ms)
+                piece.record.update(_verdict(case.plan, piece.request, outcomes, now_ms))
                 self._record(case.plan, piece.record)
         before, self._cases = self._cases, {}
         for plan in plans:
@@ -68,8 +72,8 @@ class Counsel:
                 case.plan = plan
         for case in before.values():
             self._pass_over(case)
-        asking = ((digest, self._ask_if_due(case, base_kw, now_ms)) for digest, case in self._cases.items())
-        return {digest: question for digest, question in asking if question}
+        asking = (self._attend(case, outcomes, base_kw, now_ms) for case in self._cases.values())
+        return {digest: question for digest, question in zip(self._cases, asking, strict=True) if question}
 
     def hear(self, proposal_digest: bytes, answer: Answer) -> None:
         case = self._cases.get(proposal_digest)
@@ -83,7 +87,7 @@ class Counsel:
             self._pass_over(case)
             until_ms = min(question.at_ms + self._lasts_ms, question.window_to_ms)
             times = {"from_ms": question.at_ms, "until_ms": until_ms}
-            case.waiting = _Piece(_request(answer.action, **times), records.pop() | times)
+            case.waiting = Piece(_request(answer.action, **times), records.pop() | times)
         for record in records:
             self._record(case.plan, record)
 
@@ -92,6 +96,17 @@ class Counsel:
         for case in self._cases.values():
             if not case.is_answered:
                 case.asked, case.is_answered = None, True
+
+    def ask_again(self) -> None:
+        for case in self._cases.values():
+            case.is_outdated = True
+
+    def pieces(self) -> dict[bytes, Piece]:
+        return {digest: case.standing for digest, case in self._cases.items() if case.standing}
+
+    def resume(self, plans: Sequence[Plan], pieces: Mapping[bytes, Piece]) -> None:
+        """Before the first step. Each still ends when it was to."""
+        self._cases = {each.digest: _Case(each, waiting=pieces.get(each.digest)) for each in plans}
 
     def unadvised(self, now_ms: int) -> set[bytes]:
         """The plans that leave this moment to advice, and have none."""
@@ -112,31 +127,25 @@ class Counsel:
         if case.waiting:
             self._record(case.plan, case.waiting.record | {"verdict": "unused"})
 
-    def _ask_if_due(self, case: _Case, base_kw: float, now_ms: int) -> Question | None:
-        if not case.is_answered or math.isnan(base_kw):
+    def _attend(
+        self, case: _Case, outcomes: Mapping[str, Outcome], base_kw: float, now_ms: int
+    ) -> Question | None:
+        is_due, strategy = self._due(case, now_ms)
+        if strategy is None or (not is_due and 0 <= now_ms - case.reviewed_ms < _REVIEW_EVERY_MS):
             return None
-        payload, last = case.plan.proposal.payload, case.asked
-        if last and last.at_ms - _LEAD_MS <= now_ms < last.next_at_ms:
-            # Nothing more is due for this window, but the next may be about to open.
-            is_last = last.next_at_ms == last.window_to_ms and now_ms >= last.at_ms
-            if not is_last or now_ms + _LEAD_MS < last.window_to_ms:
-                return None
-            strategy = payload.strategy_at(last.window_to_ms)
-        else:
-            strategy = payload.strategy_at(now_ms) or payload.strategy_at(now_ms + _LEAD_MS)
-        if strategy is None or (question := self._question(case.plan, strategy, base_kw, now_ms)) is None:
-            return None
-        case.asked, case.is_answered = question, False
-        return question
-
-    def _question(self, plan: Plan, strategy: Strategy, base_kw: float, now_ms: int) -> Question | None:
-        limits, grid = plan.permit.body.effect_limits, self._checker.tables.nodes[-1]
-        known = ((name, self._battery(name, limits.get(name))) for name in strategy.targets)
-        if not (batteries := {name: battery for name, battery in known if battery}):
+        case.reviewed_ms = now_ms
+        batteries = self._steering.batteries(case.plan, strategy, outcomes)
+        if not is_due and case.asked:
+            if case.standing and not _still_fits(case.standing.request, batteries):
+                self._withdraw(case, now_ms)
+            case.is_outdated |= batteries.keys() != case.asked.batteries.keys()
+            is_due = case.is_outdated and now_ms >= case.asked.at_ms + _SOONEST_AGAIN_MS
+        if not (is_due and case.is_answered and batteries) or math.isnan(base_kw):
             return None
         at_ms = max(now_ms, strategy.from_ms)
-        grid_min_kw, grid_max_kw = _cut((float(grid.min_kw), float(grid.max_kw)), limits.get(GRID))
-        return Question(
+        grid_min_kw, grid_max_kw = self._steering.grid_range_kw(case.plan)
+        case.is_answered = case.is_outdated = False
+        case.asked = Question(
             strategy=strategy.name,
             at_ms=at_ms,
             next_at_ms=min((at_ms // self._every_ms + 1) * self._every_ms, strategy.to_ms),
@@ -144,29 +153,37 @@ class Counsel:
             window_to_ms=strategy.to_ms,
             batteries=batteries,
             base_kw=base_kw,
+            other_batteries_kw=self._steering.others_kw(batteries),
             grid_min_kw=grid_min_kw,
             grid_max_kw=grid_max_kw,
         )
+        return case.asked
 
-    def _battery(self, name: str, limit: Limit | None) -> Battery | None:
-        """None for one that cannot be steered now."""
-        device, tables = self._site.devices[name], self._checker.tables
-        soc = tables.devices[tables.device_names.index(name)].soc
-        if limit is None or limit.range_kw is None or not soc.usable:
-            return None
-        min_kw, max_kw = _cut((device.min_kw, device.max_kw), limit)
-        kwh_per_pct, span_pct = device.capacity_kwh / 100, device.max_soc_pct - device.min_soc_pct
-        return Battery(
-            capacity_kwh=span_pct * kwh_per_pct,
-            stored_kwh=min(max(float(soc.value) - device.min_soc_pct, 0.0), span_pct) * kwh_per_pct,
-            min_kw=min_kw,
-            max_kw=max_kw,
-        )
+    def _due(self, case: _Case, now_ms: int) -> tuple[bool, Strategy | None]:
+        """The strategy to look after, and whether it is time to ask about it."""
+        payload, last = case.plan.proposal.payload, case.asked
+        if last is None or not last.at_ms - _LEAD_MS <= now_ms < last.next_at_ms:
+            return True, payload.strategy_at(now_ms) or payload.strategy_at(now_ms + _LEAD_MS)
+        if now_ms < last.at_ms:
+            return False, None
+        is_closing = last.next_at_ms == last.window_to_ms <= now_ms + _LEAD_MS
+        if is_closing and (following := payload.strategy_at(last.window_to_ms)):
+            return True, following
+        return False, payload.strategy_at(now_ms)
+
+    def _withdraw(self, case: _Case, now_ms: int) -> None:
+        self._checker.advise(case.plan.digest, Request(now_ms, now_ms, {}))
+        case.standing, case.is_outdated = None, True
 
 
-def _cut(range_kw: tuple[float, float], limit: Limit | None) -> tuple[float, float]:
-    low_kw, high_kw = (limit and limit.range_kw) or range_kw
-    return min(max(low_kw, range_kw[0]), range_kw[1]), min(max(high_kw, range_kw[0]), range_kw[1])
+def _still_fits(request: Request, batteries: Mapping[str, Battery]) -> bool:
+    """A band is held on the meter. Fixed powers are meant together, so if one cannot be given, none is."""
+    if not (math.isnan(request.grid_min_kw) and math.isnan(request.grid_max_kw)):
+        return True
+    return all(
+        name in batteries and batteries[name].min_kw <= p_kw <= batteries[name].max_kw
+        for name, p_kw in request.p_kw.items()
+    )
 
 
 def _request(action: Action, from_ms: int, until_ms: int) -> Request:
@@ -174,7 +191,7 @@ def _request(action: Action, from_ms: int, until_ms: int) -> Request:
     return Request(from_ms, until_ms, action.p_kw, *edges_kw)
 
 
-def _stands(piece: _Piece | None, now_ms: int) -> bool:
+def _stands(piece: Piece | None, now_ms: int) -> bool:
     return piece is not None and piece.request.from_ms <= now_ms < piece.request.until_ms
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from edge.advisors import history_store, plugins
 from edge.advisors.files import open_or_begin_anew
 from edge.advisors.models import scoring
-from edge.advisors.models.delivery import Delivery
+from edge.advisors.models.delivery import Delivery, Standing
 from edge.advisors.models.library import Library, fields_of
 from edge.advisors.models.shelf import FILE_NAME, Shelf, State, open_models
 from edge.authority.keyring import Keyring
@@ -48,7 +48,7 @@ class Keeper:
         self._opened: tuple[Library, Delivery] | None = None
         self._cleanup, self._lack = ExitStack(), plugins.lack_of(MODEL)
         self._seated: object = None
-        self._unsaved_rollbacks: set[bytes] = set()  # until their sender repeats them, no model is in charge
+        self._unsaved_rollbacks: set[bytes] = set()  # their models are not in charge meanwhile
         self._scored: int | None = None  # in which period
         self._frames: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
         threading.Thread(target=self._run, daemon=True).start()
@@ -78,14 +78,20 @@ class Keeper:
                     self._score_if_due(library, now_ms)
             case ["model", name, payload, is_repeat, now_ms]:
                 try:
-                    with self._working() as (_, delivery):
-                        answer: tuple[object, ...] = None, None, delivery.take(name, payload, now_ms)
-                        self._unsaved_rollbacks.discard(payload)
+                    answer: tuple[object, ...] = None, None, self._deliver(name, payload, now_ms)
                 except Refusal as refusal:
-                    if name == ModelRollback.NAME and refusal.reason is Reason.STORE_FAILED:
-                        self._unsaved_rollbacks.add(payload)
                     answer = refusal.reason.value, refusal.detail, {}
                 self._send("receipt", digest(payload), is_repeat, *answer)
+
+    def _deliver(self, name: str, payload: bytes, now_ms: int | None) -> Standing:
+        """Raises a Refusal."""
+        is_rollback = name == ModelRollback.NAME
+        barred = {self._keyring.verify_upkeep(ModelRollback, payload).body.digest} if is_rollback else set()
+        self._unsaved_rollbacks |= barred
+        with self._working() as (_, delivery):
+            standing = delivery.take(name, payload, now_ms)
+            self._unsaved_rollbacks -= barred
+        return standing
 
     @contextmanager
     def _working(self) -> Iterator[tuple[Library, Delivery]]:
@@ -128,7 +134,9 @@ class Keeper:
 
     def _publish(self, shelf: Shelf) -> None:
         self.status = {"models": [fields_of(entry) for entry in shelf.entries()[:_SHOWN_MODELS]]}
-        active = None if self._unsaved_rollbacks else shelf.in_state(State.ACTIVE)
+        if (active := shelf.in_state(State.ACTIVE)) and active.digest in self._unsaved_rollbacks:
+            self.status["error"] = "The active model's rollback has not been saved; send it again."
+            active = None
         if (seated := active and (active.digest, active.serves)) != self._seated:
             self._seated = seated
             self.in_charge = (
