@@ -44,6 +44,12 @@ def _duration_option(name: str, longest_s: float, text: str) -> Callable[[Any], 
     800,
     "Also time a real daemon this long with a model, and with each way that one goes wrong.",
 )
+@_duration_option(
+    "--footprint-s",
+    800,
+    "Also measure this long a ten-device site's memory and processor, and time its start.",
+)
+@_duration_option("--soak-s", 43_200, "Also watch its memory this long, at ten times the pace.")
 @json_option
 def bench(
     cycles: int,
@@ -53,6 +59,8 @@ def bench(
     revoke_s: float,
     daily_s: float,
     advice_s: float,
+    footprint_s: float,
+    soak_s: float,
     as_json: bool,
 ) -> None:
     """Time step() on 64 devices on a 33-bus feeder, beside power-grid-model and daqp if they are installed.
@@ -62,6 +70,7 @@ def bench(
     is missed is only reported.
     """
     from hil.bench.daily_bytes import count_daily_bytes
+    from hil.bench.footprint import measure_footprint, soak
     from hil.bench.in_daemon import time_in_daemon
     from hil.bench.in_loop import time_in_loop
     from hil.bench.on_buses import time_on_buses
@@ -81,6 +90,8 @@ def bench(
         ("revoking", time_revoking, revoke_s),
         ("daily", count_daily_bytes, daily_s),
         ("advising", _time_advising, advice_s),
+        ("footprint", measure_footprint, footprint_s),
+        ("soak", soak, soak_s),
     ):
         try:
             result |= {name: measure(duration_s)} if duration_s else {}

@@ -37,8 +37,11 @@ _RATIOS = {
 _TARGETS = _RATIOS | {
     "reached_per_s": "forgeries that reached the uplink, a second",
     "late_cycles": "late cycles",
-    "growth_mb": "growth of either process in the second half, MB",
+    "growth_mb": "growth of memory in the second half, MB",
     "revocation_ms": "the slowest revocation, to the last write, ms",
+    "memory_mb": "both processes' proportional set size, MB",
+    "core_pct": "per cent of a core",
+    "start_ratio": "start to first write, over the imports alone",
     "disk_mb": "written to disk, MB",
     "sent_mb": "sent, MB",
     "sent_with_headers_mb": "sent, with TCP/IP headers, MB",
@@ -77,6 +80,12 @@ def echo_figures(result: dict[str, Any]) -> None:
         _echo_daily(result["daily"])
     if "advising" in result:
         _echo_advising(result["advising"])
+    if run := result.get("footprint"):
+        _echo_targets(f"Ten batteries, with the {run['kernel']} kernel", run["targets"])
+        click.echo(f"  It starts in {run['start_s']} s, and the imports alone take {run['imports_s']} s.")
+    if run := result.get("soak"):
+        _echo_targets(f"After {run['cycles']:,} cycles and {run['plans']} plans", run["targets"])
+        click.echo(f"  MB at the start, and after each sixth: {', '.join(map(str, run['sizes_mb']))}.")
     _echo_targets("Ratio of medians", result["ratios"])
     if len(result["ratios"]) < len(_RATIOS):
         click.echo("A peer is not installed; the `bench` extra adds both.")

@@ -3,11 +3,9 @@
 import os
 import random
 import tempfile
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +15,17 @@ from hil.bench.asking import listening, put_in_force, status_of
 from hil.bench.bare_logger import BareLogger, checkpoint
 from hil.bench.counting_proxy import CountingProxy
 from hil.bench.targets import under
+from hil.bench.ten_batteries import (
+    BATTERIES,
+    SITE,
+    SITE_ID,
+    STIR_S,
+    acknowledging,
+    approved_plan,
+    new_plant,
+    stir,
+)
 from hil.bench.usage import written_bytes
-from hil.plant import METER, Battery, Plant
 from hil.processes import Broker, RigError
 from hil.rig import Rig, open_rig
 
@@ -26,28 +33,11 @@ _MOST_DISK_MB, _MOST_SENT_MB = 100, 10
 _DAY_S = 86_400
 _WARM_UP_SHARE = 2 / 3
 _RENEW_EVERY_S, _STEP_S = 300, 900
-_COLLECT_S = 600.0
-_STIR_S = 0.05
-_LOAD_KW, _NOISE_KW, _IMPORT_LIMIT_KW = 200.0, 50.0, 230  # the noise keeps running into the limit
-_SITE_ID = "bench"
-# No two alike, or their records would deflate to next to nothing.
-_RATINGS_KW = {f"battery{number}": 55 + 10 * number for number in range(10)}
-_BATTERIES = {
-    name: {"kind": "battery", "min_kw": -rating_kw, "max_kw": rating_kw, "capacity_kwh": 400}
-    for name, rating_kw in _RATINGS_KW.items()
-}
-_SITE = {
-    "id": _SITE_ID,
-    "cycle_s": 0.1,
-    "grid": {"meter": METER, "max_export_kw": 500, "max_import_kw": _IMPORT_LIMIT_KW},
-    # With a meter that may lag, the checker would sit out half of the noise.
-    "devices": {METER: {"kind": "meter", "settle_s": 0}} | _BATTERIES,
-}
 
 
 def count_daily_bytes(duration_s: float) -> dict[str, Any]:
     """The daemon's allowances start full, so the first two thirds of the run are its warm-up."""
-    plant = Plant({name: Battery(capacity_kwh=400, soc_pct=30 + kw / 5) for name, kw in _RATINGS_KW.items()})
+    plant = new_plant()
     with ExitStack() as cleanup:
         # /tmp is often in memory, where the kernel counts no writes. That suits the log.
         folder, log_folder = (
@@ -58,16 +48,16 @@ def count_daily_bytes(duration_s: float) -> dict[str, Any]:
         cleanup.callback(broker.kill)
         broker.start()
         proxy = cleanup.enter_context(closing(CountingProxy(broker.port)))
-        rig = cleanup.enter_context(open_rig(folder, _SITE | {"mqtt": {"url": proxy.url}}, plant, broker))
+        rig = cleanup.enter_context(open_rig(folder, SITE | {"mqtt": {"url": proxy.url}}, plant, broker))
         rig.daemon.log_path = log_folder / "daemon.log"
         payload_bytes: Counter[str] = Counter()
         cleanup.enter_context(
-            listening(broker, _SITE_ID, lambda name, payload: payload_bytes.update({name: len(payload)}))
+            listening(broker, SITE_ID, lambda name, payload: payload_bytes.update({name: len(payload)}))
         )
         rig.daemon.start()
         rig.daemon.wait_for_link()
-        cleanup.enter_context(_acknowledging(rig))
-        logger = cleanup.enter_context(closing(BareLogger(folder / "peer.db", [*_BATTERIES, "grid"])))
+        cleanup.enter_context(acknowledging(rig))
+        logger = cleanup.enter_context(closing(BareLogger(folder / "peer.db", [*BATTERIES, "grid"])))
         run = _Run(rig, cleanup.enter_context(rig.link()), proxy, logger, payload_bytes)
         began = run.totals()
         run.track(_WARM_UP_SHARE * duration_s)
@@ -93,12 +83,7 @@ class _Run:
         self._counts: Counter[str] = Counter()
         self._draw = random.Random(0)
         self._pids = [status_of(rig.daemon)[key] for key in ("pid", "uplink_pid")]
-        # The batteries charge and discharge by turns, so that they last for any length of run.
-        series_kw = [-_LOAD_KW + (15, -15)[step % 2] for step in range(_DAY_S // _STEP_S)]
-        self._proposal = plane.propose(_SITE_ID, {"grid": {"p_kw": series_kw}}, agent="bench", step_s=_STEP_S)
-        limits = {name: plane.Limit(min_kw=-kw, max_kw=kw) for name, kw in _RATINGS_KW.items()}
-        limits["grid"] = plane.Limit(min_kw=-_IMPORT_LIMIT_KW, max_kw=500)
-        self._grant = plane.approve(self._proposal, limits, rig.signers.approver, valid_s=_DAY_S)
+        self._proposal, self._grant = approved_plan(rig, _DAY_S // _STEP_S, _STEP_S)
         self._renew_at_s = time.monotonic()
 
     def track(self, duration_s: float) -> None:
@@ -106,13 +91,13 @@ class _Run:
         while (now_s := time.monotonic()) < ends_s:
             if now_s >= self._renew_at_s:
                 self._renew()
-            plant.base_load_kw = self._draw.gauss(_LOAD_KW, _NOISE_KW)
+            stir(plant, self._draw)
             self._logger.log_if_due([*(unit.p_kw for unit in plant.units.values()), plant.grid_kw])
             for unit in plant.units.values():
                 while unit.writes_kw:
                     unit.writes_kw.popleft()
                     self._counts["setpoints"] += 1
-            time.sleep(_STIR_S)
+            time.sleep(STIR_S)
         for name, device in status_of(self._rig.daemon)["devices"].items():
             if device["mode"] != "PLAN":
                 raise RigError(f"While its bytes were counted, {name} went to {device['mode']}.")
@@ -145,23 +130,6 @@ class _Run:
         self._counts["permits"] += 1
         order = plane.permit(self._proposal, self._grant, self._rig.signers.permit, run_s=3 * _RENEW_EVERY_S)
         put_in_force(self._link, order)
-
-
-@contextmanager
-def _acknowledging(rig: Rig) -> Iterator[None]:
-    is_over = threading.Event()
-
-    def collect() -> None:
-        while not is_over.is_set():
-            for _batch in link.collect(rig.signers.permit, _COLLECT_S):
-                pass
-
-    with rig.link() as link:
-        threading.Thread(target=collect, daemon=True).start()
-        try:
-            yield
-        finally:
-            is_over.set()
 
 
 def _count_corrections(state_dir: Path) -> int:
@@ -201,7 +169,7 @@ def _result(began: Counter[str], warm: Counter[str], ended: Counter[str]) -> dic
         return (ended[key] + basis[key] * (1000 * _DAY_S - whole["elapsed_ms"]) / basis["elapsed_ms"]) / 1e6
 
     return {
-        "devices": len(_BATTERIES),
+        "devices": len(BATTERIES),
         "whole_run": _rates(whole),
         "after_warm_up": _rates(steady),
         "scaled_from": "after_warm_up" if is_long_enough else "whole_run",
