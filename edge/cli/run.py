@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import click
@@ -5,8 +6,6 @@ import click
 from edge.cli.common import site_argument
 from edge.daemon.exit_request import ignore_halting_signals
 from edge.daemon.logs import log_to_stderr
-from edge.site.site import load_site
-from edge.uplink.tls import check_tls_files
 
 
 @click.command()
@@ -14,7 +13,10 @@ from edge.uplink.tls import check_tls_files
 @click.option("--observe", is_flag=True, help="Run everything, but write to no device.")
 def run(site_path: Path, observe: bool) -> None:
     """Run the daemon. SIGTERM or Ctrl-C runs the safe curve, then exits."""
+    gc.disable()  # starting makes many objects, and frees few; the daemon turns it on again
     from edge.daemon.gateway import run_daemon
+    from edge.site.site import load_site
+    from edge.uplink.tls import check_tls_files
 
     site = load_site(site_path)
     check_tls_files(site.mqtt)

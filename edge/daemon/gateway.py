@@ -63,8 +63,8 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
                 parts = Parts(site, checker, field, disk, clock, host)
                 parts.begin(site_digest, is_test_move=pilot is not None)
                 gateway = Gateway(site_path, parts, exit_request)
-                gc.collect()
                 gc.freeze()  # a full collection of all that was imported would take a cycle's time
+                gc.enable()
                 with realtime.claimed(site.realtime) as refusals:
                     gateway.note_refusals(refusals)
                     return await gateway.run(handover, pilot)
@@ -74,6 +74,7 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         try:
             held_setpoints = asyncio.run(serve(exit_request))
         except Exception:
+            gc.enable()
             if not observes:
                 log.error("The daemon cannot go on; running the safe curve.")
                 manager.stopping()

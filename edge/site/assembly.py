@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 
 from edge.site.device import Device
 from edge.site.network import Branch, Network, Source, Switch, transformer
 from edge.site.network_tables import NetworkSection, TransformerTable
-from edge.site.pandapower_file import read_pandapower
 from edge.site.reading import check_known
 from edge.site.section import Contradiction
 from edge.site.switchgear import JOINING_KINDS
@@ -28,7 +28,7 @@ def check_bus(network: Network, key: str, bus: str) -> str:
 class _Assembly:
     def __init__(self, section: NetworkSection, devices: Mapping[str, Device]) -> None:
         self._section, self._devices = section, devices
-        self._network = network = read_pandapower(section.file)[0] if section.file else Network()
+        self._network = network = _read_file(section.file) if section.file else Network()
         elements: list[Source | Switch | Branch] = [*network.sources, *network.switches, *network.branches]
         names = (*network.injection_names, *(element.name for element in elements))
         self._owners = dict.fromkeys(names, "an element of the network's file")
@@ -218,3 +218,9 @@ class _Assembly:
             if len(elements) > MAX_ELEMENTS:
                 complaint = f"has {len(elements):,} {what}, and the limit is {MAX_ELEMENTS:,}"
                 raise Contradiction("network", f"{complaint}; model only the feeders that the site is on")
+
+
+def _read_file(path: Path) -> Network:
+    from edge.site.pandapower_file import read_pandapower  # few sites have one, and it is slow to import
+
+    return read_pandapower(path)[0]
