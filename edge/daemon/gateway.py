@@ -95,7 +95,7 @@ class Gateway:
         self._observes, self._restarting, self._is_cycling = parts.loop.field.observes, False, False
         self._started_s = parts.clock.monotonic_s()
         self._latching = asyncio.Lock()
-        self._provenance = parts.host.provenance()
+        self._provenance: asyncio.Task[dict[str, object]]
         parts.holdings.on_revoked = self._decide_at_once
         self._outstation: Outstation | None = None
         if dispatch := parts.site.dispatch:
@@ -122,6 +122,9 @@ class Gateway:
         }
         await self._cycle()
         parts, self._is_cycling = self._parts, True
+        self._provenance = asyncio.create_task(
+            parts.host.provenance()
+        )  # the first write does not wait for it
         async with parts.host.serve_commands(self._site.state_dir, handlers), asyncio.TaskGroup() as tasks:
             if handover:
                 tasks.create_task(handover.dismiss_guard())
@@ -267,7 +270,7 @@ class Gateway:
         self._recorder.record_thinned("uplink", "fault", detail=detail)
 
     async def _tell_status(self) -> Mapping[str, object]:
-        parts = self._parts
+        parts, provenance = self._parts, await self._provenance
         return {
             "site": self._site.id,
             "run": parts.disk.run,
@@ -277,7 +280,7 @@ class Gateway:
             "outstation_pid": self._outstation and self._outstation.pid,
             "gateway_key": bytes(parts.disk.key.verify_key),
             **parts.build,
-            **self._provenance,
+            **provenance,
             "kernel": load_kernel(self._site.network is not None).origin,
             "realtime_refused": self._realtime_refused,
             **status.in_full(parts, self._state()),

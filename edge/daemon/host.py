@@ -1,5 +1,6 @@
 """What the control process takes from its machine, beside the clock and the field."""
 
+import asyncio
 import os
 import secrets
 import sqlite3
@@ -47,5 +48,6 @@ class Host:
     def random_bytes(self, count: int) -> bytes:
         return secrets.token_bytes(count)
 
-    def provenance(self) -> dict[str, object]:
-        return {"code_digest": provenance.code_digest(), "machine": provenance.machine()}
+    async def provenance(self) -> dict[str, object]:
+        code_digest = await asyncio.to_thread(provenance.code_digest)
+        return {"code_digest": code_digest, "machine": provenance.machine()}

@@ -13,11 +13,8 @@ _PACKAGE = Path(__file__).parents[1]
 def code_digest() -> bytes:
     """Unlike the version, it tells a changed copy from the release."""
     digest = hashlib.sha256()
-    for folder, inner, names in os.walk(_PACKAGE):  # `rglob` would add a twentieth to each start
-        inner[:] = sorted(set(inner) - {"__pycache__"})
-        for name in sorted(name for name in names if name.endswith(".py")):
-            place = f"{folder.removeprefix(str(_PACKAGE))}/{name}\0"
-            digest.update(place.encode() + hashlib.sha256(Path(folder, name).read_bytes()).digest())
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(f"{path.relative_to(_PACKAGE)}\0".encode() + hashlib.sha256(path.read_bytes()).digest())
     return digest.digest()
 
 

@@ -76,7 +76,7 @@ class VirtualHost(Host):
     def random_bytes(self, count: int) -> bytes:
         return self._dice.randbytes(count)
 
-    def provenance(self) -> dict[str, object]:
+    async def provenance(self) -> dict[str, object]:
         return {}
 
 
