@@ -30,7 +30,7 @@ def _power_grid_model() -> "type[Solver]":
     try:
         from hil.solver import Solver
     except ModuleNotFoundError as error:
-        mend = "install vpp-edge with its extra hil"
+        mend = 'in a clone, run: pip install ".[hil]"'
         raise MissingExtra(f"A simulated feeder needs power-grid-model; {mend}.") from error
     return Solver
 

@@ -1,4 +1,8 @@
-"""Runs a plant in real time, with each device behind its own Modbus TCP server on loopback."""
+"""Runs a plant in real time, with each device behind its own Modbus TCP server on loopback.
+
+These are pymodbus's, with a fixed map, so they share nothing with the gateway. `hil.devices` serves any
+profile for trials, and has to read that profile to do so.
+"""
 
 import asyncio
 import math

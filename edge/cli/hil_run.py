@@ -99,7 +99,7 @@ def _run_trials(
         from hil.report.junit import render_junit
     except ModuleNotFoundError as error:
         raise click.ClickException(
-            f"The rig needs {error.name}; install vpp-edge with its extra hil."
+            f'The rig needs {error.name}; in a clone, run: pip install ".[hil]"'
         ) from error
     from hil.trial.campaign import in_turn, prepare
     from hil.trial.result import Verdict

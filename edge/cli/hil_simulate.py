@@ -31,7 +31,7 @@ def simulate(seed_text: str, jobs: int, as_json: bool) -> None:
         import power_grid_model  # noqa: F401
     except ModuleNotFoundError as error:
         raise click.ClickException(
-            f"The rig needs {error.name}; install vpp-edge with its extra hil."
+            f'The rig needs {error.name}; in a clone, run: pip install ".[hil]"'
         ) from error
     from hil.simulation.campaign import repeat_command, run_seeds, summarise
 

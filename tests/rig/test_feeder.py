@@ -205,7 +205,7 @@ except MissingExtra as error:
     print(error)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert "its extra hil" in result.stdout
+    assert ".[hil]" in result.stdout
 
 
 def from_file(net, folder, devices=None, **tables):

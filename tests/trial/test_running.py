@@ -6,6 +6,8 @@ import signal
 
 import pytest
 
+import hil
+from edge.plane import BadFile
 from hil.processes import is_running, wait_for
 from tests.trial.support import ORDER, REACHES_40, SITE, Run, event, expect, scenario
 
@@ -32,6 +34,14 @@ def test_a_missed_expectation_or_a_wrong_receipt_fails_the_run_and_both_reports_
         hashlib.sha256(path.read_bytes()).hexdigest(),
     ):
         assert shown in page
+
+
+def test_a_scenario_can_be_run_from_python(tmp_path):
+    result = hil.run_scenario(scenario(tmp_path, ORDER, REACHES_40, expect("grid.p_kw", max=30)))
+    (failure,) = result.failures
+    assert (result.verdict, "grid.p_kw was 40 kW" in failure, "<svg" in result.html) == ("FAIL", True, True)
+    with pytest.raises(BadFile, match="absent"):
+        hil.run_scenario("absent")
 
 
 def test_a_permit_is_renewed_and_a_site_with_no_clock_is_told_the_time(tmp_path):

@@ -41,7 +41,9 @@ class Database:
                 # Without the ping, the first call after a restart of the server would fail.
                 self._engine = create_engine(url, connect_args=arguments, max_overflow=-1, pool_pre_ping=True)
             except ImportError as error:
-                raise Unavailable('PostgreSQL needs an extra; run: pip install ".[postgres]"') from error
+                raise Unavailable(
+                    'PostgreSQL needs an extra; in a clone, run: pip install ".[postgres]"'
+                ) from error
         try:
             self._check_format()
         except Unavailable:
