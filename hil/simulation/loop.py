@@ -10,6 +10,7 @@ from typing import Any, TypeVarTuple
 
 Ts = TypeVarTuple("Ts")
 _LATE_S = 1e-6  # as on a real clock; or what rounding left of a wait would be waited for without end
+_MOST_AT_ONE_TIME = 10_000  # callbacks; `asyncio.timeout` sets no timer for such a rest, so time must creep
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
@@ -27,15 +28,18 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def run_until(self, end_s: float) -> None:
         """Or until `stop`."""
-        ready, timers = self._soon, self._timers
+        ready, timers, in_a_row = self._soon, self._timers, 0
         asyncio._set_running_loop(self)
         self._goes_on = True
         try:
             while self._goes_on:
                 if ready:
-                    handle = ready.popleft()
+                    handle, in_a_row = ready.popleft(), in_a_row + 1
+                    if in_a_row % _MOST_AT_ONE_TIME == 0:
+                        self.now_s += _LATE_S
                 elif timers and timers[0][0] <= end_s:
-                    self.now_s, _, handle = heapq.heappop(timers)
+                    due_s, _, handle = heapq.heappop(timers)
+                    self.now_s, in_a_row = max(due_s, self.now_s), 0
                 else:
                     self.now_s = end_s
                     return

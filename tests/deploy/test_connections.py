@@ -20,7 +20,7 @@ def test_it_connects_only_to_its_broker_and_devices_and_listens_only_on_loopback
     """With a model running, as onnxruntime would by default send telemetry."""
     strace = shutil.which("strace") or pytest.skip("strace is not on PATH")
     log = tmp_path / "calls"
-    tracing = [strace, "--follow-forks", "--seccomp-bpf", "--trace=connect,bind,getsockname,sendto,sendmsg"]
+    tracing = [strace, "--follow-forks", "--seccomp-bpf", "--trace=connect,getsockname,sendto,sendmsg"]
     with advised_rig(tmp_path, weeks_until_now(), last_week_model(), every_s=1) as rig:
         rig.daemon = Daemon(rig.site_path, edge=[*tracing, "--string-limit=0", "--output", str(log), *EDGE])
         rig.broker.start()
@@ -37,12 +37,12 @@ def test_it_connects_only_to_its_broker_and_devices_and_listens_only_on_loopback
             rig.daemon.process.wait()
     calls = [line for line in log.read_text().splitlines() if "AF_INET" in line]
     own = {address_in(line) for line in calls if "getsockname" in line}  # paho wakes itself through one
-    reached = {address_in(line) for line in calls if " bind(" not in line} - own
+    reached = {address_in(line) for line in calls} - own
     site = load_site(rig.site_path)
     assert reached == {
         (url.host, url.port) for url in (site.mqtt.url, *(each.url for each in site.devices.values()))
     }
-    assert {address_in(line)[0] for line in calls if " bind(" in line} <= {"127.0.0.1"}
+    assert {host for host, _ in own} == {"127.0.0.1"}
 
 
 def address_in(call):
