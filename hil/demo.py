@@ -1,10 +1,12 @@
 """The story that `edge demo` tells. Each act is judged at the simulated devices."""
 
+import math
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from edge import plane
 from edge.advisors.forecast import errors_kw, seasonal
@@ -19,7 +21,7 @@ from edge.training.fitting import train
 from hil.demo_plane import DemoPlane, open_plane
 from hil.past import give_history, simulated_history
 from hil.plant import Battery, Load, Plant, Pv
-from hil.processes import RigError, wait_for
+from hil.processes import RigError, free_port, wait_for
 from hil.rig import Rig, open_rig
 from hil.stand_in import describe_powers
 
@@ -29,6 +31,9 @@ _NEAR_KW = 3.5  # the checker keeps a small margin for the sun to rise into
 _STEADY_S = 0.3
 _DROPOUT_LEAD_S = 4  # enough for the gateway to miss the battery, and to say so
 _HISTORY_DAYS, _UNSEEN_DAYS = 42, 7
+# On average it exports what the sun leaves over, so the battery lasts. One step is past the export limit.
+_LINGER_KW, _LINGER_STEP_S = [20, 60, -30, 130, 0, 40, -20, 40] * 4, 15
+_CLOUD_S = 47
 _INVERTER = {"ramp_kw_per_s": 200, "settle_s": 0.2, "safe_curve": [[0, 1.0], [0.5, 0.0]]}
 _SITE = {
     "id": "demo",
@@ -44,13 +49,16 @@ _SITE = {
 }
 
 
-def run_demo(say: Callable[[str], None], pause_s: float) -> dict[str, Any]:
+@contextmanager
+def open_demo(say: Callable[[str], None]) -> Iterator["Story"]:
+    """All that it starts is ended on exit."""
+    listen = f"127.0.0.1:{free_port()}"  # not port 0, since the address must outlast the daemon's death
     with tempfile.TemporaryDirectory(prefix="edge-demo-") as folder:
         battery = Battery(dead_s=0.05, lag_s=0.02)
         pv = Pv(sun_kw=100, setpoint_kw=150, dead_s=0.05, lag_s=0.02)
         load = Load(demand_kw=20, setpoint_kw=-40)
         plant = Plant({"battery": battery, "pv": pv, "load": load}, base_load_kw=30, meter_delay_s=0.1)
-        with open_rig(Path(folder), _SITE, plant) as rig:
+        with open_rig(Path(folder), _SITE | {"console": {"listen": listen}}, plant) as rig:
             say(f"A 100 kW battery, 150 kW of PV and a load, behind a {_EXPORT_LIMIT_KW} kW export limit.")
             say(f"Starting {rig.broker.name}, the daemon and the plane. A first start compiles for a while.")
             past = simulated_history(time.time_ns() // 1_000_000, _HISTORY_DAYS, load_kw=50, pv_kw=100)
@@ -58,15 +66,18 @@ def run_demo(say: Callable[[str], None], pause_s: float) -> dict[str, Any]:
             rig.broker.start()
             rig.daemon.start()
             rig.daemon.wait_for_link()
+            url = wait_for(lambda: rig.daemon.status().get("console", {}).get("url"), "the console")
+            say(f"Watch it at {url}")
             with open_plane(rig) as central:
-                return _Story(rig, central, battery, pv, say).tell(pause_s)
+                yield Story(rig, central, battery, pv, url, say)
 
 
-class _Story:
+class Story:
     def __init__(
-        self, rig: Rig, central: DemoPlane, battery: Battery, pv: Pv, say: Callable[[str], None]
+        self, rig: Rig, central: DemoPlane, battery: Battery, pv: Pv, url: str, say: Callable[[str], None]
     ) -> None:
         self._rig, self._central, self._battery, self._pv, self._say = rig, central, battery, pv, say
+        self.url = url
         self._running_ids: list[str] = []  # the one that governs is last
 
     def tell(self, pause_s: float) -> dict[str, Any]:
@@ -90,7 +101,8 @@ class _Story:
                 act()
             except (PlaneError, RigError, TimeoutError) as error:
                 self._show(f"FAILED: {error}")
-                return {"ok": False, "acts": [*results, {"name": name, "ok": False, "error": str(error)}]}
+                results.append({"name": name, "ok": False, "error": str(error)})
+                return {"ok": False, "acts": results, "console": self.url}
             results.append({"name": name, "ok": True})
         status = self._rig.daemon.status()
         step_us = status["step_us"]
@@ -102,10 +114,21 @@ class _Story:
         return {
             "ok": True,
             "acts": results,
+            "console": self.url,
             "plans": self._central.histories(),
             "broker": self._rig.broker.name,
             "step_us": step_us,
         }
+
+    def linger(self) -> NoReturn:
+        """Clouds come and go, and the dispatcher approves a new plan as each one ends."""
+        started_s = time.monotonic()
+        while True:
+            self._central.approve(self._central.propose_steps("grid", _LINGER_KW, _LINGER_STEP_S).id)
+            ends_s = time.monotonic() + len(_LINGER_KW) * _LINGER_STEP_S
+            while (now_s := time.monotonic()) < ends_s:
+                self._pv.sun_kw = 80 + 30 * math.cos(math.tau * (now_s - started_s) / _CLOUD_S)
+                time.sleep(0.1)
 
     def _track_a_plan(self) -> None:
         """An optimiser proposes to export exactly 20 kW."""

@@ -1,6 +1,6 @@
 """The central side of `edge demo`: a `Plane`, with `edge plane serve` running beside it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -48,6 +48,10 @@ class DemoPlane:
     ) -> Dossier:
         series = [{"target": target, "quantity": "p_kw", "values": [float(p_kw)]}]
         return self._propose(or_now(None) + round(1000 * start_in_s), timescale, series=series)
+
+    def propose_steps(self, target: str, steps_kw: Sequence[float], step_s: int) -> Dossier:
+        series = [{"target": target, "quantity": "p_kw", "values": list(map(float, steps_kw))}]
+        return self._propose(or_now(None), "REALTIME", series=series, step_ms=1000 * step_s)
 
     def propose_strategy(self, name: str, battery: str) -> Dossier:
         now_ms = or_now(None)

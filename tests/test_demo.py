@@ -95,6 +95,7 @@ def test_without_the_plane_extra_the_demo_says_what_to_install():
 
 def test_the_demo_fails_when_an_act_does_not_happen_at_the_devices(mosquitto, monkeypatch):
     monkeypatch.setattr(demo, "Battery", lambda **physics: Battery(limit_kw=0, **physics))
-    result = demo.run_demo(say=print, pause_s=0)
+    with demo.open_demo(say=print) as story:
+        result = story.tell(pause_s=0)
     assert not result["ok"]
     assert [(act["name"], act["ok"]) for act in result["acts"]] == [("plan_tracked", False)]

@@ -34,6 +34,8 @@ def status(site_path: Path, as_json: bool) -> None:
     if reply.get("observing"):
         click.echo("Observing: no setpoint below is written")
     click.echo("Link: up" if link["connected"] else f"Link: down ({inert(link['error'] or 'connecting')})")
+    if console := reply.get("console"):
+        click.echo(f"Console: {console['url'] or inert(console['error'] or 'starting')}")
     _echo_restrictions(reply)
     if not reply["clock_trusted"]:
         click.echo("Clock: untrusted, until the system clock or the plane gives a time that can be believed")

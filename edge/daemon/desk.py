@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Mapping
 
 from edge.authority.authority import Authority
+from edge.daemon import logs
 from edge.daemon.advice.advisors import Advisors, no_models
 from edge.daemon.forwarder import Forwarder
 from edge.daemon.holdings import Holdings
@@ -11,7 +12,8 @@ from edge.daemon.recorder import Recorder
 from edge.daemon.reporter import Reporter
 from edge.daemon.root_book import RootBook
 from edge.daemon.timekeeper import Timekeeper
-from edge.protocol.codec import digest
+from edge.protocol.codec import decode, digest
+from edge.protocol.messages import Order, Permit
 from edge.protocol.models import MODEL_MESSAGES
 from edge.protocol.refusals import Reason, Refusal
 from edge.protocol.upkeep import ROOT_UPDATES, Ack, Time
@@ -45,7 +47,8 @@ class Desk:
             await self._holdings.admit(payload)
         except Refusal as refusal:
             self._timekeeper.hurry()
-            self._refuse(digest(payload), refusal, is_noise=is_repeat)
+            with logs.concerning(_proposal_named_by(payload)):
+                self._refuse(digest(payload), refusal, is_noise=is_repeat)
         else:
             self._reporter.receipt(digest(payload), None)
 
@@ -110,3 +113,11 @@ class Desk:
             else:
                 self._recorder.record("refusal", **fields)
         self._reporter.receipt(subject, refusal)
+
+
+def _proposal_named_by(order: bytes) -> bytes | None:
+    """For the log alone, since it may be a forger's word."""
+    try:
+        return decode(Permit, decode(Order, order).permit.body).proposal_digest
+    except Refusal:
+        return None

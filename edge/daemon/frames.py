@@ -4,13 +4,16 @@ orders, revocations,
 upkeep                uplink to control   [name, payload, is_repeat: true also if it is unscreened]
 notes                 uplink to control   ["alive", connected, problem, dropped]
                                           ["refused", subject, reason, detail]
+                                          ["console", url, error]
+                                          ["look", the charts that are wanted]
                       control to uplink   the settings first, then
                                           [name, payload, subject that this finally answers or nil]
                                           ["trust", the keys to screen by, nil]
+                                          ["snapshot", what a look asked for, nil]
 """
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgpack
@@ -29,6 +32,8 @@ class Settings(NamedTuple):
     url: tuple[str, str, int]
     tls_files: list[str]
     keys: list[dict[str, object]]
+    console_listen: tuple[str, str, int] | None = None
+    console_hosts: Sequence[str] = ()
 
 
 def new_unpacker() -> Any:

@@ -23,6 +23,7 @@ from edge.daemon.restrictions.saved import saved_restriction
 from edge.daemon.restrictions.survey import Survey
 from edge.daemon.service import ServiceManager
 from edge.daemon.state_dir import take_lock
+from edge.daemon.watch.lookout import Lookout
 from edge.field.field import open_field
 from edge.protocol.codec import digest
 from edge.site.restrictions import Restriction
@@ -96,6 +97,7 @@ class Gateway:
         self._latching = asyncio.Lock()
         self._provenance = parts.host.provenance()
         parts.holdings.on_revoked = self._decide_at_once
+        self._lookout: Lookout | None = None
         self._outstation: Outstation | None = None
         if dispatch := parts.site.dispatch:
             survey = Survey(parts.site, parts.checker, self._loop, self._restrictions, lambda: self._mode)
@@ -119,8 +121,11 @@ class Gateway:
             "untag": self._parts.tags.lift,
             "restart": self._refuse_restart if pilot else self._begin_restart,
         }
+        parts = self._parts
+        if self._site.console.enabled and parts.host.serves_console and not pilot:
+            self._lookout = Lookout(parts, self._state)
         await self._cycle()
-        parts, self._is_cycling = self._parts, True
+        self._is_cycling = True
         async with parts.host.serve_commands(self._site.state_dir, handlers), asyncio.TaskGroup() as tasks:
             if handover:
                 tasks.create_task(handover.dismiss_guard())
@@ -174,6 +179,8 @@ class Gateway:
     def _report(self, at_once: bool = False) -> None:
         parts = self._parts
         self._manager.feed()
+        if self._lookout:
+            self._lookout.follow()
         parts.reporter.escalations(self._loop.outcomes)
         parts.reporter.halts(self._sequencer.halts)
         parts.reporter.status(
@@ -274,6 +281,7 @@ class Gateway:
             "pid": os.getpid(),
             "uplink_pid": parts.uplink.pid,
             "outstation_pid": self._outstation and self._outstation.pid,
+            "console": parts.uplink.console if self._lookout else None,
             "gateway_key": bytes(parts.disk.key.verify_key),
             **parts.build,
             **self._provenance,

@@ -127,6 +127,7 @@ class Holdings:
         # With no timeout: the answer must not be "failed" for an order that may yet reach the disk.
         if not await asyncio.wrap_future(self._writer.attempt(statements, entry)):
             raise store_failed(self._writer.problem)
+        self._recorder.log("admission", {"subject": subject, **describe(plan)})
         self._changed = True
         if refusal := self._authority.apply(ruling):
             await asyncio.sleep(0)  # behind the bookkeeping of the revocation that overtook it
@@ -144,10 +145,9 @@ class Holdings:
         def keep(endings: Endings) -> None:
             fields = revocation.body.model_dump(exclude={"site"}, exclude_none=True)
             fields |= {key: text[:MAX_QUOTED_CHARS] for key, text in fields.items() if isinstance(text, str)}
-            signers = sorted(revocation.signers)
-            self._bans.save(
-                ban, self._recorder.entry("revocation", subject=digest(payload), signers=signers, **fields)
-            )
+            fields = {"subject": digest(payload), "signers": sorted(revocation.signers), **fields}
+            self._recorder.log("revocation", fields)
+            self._bans.save(ban, self._recorder.entry("revocation", **fields))
             self._note_endings(endings)
 
         if ban not in revocations:

@@ -22,6 +22,7 @@ class Host:
     """Threads, processes, sockets and chance. The simulation passes in a host that has none of them."""
 
     takes_captures = True
+    serves_console = True
     backlog_poll_s = 0.2
     repeat_s = REPEAT_S  # of a status, an escalation or a halt
 

@@ -99,10 +99,10 @@ class Parts:
         self.restrictions = Restrictions(site, checker, field, recorder, clock)
         self.restrictions.on_stop = self.sequencer.withdraw
 
-        self._samples = Samples(site, field.drivers)
-        self._telemetry = Telemetry(site, self._samples, self.room, writer, recorder, clock)
+        self.samples = Samples(site, field.drivers)
+        self._telemetry = Telemetry(site, self.samples, self.room, writer, recorder, clock)
         self._executions = ExecutionBook(
-            self._samples, self.sequencer, field.observes, writer, recorder, clock
+            self.samples, self.sequencer, field.observes, writer, recorder, clock
         )
         self.holdings = Holdings(authority, checker, self._executions, writer, latching, recorder, clock)
         self.holdings.on_ended = self.sequencer.note_ended
@@ -129,12 +129,12 @@ class Parts:
     @property
     def powers_kw(self) -> dict[str, float]:
         """Of each device that takes a setpoint, and of `grid`. NaN is no value."""
-        return dict(zip(self._samples.targets, self._samples.powers_kw.tolist(), strict=True))
+        return dict(zip(self.samples.targets, self.samples.powers_kw.tolist(), strict=True))
 
     @property
     def socs_pct(self) -> dict[str, float]:
         """Of each device that has a present reading of it."""
-        readings = zip(self._samples.series, self._samples.values.tolist(), strict=True)
+        readings = self.samples.by_series().items()
         return {name: value for (name, point), value in readings if point == "soc_pct" and 0 <= value <= 100}
 
     def room(self) -> dict[str, float]:
@@ -177,7 +177,7 @@ class Parts:
         self.timekeeper.follow(self.uplink.connection)
         self.recorder.note_cycle(self.loop)
         self.roots.follow()
-        self._samples.take(now_s)
+        self.samples.take(now_s)
         plans, unadvised = self.holdings.plans, set()
         if self.advisors and now_ms is not None:
             self.advisors.follow(plans, outcomes, now_ms)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
@@ -61,6 +61,7 @@ class Recorder:
     """Every mode change is recorded. Anything else that keeps changing is thinned, and counted."""
 
     def __init__(self, writer: Writer, clock: Clock) -> None:
+        self.on_finding: Callable[[str | None, Finding, float], None] = lambda _device, _finding, _now_s: None
         self._writer, self._clock = writer, clock
         self._allowances: dict[object, Allowance] = defaultdict(lambda: Allowance(_BURST, _PER_S))
         self._modes: dict[str, object] = {}
@@ -76,7 +77,8 @@ class Recorder:
 
     def log(self, kind: str, fields: Mapping[str, object]) -> None:
         if _log.isEnabledFor(level := logging.DEBUG if kind in _ROUTINE else logging.INFO):
-            _log.log(level, "%s %s", kind, to_json({key: fields[key] for key in fields if key != "update"}))
+            shown = {key: fields[key] for key in fields if key != "update"}
+            _log.log(level, "%s %s", kind, to_json(shown), extra={"event": kind, "fields": shown})
 
     def record(self, kind: str, **fields: object) -> None:
         self.log(kind, fields)
@@ -107,9 +109,10 @@ class Recorder:
             standing.add(condition)
             return condition not in self._standing
 
-        def note_finding(kind: str, source: str, finding: Finding | None, **fields: object) -> None:
+        def note_finding(kind: str, source: str, finding: Finding | None, **about: str) -> None:
             if finding and is_news(kind, source, finding.identity):
-                fields |= finding.as_fields() | plan_fields(finding.plan)
+                self.on_finding(about.get("device"), finding, self._clock.monotonic_s())
+                fields = {**about, **finding.as_fields(), **plan_fields(finding.plan)}
                 key = kind, source, finding.action
                 if kind == "verdict" and finding.action is Policy.CORRECT and key not in self._allowances:
                     self._allowances[key] = Allowance(_BURST, _SELDOM_PER_S)  # `writes` counts these too

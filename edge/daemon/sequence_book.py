@@ -64,6 +64,7 @@ class SequenceBook:
         self.running = progress._replace(changed_at_ms=self._clock.stamp_ms())
         statements = switching.save_tried(step.id, plan.digest) + switching.save_progress(self.running)
         entry = self._recorder.entry("step", **_step_fields(plan, step), de_energises=step.de_energises)
+        self._recorder.log("step", entry.fields)
         return self._writer.attempt(statements + alongside, entry)
 
     def confirm(self, plan: Plan, step: Step) -> None:

@@ -23,9 +23,13 @@ def site_mode(loop: ControlLoop, stopped: bool) -> str:
     return (Mode.STOP if stopped else min(modes, default=Mode.SAFE)).name
 
 
-def switch_status(device: Device, driver: Driver, operations_today: int, now_s: float) -> dict[str, object]:
+def position_name(device: Device, driver: Driver, now_s: float) -> str:
     position = position_of(driver) if now_s <= driver.read_at_s + device.stale_after_s else None
-    name = "unknown" if position is None else position.name.lower()
+    return "unknown" if position is None else position.name.lower()
+
+
+def switch_status(device: Device, driver: Driver, operations_today: int, now_s: float) -> dict[str, object]:
+    name = position_name(device, driver, now_s)
     return driver.status() | {"kind": device.kind, "position": name, "operations_today": operations_today}
 
 
@@ -55,7 +59,7 @@ def gist(parts: Parts) -> object:
 
 
 def in_full(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
-    loop, uplink, plans = parts.loop, parts.uplink, parts.holdings.plans
+    loop, plans = parts.loop, parts.holdings.plans
     devices = {
         name: device_status(driver, loop.outcomes.get(name))
         for name, driver in loop.field.drivers.items()
@@ -76,18 +80,13 @@ def in_full(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
         "clock_trusted": parts.clock.now_ms() is not None,
         "clock": {"source": parts.clock.source, "floor_ms": parts.clock.floor()[0]},
         "versions": parts.roots.versions(),
-        "store_error": _store_error(parts),
+        "store_error": store_error(parts),
         "store_lost": parts.holdings.loss.status(),
         "store_bytes": parts.disk.writer.used_bytes,
         "queue": parts.forwarder.status(),
         "advisors": parts.advisors and parts.advisors.status(),
         "captures": parts.captures.status(),
-        "link": {
-            "connected": uplink.connected,
-            "error": uplink.problem,
-            "restarts": uplink.restarts,
-            "dropped": uplink.dropped,
-        },
+        "link": link_status(parts),
         "cycles": loop.step_us.count,
         "late_cycles": loop.late_cycles,
         "step_us": loop.step_us.summary(),
@@ -113,7 +112,7 @@ def for_plane(parts: Parts, state: Mapping[str, object]) -> dict[str, object]:
         "unmet_limits": [finding.as_fields() for finding in parts.loop.unmet_limits],
         "clock_untrusted": parts.clock.source is None,
         "versions": {name: version for name, version in parts.roots.versions().items() if version},
-        "store_error": _store_error(parts),
+        "store_error": store_error(parts),
         "store_lost_at_ms": loss and loss["at_ms"],
     }
     return {
@@ -161,5 +160,15 @@ def _tags(parts: Parts) -> dict[str, object]:
     return {name: tag._asdict() for name, tag in parts.tags.hung.items()}
 
 
-def _store_error(parts: Parts) -> str | None:
+def link_status(parts: Parts) -> dict[str, object]:
+    uplink = parts.uplink
+    return {
+        "connected": uplink.connected,
+        "error": uplink.problem,
+        "restarts": uplink.restarts,
+        "dropped": uplink.dropped,
+    }
+
+
+def store_error(parts: Parts) -> str | None:
     return parts.disk.writer.problem or (None if parts.holdings.is_restored else "it has not been opened yet")

@@ -26,11 +26,15 @@ class Supervisor:
         self.problem: str | None = None
         self.dropped = self.restarts = 0
         self.pid: int | None = None
+        self.console: dict[str, str | None] = {"url": None, "error": None}
+        self.on_look: Callable[[list[str]], bytes | None] = lambda _charts: None
         self._settings = frames.Settings(
             site.id,
             site.mqtt.url,
             [str(path) for path in site.mqtt.tls_files],
             keyring.listing(),
+            site.console.listen if site.console.enabled else None,
+            site.console.hosts,
         )
         self._notes: child.Channel | None = None
         self._in_hand: dict[str, asyncio.Future[None]] = {}
@@ -54,6 +58,7 @@ class Supervisor:
         def note_lost(why: str) -> None:
             self.problem = f"the uplink process was replaced: {why}"
             self.connected, self.pid, self.restarts = False, None, self.restarts + 1
+            self.console = {"url": None, "error": self.problem}
             on_restart(self.problem)
 
         await child.keep_running(lambda: self._run_once(desk), note_lost)
@@ -94,6 +99,11 @@ class Supervisor:
                         deadline.reschedule(asyncio.get_running_loop().time() + child.SILENCE_S)
                         self.connections += fields[0] and not self.connected
                         self.connected, self.problem, self.dropped = fields
+                    elif kind == "console":
+                        self.console = dict(zip(self.console, fields, strict=True))
+                    elif kind == "look":
+                        if snapshot := self.on_look(*fields):
+                            self.publish("snapshot", snapshot)
                     else:
                         subject, reason, detail = fields
                         desk.take_screened(subject, Refusal(Reason(reason), detail))

@@ -5,12 +5,13 @@ import numpy as np
 
 class Timings:
     def __init__(self, capacity: int = 10_000) -> None:
-        self.count = 0
+        self.count, self.total = 0, 0.0
         self._samples = np.empty(capacity)
 
     def add(self, duration: float) -> None:
         self._samples[self.count % len(self._samples)] = duration
         self.count += 1
+        self.total += duration
 
     def summary(self) -> dict[str, float | None]:
         """Each figure is a sample that was really seen: the nearest rank, rounded up."""

@@ -9,10 +9,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from edge.authority.keyring import Keyring
+from edge.console.console import Console, Reach
 from edge.daemon import frames
 from edge.daemon.as_child import begin_as_child
 from edge.protocol import topics
@@ -84,15 +86,23 @@ class _Uplink:
         self._mqtt = MqttConnection(
             Address(*settings.url), tls, client_id, list(self._names), self._take, self._beat
         )
+        self._console, self._told_reach = None, Reach()
+        if settings.console_listen:
+            ask = partial(self._outboxes["notes"].offer, "look")
+            self._console = Console(Address(*settings.console_listen), settings.console_hosts, ask)
 
     def serve(self, from_control: Iterator[Any]) -> None:
         self._mqtt.start()
         _start(self._keep_beating)
+        if self._console:
+            _start(partial(self._console.serve, self._tell_reach))
         for name, payload, answered in from_control:
             if name == "trust":
                 self._screen.keyring = self._keyring(payload)
-                continue
-            self._mqtt.publish(topics.up(self._site_id, name), payload, retain=name == "status")
+            elif name == "snapshot" and self._console:
+                self._console.snapshots.take(payload)
+            else:
+                self._mqtt.publish(topics.up(self._site_id, name), payload, retain=name == "status")
             if answered:
                 with self._screen_lock:
                     self._screen.note_final_answer(answered)
@@ -103,12 +113,18 @@ class _Uplink:
     def _keep_beating(self) -> None:
         while self._mqtt.is_alive():
             self._beat()
+            self._tell_reach()  # in case there was no room for it before
             time.sleep(frames.HEARTBEAT_S)
 
     def _beat(self) -> None:
         with self._screen_lock:  # so the beat also stops if screening hangs
             dropped = self._screen.dropped
         self._outboxes["notes"].offer("alive", self._mqtt.subscribed.is_set(), self._mqtt.problem, dropped)
+
+    def _tell_reach(self) -> None:
+        reach = self._console.reach if self._console else Reach()
+        if reach != self._told_reach and self._outboxes["notes"].offer("console", *reach):
+            self._told_reach = reach
 
     def _take(self, topic: str, payload: bytes) -> None:
         if (name := self._names.get(topic)) is None:

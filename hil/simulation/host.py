@@ -30,6 +30,7 @@ _SELDOM_CYCLES = (
 
 
 class VirtualHost(Host):
+    serves_console = False
     takes_captures = False
 
     def __init__(self, world: World, life: Life, link: Link, dice: Random) -> None:

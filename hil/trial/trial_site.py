@@ -77,8 +77,8 @@ class TrialSite:
 
     def _complete(self) -> None:
         tables = self.tables
-        for key in ("state_dir", "console"):  # those of a gateway in service must not be touched
-            tables.pop(key, None)
+        tables.pop("state_dir", None)  # the folder and the port of a gateway in service must not be touched
+        tables["console"] = {"listen": "127.0.0.1:0"}
         tables.setdefault("id", "trial")
         tables["mqtt"] = {"url": "mqtt://127.0.0.1"}
         trust = tables.setdefault("trust", {})

@@ -34,6 +34,9 @@ class Samples:
         """Of the `targets`."""
         return self.values[self._powers]
 
+    def by_series(self) -> dict[tuple[str, str], float]:
+        return dict(zip(self.series, self.values.tolist(), strict=True))
+
     def age_s(self, now_s: float) -> float:
         """For how long the values can be taken to have stood."""
         return 0.0 if self._taken_s is None else min(now_s - self._taken_s, self._longest_gap_s)
