@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
@@ -12,6 +14,8 @@ import pytest
 
 from hil import demo
 from hil.plant import Battery
+from hil.processes import wait_for
+from tests.console.support import snapshot
 
 pytestmark = pytest.mark.lasts(110)
 
@@ -32,18 +36,21 @@ BY_A_PERSON = ["DRAFT", *VETTING, "PENDING_HUMAN", "APPROVED", *RELEASE, "ROLLED
 TURNED_STALE = ["DRAFT", *VETTING, "AUTO_APPROVED", "FRESH_CHECK", "STALE", *VETTING, "PENDING_HUMAN"]
 
 
-def run_leaving_nothing(command, folder, **environment):
+def run_leaving_nothing(command, folder, meanwhile=lambda _process: None, **environment):
     """Returns what it printed as JSON. Whatever it starts inherits a mark, by which stragglers are found."""
     mark = uuid4().hex
     environment = os.environ | environment | {"DEMO_TEST_MARK": mark, "TMPDIR": str(folder)}
     before = set(folder.iterdir())
-    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes) as process:
+        meanwhile(process)
+        printed, errors = process.communicate()
+    assert process.returncode == 0, errors
     assert [
         path for path in Path("/proc").glob("[0-9]*/environ") if mark.encode() in read_or_nothing(path)
     ] == []
     assert set(folder.iterdir()) == before
-    return json.loads(result.stdout)
+    return json.loads(printed)
 
 
 def read_or_nothing(path):
@@ -51,6 +58,10 @@ def read_or_nothing(path):
         return path.read_bytes()
     except OSError:
         return b""
+
+
+def static_files(root):
+    return {path.relative_to(root) for path in (root / "edge/console/static").rglob("*")}
 
 
 def install(source, target):
@@ -62,8 +73,21 @@ def install(source, target):
     return {"PYTHONPATH": str(target), "PATH": str(target / "bin")}
 
 
-def test_the_demo_tells_its_whole_story_on_mosquitto(mosquitto, tmp_path):
-    result = run_leaving_nothing([sys.executable, "-m", "edge", "demo", "--fast", "--json"], tmp_path)
+def test_the_demo_tells_its_whole_story_on_mosquitto_and_is_kept_until_it_is_ended(mosquitto, tmp_path):
+    urls = []
+
+    def watch_then_end(process):
+        try:
+            lines = (line for line in process.stderr if line.startswith(("Watch it", "The site runs on")))
+            urls.extend(re.search(r"http\S+", line)[0] for line in islice(lines, 2))
+            assert len(urls) == 2, "the story did not reach its end"
+            wait_for(lambda: len(snapshot(urls[0])["chart"]["ahead"]) > 8, "a plan of many steps", 60)
+        finally:
+            process.terminate()
+
+    command = [sys.executable, "-m", "edge", "demo", "--fast", "--keep", "--json"]
+    result = run_leaving_nothing(command, tmp_path, watch_then_end)
+    assert urls == [result["console"]] * 2
     assert (result["broker"], result["acts"]) == ("Mosquitto", [{"name": name, "ok": True} for name in ACTS])
     assert result["plans"] == [BY_A_PERSON, BY_A_PERSON, TURNED_STALE, BY_A_PERSON[:-1]]
     assert result["step_us"]["p50"] > 0
@@ -75,6 +99,7 @@ def test_an_installed_wheel_runs_the_demo_on_the_embedded_broker(pytestconfig, t
     result = run_leaving_nothing(["edge", "demo", "--fast", "--json"], tmp_path, **environment)
     assert (result["broker"], result["ok"]) == ("amqtt", True)
     assert list(target.glob("edge/control/__pycache__/*.nbi")), "the checkout ran in the wheel's place"
+    assert static_files(target) == static_files(pytestconfig.rootpath)
 
 
 def test_an_install_from_a_git_url_has_the_files_that_init_needs(pytestconfig, tmp_path):

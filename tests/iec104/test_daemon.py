@@ -66,6 +66,7 @@ def site_tables(port, signers, broker_url):
         "id": "depot",
         "cycle_s": 0.05,
         "mqtt": {"url": broker_url},
+        "console": {"listen": "127.0.0.1:0"},
         "trust": {"keys": signers.trusted_keys()},
         "grid": {"meter": "meter", "max_export_kw": MAX_EXPORT_KW},
         "network": {

@@ -31,6 +31,7 @@ def _device(kind, port, **keys):
 _SITE = {
     "id": "yard",
     "mqtt": {"url": "mqtt://127.0.0.1"},
+    "console": {"listen": "127.0.0.1:0"},
     "trust": {"keys": [APPROVER, PERMIT]},
     "grid": {"meter": "meter", "max_export_kw": 120, "max_import_kw": 200},
     "devices": {

@@ -1,20 +1,19 @@
 // Plan against actual, with limits: the samples up to now, and the plan's steps beyond.
 
-import { fill, html } from "./dom.js";
+import { fill, find, html } from "./dom.js";
 import { locale, moment, number, power, say } from "./words.js";
 
 const HEIGHT_PX = 260;
 const LEAST_PAST_S = 60;
 const NEAR_SHARE_OF_PAST = 0.25;
 const LINES = [
-  { key: "min_kw", colour: "--bad", width: 1, dash: [3, 3], isStepped: true },
-  { key: "max_kw", colour: "--bad", width: 1, dash: [3, 3], isStepped: true },
-  { key: "setpoint_kw", colour: "--muted", width: 1, isStepped: true },
   { key: "actual_kw", colour: "--info", width: 2 },
   { key: "planned_kw", colour: "--plan", width: 2, dash: [7, 5], isStepped: true },
+  { key: "setpoint_kw", colour: "--muted", width: 1, isStepped: true },
+  { key: "min_kw", colour: "--bad", width: 1, dash: [3, 3], isStepped: true },
+  { key: "max_kw", colour: "--bad", width: 1, dash: [3, 3], isStepped: true },
 ];
 
-const find = (selector) => document.querySelector(selector);
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(name);
 
 export class Chart {
@@ -27,7 +26,7 @@ export class Chart {
     for (const id of ["#target", "#span"]) find(id).addEventListener("change", onChoice);
   }
 
-  /** Empty for whichever comes first. */
+  /** Empty at first, which leaves the choice to the gateway. */
   get target() {
     return find("#target").value;
   }
@@ -35,9 +34,13 @@ export class Chart {
   show({ chart, targets, omitted, now_ms }) {
     find("#chart").hidden = !chart;
     if (!chart) return;
-    this.#offer(targets);
+    this.#offer(targets, targets.includes(this.target) ? this.target : chart.target);
     find("#plot").classList.toggle("waiting", chart.target !== this.target);
-    fill(find("#chart-note"), say("chart.note"), omitted.charts > 0 && say("chart.omitted", { count: omitted.charts }));
+    fill(
+      find("#chart-note"),
+      say("chart.note"),
+      omitted.charts > 0 && say("chart.omitted", { count: omitted.charts }),
+    );
 
     const lines = LINES.filter(({ key }) => key !== "setpoint_kw" || chart.target !== "grid");
     const past_s = Math.max(-(chart.times_s[0] ?? 0), LEAST_PAST_S);
@@ -48,11 +51,11 @@ export class Chart {
     this.#prepare(lines).setData(columns(chart, lines, this.#now_s, ahead_s));
   }
 
-  #offer(targets) {
-    const chosen = this.target;
-    const option = (name) => Object.assign(html("option", "", name === "grid" ? say("page.grid") : name), { value: name });
+  #offer(targets, chosen) {
+    const option = (name) =>
+      Object.assign(html("option", "", name === "grid" ? say("page.grid") : name), { value: name });
     fill(find("#target"), targets.map(option));
-    if (this.target !== chosen && targets.includes(chosen)) find("#target").value = chosen;
+    if (this.target !== chosen) find("#target").value = chosen;
   }
 
   #prepare(lines) {
@@ -79,7 +82,12 @@ export class Chart {
       scales: { x: { range: () => this.#span_s } },
       axes: [
         { ...axis, size: 32, space: 80, values: clockLabels },
-        { ...axis, size: 52, values: (_, ticks_kw, _axis, _space, step_kw) => ticks_kw.map((kw) => number(kw, decimals(step_kw))) },
+        {
+          ...axis,
+          size: 58,
+          values: (_, ticks_kw, _axis, _space, step_kw) =>
+            ticks_kw.map((kw) => number(kw, decimals(step_kw))),
+        },
       ],
       series: [
         { label: say("chart.time"), value: time },
@@ -113,7 +121,7 @@ function clockLabels(_plot, ticks_s, _axis, _space, step_s) {
   return ticks_s.map((at_s) => new Date(1000 * at_s).toLocaleTimeString(locale(), parts));
 }
 
-/** The times, then each line. Ahead of now there is only the plan, between today's limits. */
+/** The times, then each line. Ahead of now there is only the plan, between the present limits. */
 function columns(chart, lines, now_s, ahead_s) {
   const steps = chart.ahead.filter(([in_s]) => in_s < ahead_s);
   // Each value is given at both of its ends, since a line stops at its last point before a gap.

@@ -43,7 +43,11 @@ function position({ kind, position }) {
   return say(`${isLock ? "lock" : "position"}.${position}`);
 }
 
-const name = (device) => [html("strong", "", device.name), " ", html("small", "", say(`kind.${device.kind}`))];
+const name = (device) => [
+  html("strong", "", device.name),
+  " ",
+  html("small", "", say(`kind.${device.kind}`)),
+];
 
 function charge(soc_pct) {
   if (soc_pct === null) return UNKNOWN;

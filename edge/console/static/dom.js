@@ -2,6 +2,8 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
+export const find = (selector) => document.querySelector(selector);
+
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 function build(element, classes, children) {
@@ -59,7 +61,19 @@ export function table(columns, rows) {
   return html(
     "table",
     "",
-    html("thead", "", html("tr", "", columns.map((column) => html("th", column.classes, column.heading)))),
-    html("tbody", "", rows.map((row) => html("tr", "", columns.map(cell(row))))),
+    html(
+      "thead",
+      "",
+      html(
+        "tr",
+        "",
+        columns.map((column) => html("th", column.classes, column.heading)),
+      ),
+    ),
+    html(
+      "tbody",
+      "",
+      rows.map((row) => html("tr", "", columns.map(cell(row)))),
+    ),
   );
 }

@@ -9,6 +9,12 @@ const CHAR_PX = 6.4;
 const PADDING_PX = 76; // between the page's width and the drawing's
 const ACROSS = { least_depth_px: 56, most_depth_px: 130, lane_px: 72 };
 const DOWN = { depth_px: 68, least_lane_px: 72, most_lane_px: 150 };
+// How far a tie runs beside its lane, and how far from its buses it turns. Neighbours take different ones.
+const TIE_TRACKS = [
+  [0.22, 0.3],
+  [0.42, 0.14],
+  [0.32, 0.22],
+];
 
 export function feeder({ feeder: network, omitted }, page_px) {
   if (!network) return null;
@@ -30,7 +36,10 @@ function summary({ lowest_pu, highest_pu, most_loaded, most_loaded_pct, transfor
   return facts(
     [say("feeder.lowest"), number(lowest_pu, 3, "pu")],
     [say("feeder.highest"), number(highest_pu, 3, "pu")],
-    [say("feeder.most_loaded"), most_loaded === null ? UNKNOWN : `${most_loaded} · ${number(most_loaded_pct, 0, "%")}`],
+    [
+      say("feeder.most_loaded"),
+      most_loaded === null ? UNKNOWN : `${most_loaded} · ${number(most_loaded_pct, 0, "%")}`,
+    ],
     ...transformers.map(heat),
   );
 }
@@ -42,11 +51,21 @@ function frameFor({ depths, lanes }, room_px) {
   if (depths * ACROSS.least_depth_px <= room_px) {
     const step_px = clamp(room_px / depths, ACROSS.least_depth_px, ACROSS.most_depth_px);
     const at = (depth, lane) => [(depth + 0.5) * step_px, 44 + lane * ACROSS.lane_px];
-    return { isAcross: true, at, label_px: step_px - 4, size: [depths * step_px, lanes * ACROSS.lane_px + 12] };
+    return {
+      isAcross: true,
+      at,
+      label_px: step_px - 4,
+      size: [depths * step_px, lanes * ACROSS.lane_px + 12],
+    };
   }
   const step_px = clamp((room_px - 14) / lanes, DOWN.least_lane_px, DOWN.most_lane_px);
   const at = (depth, lane) => [14 + lane * step_px, 34 + depth * DOWN.depth_px];
-  return { isAcross: false, at, label_px: step_px - 22, size: [14 + lanes * step_px, depths * DOWN.depth_px] };
+  return {
+    isAcross: false,
+    at,
+    label_px: step_px - 22,
+    size: [14 + lanes * step_px, depths * DOWN.depth_px],
+  };
 }
 
 function drawing(tree, room_px) {
@@ -55,31 +74,48 @@ function drawing(tree, room_px) {
   return svg(
     "svg",
     { width, height, role: "img", "aria-label": say("title.feeder") },
-    tree.ties.map((tie) => drawTie(tie, frame)),
+    tree.ties.map((tie, at) => drawTie(tie, at, frame)),
     tree.edges.map((edge) => drawEdge(edge, frame)),
     tree.nodes.map((node) => drawBus(node, frame)),
   );
 }
 
 function wireClasses({ ends, parts }) {
-  if (ends.some((end) => end.bus.is_dead) || parts.some((link) => link.position === "open")) return "wire dead";
+  if (ends.some((end) => end.bus.is_dead) || parts.some((link) => link.position === "open"))
+    return "wire dead";
   return parts.some((link) => link.loading_pct > 100) ? "wire bad" : "wire";
 }
 
 function drawEdge(edge, frame) {
   const [parent, child] = edge.ends;
-  const corners = [frame.at(parent.depth, parent.lane), frame.at(parent.depth, child.lane), frame.at(child.depth, child.lane)];
+  const corners = [
+    frame.at(parent.depth, parent.lane),
+    frame.at(parent.depth, child.lane),
+    frame.at(child.depth, child.lane),
+  ];
   const along = (share) => frame.at(parent.depth + share, child.lane);
-  return drawWire(edge, svg("polyline", { classes: wireClasses(edge), points: corners.join(" ") }), along, frame);
+  return drawWire(
+    edge,
+    svg("polyline", { classes: wireClasses(edge), points: corners.join(" ") }),
+    along,
+    frame,
+  );
 }
 
 /** It leaves each end aslant, and runs between the lanes, so that it lies on no other wire. */
-function drawTie(tie, frame) {
+function drawTie(tie, rank, frame) {
   const isForward = tie.ends[0].depth <= tie.ends[1].depth;
   const [near, far] = isForward ? tie.ends : [...tie.ends].reverse();
-  const lane = Math.max(near.lane, far.lane) + 0.3;
-  const [from, to] = [near.depth + 0.2, far.depth + (far.depth > near.depth ? -0.2 : 0.8)];
-  const route = [[near.depth, near.lane], [from, near.lane + 0.3], [from, lane], [to, lane], [to, far.lane + 0.3], [far.depth, far.lane]];
+  const [aside_lanes, inset] = TIE_TRACKS[rank % TIE_TRACKS.length];
+  const lane = Math.max(near.lane, far.lane) + aside_lanes;
+  const [from, to] = [near.depth + inset, far.depth + (far.depth > near.depth ? -inset : 1 - inset)];
+  const bends = [
+    [from, near.lane + aside_lanes],
+    [from, lane],
+    [to, lane],
+    [to, far.lane + aside_lanes],
+  ];
+  const route = [[near.depth, near.lane], ...bends, [far.depth, far.lane]];
   const points = route.map((place) => frame.at(...place)).join(" ");
   const along = (share) => frame.at(from + (to - from) * (isForward ? share : 1 - share), lane);
   return drawWire(tie, svg("polyline", { classes: `${wireClasses(tie)} tie`, points }), along, frame);
@@ -97,10 +133,12 @@ function describe({ name, kind, position, loading_pct }) {
 }
 
 function drawLink(link, point, frame) {
-  const coils = [-4, 4].map((px) => svg("circle", { classes: "coil", [frame.isAcross ? "cx" : "cy"]: px, r: 7 }));
+  const coils = [-4, 4].map((px) =>
+    svg("circle", { classes: "coil", [frame.isAcross ? "cx" : "cy"]: px, r: 7 }),
+  );
   const symbol = link.kind === "transformer" ? coils : switchSymbol(link.kind, link.position);
   const isRemarkable = link.position && link.position !== "closed";
-  const place = frame.isAcross ? { y: 20, "text-anchor": "middle" } : { x: 11, y: 0 };
+  const place = frame.isAcross ? { x: 8, y: 13 } : { x: 9, y: 1 };
   const label = isRemarkable && svg("text", { classes: "state", ...place }, say(`position.${link.position}`));
   return svg("g", { transform: `translate(${point})` }, svg("title", {}, describe(link)), symbol, label);
 }
@@ -108,7 +146,9 @@ function drawLink(link, point, frame) {
 /** A breaker is square and any other switch round. Each is filled while it is closed. */
 function switchSymbol(kind, position) {
   const classes = `switch ${position}`;
-  return kind === "breaker" ? svg("rect", { classes, x: -5, y: -5, width: 10, height: 10 }) : svg("circle", { classes, r: 5 });
+  return kind === "breaker"
+    ? svg("rect", { classes, x: -5, y: -5, width: 10, height: 10 })
+    : svg("circle", { classes, r: 5 });
 }
 
 function voltageTone({ is_dead, voltage_pu, limits_pu: [low_pu, high_pu] }) {
@@ -136,13 +176,18 @@ function drawBus({ bus, depth, lane }, { at, isAcross, label_px }) {
 }
 
 function sourceSymbol() {
-  return [svg("circle", { classes: "source", r: 9 }), svg("path", { classes: "source", d: "M-5 0Q-2.5-7 0 0T5 0" })];
+  return [
+    svg("circle", { classes: "source", r: 9 }),
+    svg("path", { classes: "source", d: "M-5 0Q-2.5-7 0 0T5 0" }),
+  ];
 }
 
 /** One symbol for a bus's earthing switches: open only if all of them are. */
 function drawEarth(earths, isAcross) {
   const positions = earths.map(([, position]) => position);
-  const position = positions.includes("closed") ? "closed" : (positions.find((each) => each !== "open") ?? "open");
+  const position = positions.includes("closed")
+    ? "closed"
+    : (positions.find((each) => each !== "open") ?? "open");
   const titles = earths.map(([name, position]) => describe({ name, kind: "earthing_switch", position }));
   return svg(
     "g",
@@ -154,12 +199,15 @@ function drawEarth(earths, isAcross) {
 }
 
 function key() {
-  const entry = (symbol, text) => html("li", "", svg("svg", { width: 14, height: 14, viewBox: "-7 -7 14 14" }, symbol), text);
+  const entry = (symbol, text) =>
+    html("li", "", svg("svg", { width: 14, height: 14, viewBox: "-7 -7 14 14" }, symbol), text);
   const bar = (tone) => svg("g", { classes: `bus ${tone}` }, svg("path", { classes: "bar", d: "M0-5V5" }));
   return html(
     "ul",
     "key",
-    ["closed", "open", "unknown"].map((position) => entry(switchSymbol("breaker", position), say(`position.${position}`))),
+    ["closed", "open", "unknown"].map((position) =>
+      entry(switchSymbol("breaker", position), say(`position.${position}`)),
+    ),
     ["good", "warn", "bad", "dead"].map((tone) => entry(bar(tone), say(`voltage.${tone}`))),
   );
 }

@@ -3,7 +3,11 @@
 /** Gives `nodes`, the `edges` of the tree, and the `ties` that would close a loop. */
 export function layOut(buses, links) {
   const nodes = new Map(buses.map((bus) => [bus.name, { bus, edges: [], children: [] }]));
-  for (const link of links) join(link.buses.map((name) => nodes.get(name)), [link]);
+  for (const link of links)
+    join(
+      link.buses.map((name) => nodes.get(name)),
+      [link],
+    );
   for (const node of nodes.values()) if (isTerminal(node)) fold(node, nodes);
 
   const roots = [...nodes.values()].sort((a, b) => b.bus.is_source - a.bus.is_source);
@@ -16,7 +20,13 @@ export function layOut(buses, links) {
   }
   const all = new Set(roots.flatMap((node) => node.edges));
   for (const edge of edges) all.delete(edge);
-  return { nodes: roots, edges, ties: [...all], lanes, depths: 1 + Math.max(...roots.map((node) => node.depth)) };
+  return {
+    nodes: roots,
+    edges,
+    ties: [...all],
+    lanes,
+    depths: 1 + Math.max(...roots.map((node) => node.depth)),
+  };
 }
 
 /** An edge's `parts` are its links, in order from the first of its `ends`. */
@@ -35,7 +45,9 @@ function isTerminal(node) {
   const parts = edges.flatMap((edge) => edge.parts);
   const isBare = !bus.is_source && !bus.is_loaded && !bus.devices.length && !bus.earths.length;
   if (!isBare || edges.length !== 2 || beyond(edges[0], node) === beyond(edges[1], node)) return false;
-  return bus.is_stub || (parts.length === 2 && parts.filter(isSwitch).length === 1);
+  return (
+    bus.is_stub || (parts.length === 2 && parts.some(isSwitch) && parts.some((link) => link.kind === "line"))
+  );
 }
 
 function fold(node, nodes) {
@@ -51,7 +63,8 @@ function grow(root) {
   const [closed, open, taken] = [[], [], []];
   const reach = (node, depth) => {
     node.depth = depth;
-    for (const edge of node.edges) (edge.parts.some((link) => link.is_normally_open) ? open : closed).push([node, edge]);
+    for (const edge of node.edges)
+      (edge.parts.some((link) => link.is_normally_open) ? open : closed).push([node, edge]);
   };
   reach(root, 0);
   while (closed.length || open.length) {

@@ -2,7 +2,7 @@
 
 import { Chart } from "./chart.js";
 import { devices, switchgear } from "./devices.js";
-import { badge, fill } from "./dom.js";
+import { badge, fill, find } from "./dom.js";
 import { feeder } from "./feeder.js";
 import { advice, latency, link, mode, plans } from "./panels.js";
 import { verdicts } from "./verdicts.js";
@@ -13,7 +13,6 @@ const STALE_AFTER_MS = 5000;
 // By the id of a section. One whose panel gives nothing is hidden.
 const PANELS = { mode, plans, advice, feeder, verdicts, link, latency, devices, switchgear };
 
-const find = (selector) => document.querySelector(selector);
 const chart = new Chart(render);
 
 let snapshot = null;
@@ -21,11 +20,9 @@ let heard_ms = Date.now();
 let failure = null; // of the last request: "gone" or "silent"
 
 async function poll() {
-  if (!document.hidden) {
-    failure = await refresh();
-    setTimeout(render);
-  }
+  if (!document.hidden) failure = await refresh();
   setTimeout(poll, EVERY_MS);
+  render();
 }
 
 async function refresh() {
@@ -51,9 +48,13 @@ function renderFreshness() {
   const why = staleness();
   document.body.classList.toggle("stale", Boolean(why));
   find("#stale").hidden = !why;
-  if (!why) return fill(find("#pulse"), snapshot && badge("good", say("page.live", { at: moment(snapshot.now_ms) })));
+  if (!why)
+    return fill(find("#pulse"), snapshot && badge("good", say("page.live", { at: moment(snapshot.now_ms) })));
   const age_s = (Date.now() - heard_ms) / 1000 + (snapshot?.cycle_age_s ?? 0);
-  fill(find("#pulse"), badge("bad", snapshot ? say("page.old", { span: duration(age_s) }) : say("page.no_data")));
+  fill(
+    find("#pulse"),
+    badge("bad", snapshot ? say("page.old", { span: duration(age_s) }) : say("page.no_data")),
+  );
   fill(find("#stale"), say(`stale.${why}`), snapshot && say("stale.shown"));
 }
 
@@ -88,6 +89,6 @@ find("#language").addEventListener("click", () => {
 });
 window.addEventListener("resize", render);
 document.addEventListener("visibilitychange", renderFreshness);
-setInterval(renderFreshness, EVERY_MS);
+setInterval(renderFreshness, EVERY_MS); // also while a request hangs
 render();
 poll();

@@ -11,7 +11,12 @@ export const modeBadge = (name) => badge(MODE_TONES[name], say(`mode.${name}`));
 
 export function mode(snapshot) {
   const ground = ({ mode, cause, count }) =>
-    html("li", "", modeBadge(mode), html("span", "", say("mode_panel.count", { count, why: say(`cause.${cause}`) })));
+    html(
+      "li",
+      "",
+      modeBadge(mode),
+      html("span", "", say("mode_panel.count", { count, why: say(`cause.${cause}`) })),
+    );
   return [
     html("p", `headline ${MODE_TONES[snapshot.mode]}`, say(`mode.${snapshot.mode}`)),
     html("p", "", say(`mode_meaning.${snapshot.mode}`)),
@@ -22,7 +27,9 @@ export function mode(snapshot) {
 }
 
 function gridPower(kw) {
-  return kw === null ? power(kw) : say(kw < 0 ? "mode_panel.importing" : "mode_panel.exporting", { kw: power(Math.abs(kw)) });
+  return kw === null
+    ? power(kw)
+    : say(kw < 0 ? "mode_panel.importing" : "mode_panel.exporting", { kw: power(Math.abs(kw)) });
 }
 
 function notices(snapshot) {
@@ -70,7 +77,9 @@ function plan(held, { now_ms, clock_trusted }) {
       "h3",
       "",
       html("span", "", held.proposal_id),
-      held.followers ? badge("good", say("plan.followed", { count: held.followers })) : badge("plain", say("plan.idle")),
+      held.followers
+        ? badge("good", say("plan.followed", { count: held.followers }))
+        : badge("plain", say("plan.idle")),
       clock_trusted && held.expires_at_ms <= now_ms && badge("warn", say("plan.lapsed")),
     ),
     facts(

@@ -12,7 +12,7 @@ function amount(value) {
 
 /** What was wrong. */
 export function finding({ rule, element, limit, value, is_restriction }) {
-  const shown = (figure) => amount(UNSIGNED_RULES.has(rule) && figure !== null ? -figure : figure);
+  const shown = (figure) => amount(figure && UNSIGNED_RULES.has(rule) ? Math.abs(figure) : figure);
   const words = say(`rule.${rule}`, {
     element: element === "grid" ? say("page.grid") : element,
     limit: shown(limit),
@@ -27,8 +27,10 @@ export function verdicts(snapshot) {
 }
 
 function entry(verdict) {
-  const { device, action, age_s, times, stands } = verdict;
-  const outcome = device === null ? say("verdict.unmet") : say(`action.${action}`, { device });
+  const { devices, device_count, action, age_s, times, stands } = verdict;
+  const names = devices.join(say("page.comma"));
+  const who = device_count > devices.length ? say("verdict.many", { names, count: device_count }) : names;
+  const outcome = devices.length ? say(`action.${action}`, { who }) : say("verdict.unmet");
   const details = [say("page.ago", { span: duration(age_s) }), times > 1 && say("verdict.times", { times })];
   return html(
     "li",

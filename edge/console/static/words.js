@@ -4,7 +4,11 @@ export const UNKNOWN = "—";
 const LOCALES = { en: "en-GB", zh: "zh-CN" };
 const STORAGE_KEY = "language";
 const DAY_MS = 86_400_000;
-const SPANS_S = [["day", 86_400], ["hour", 3600], ["minute", 60]];
+const SPANS_S = [
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 const load = async (name) => [name, await (await fetch(`static/words/${name}.json`)).json()];
 // Both at once, so that the switch works also while the daemon is gone.
@@ -34,7 +38,7 @@ export function switchLanguage() {
 
 export const locale = () => LOCALES[language];
 
-/** As `say("plan.in", { span })`. Values are put in once, so braces in them stay braces. */
+/** As `say("page.in", { span })`. Values are put in once, so braces in them stay braces. */
 export function say(key, values = {}) {
   const [group, name] = key.split(".");
   const words = books[language][group]?.[name] ?? name;
@@ -61,5 +65,11 @@ export function moment(at_ms, now_ms = at_ms) {
   if (Number.isNaN(at.getTime())) return UNKNOWN;
   if (at.toDateString() === new Date(now_ms).toDateString()) return at.toLocaleTimeString(locale());
   const year = Math.abs(at_ms - now_ms) > 180 * DAY_MS ? "numeric" : undefined;
-  return at.toLocaleString(locale(), { year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+  return at.toLocaleString(locale(), {
+    year,
+    month: "short",
+    day: "numeric",
+    hour: "2-digit",
+    minute: "2-digit",
+  });
 }

@@ -21,7 +21,7 @@ def device_rows(parts: Parts, now_s: float) -> list[dict[str, object]]:
     names = list(parts.site.devices)
     if len(names) > MAX_ROWS:
         names.sort(key=lambda name: not _is_in_trouble(drivers[name], outcomes.get(name)))
-    readings = parts.samples.by_series()
+    readings, socs_pct = parts.samples.by_series(), parts.socs_pct
     rows = []
     for name in names[:MAX_ROWS]:
         driver, device = drivers[name], parts.site.devices[name]
@@ -34,7 +34,10 @@ def device_rows(parts: Parts, now_s: float) -> list[dict[str, object]]:
             "error": error and error[:MAX_QUOTED_CHARS],
             "failed_requests": driver.failed_requests,
         }
-        row |= {point: readings[name, point] for point in ("p_kw", "soc_pct") if (name, point) in readings}
+        if (name, "p_kw") in readings:
+            row["p_kw"] = readings[name, "p_kw"]
+        if device.kind == "battery":
+            row["soc_pct"] = socs_pct.get(name)
         if outcome := outcomes.get(name):
             row |= _decision(outcome)
         if device.is_switchgear:

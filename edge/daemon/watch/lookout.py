@@ -79,7 +79,7 @@ class Lookout:
             "charts": {name: trend.chart(name, plans, now_s, now_ms) for name in charts},
             "devices": devices,
             "feeder": self._feeder_view(now_s),
-            "verdicts": self._verdicts.recent(loop, now_s),
+            "verdicts": self._verdicts.recent(loop.outcomes, loop.unmet_limits, now_s),
             "verdict_counts": self._verdicts.counts(),
             "unmet_limits": [finding_fields(finding) for finding in loop.unmet_limits[:_MAX_UNMET_LIMITS]],
             "unmet_count": len(loop.unmet_limits),

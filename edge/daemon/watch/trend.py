@@ -56,10 +56,11 @@ class Trend:
     def chart(
         self, target: str, plans: Sequence[Plan], now_s: float, now_ms: int | None
     ) -> dict[str, object] | None:
-        """Of the first target, if that one is not kept. Times are seconds from now."""
+        """For a target that is not kept, of the first that has a plan. Times are seconds from now."""
         if not self.targets:
             return None
-        target = target if target in self.targets else self.targets[0]
+        if target not in self.targets:
+            target = next((name for name in self.targets if _plans_for(plans, name)), self.targets[0])
         places = np.arange(max(self._count - CAPACITY, 0), self._count) % CAPACITY
         lines_kw = self._samples_kw[places, self.targets.index(target)].T.astype(float).round(2)
         return {
@@ -85,6 +86,10 @@ class Trend:
         return max(device.min_kw, low_kw), min(device.max_kw, high_kw)
 
 
+def _plans_for(plans: Sequence[Plan], target: str) -> list[Plan]:
+    return [plan for plan in plans if (target, "p_kw") in plan.schedule.columns]
+
+
 def _planned_kw(plans: Sequence[Plan], target: str, at_ms: int | None, quantity: Quantity = "p_kw") -> float:
     """By the first plan that has a value, which is the one that governs."""
     if at_ms is not None:
@@ -96,7 +101,7 @@ def _planned_kw(plans: Sequence[Plan], target: str, at_ms: int | None, quantity:
 
 def _steps_ahead(plans: Sequence[Plan], target: str, now_ms: int) -> list[tuple[float, float]]:
     """From now on: in how many seconds each value begins. NaN ends the last."""
-    plans = [plan for plan in plans if (target, "p_kw") in plan.schedule.columns]
+    plans = _plans_for(plans, target)
     edges_ms = {now_ms} if plans else set()
     for payload in (plan.proposal.payload for plan in plans):
         first = max((now_ms - payload.start_ms) // payload.step_ms + 1, 0)

@@ -1,32 +1,35 @@
-"""The last verdicts. One that comes again is counted, so that it cannot push the others out."""
+"""The last verdicts. One that comes again, or to many devices, is one entry, and so pushes no other out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
-from edge.control.outcome import Finding
-from edge.daemon.control_loop import ControlLoop
+from edge.control.outcome import Finding, Outcome
 
 CAPACITY = 20
+_MAX_NAMED_DEVICES = 3
+
+_Key = tuple[object, ...]
 
 
 class _Entry(NamedTuple):
     finding: Finding
     began_s: float
-    times: int
+    times: Counter[str | None]  # by device
 
 
 class Verdicts:
     def __init__(self) -> None:
-        self._entries: dict[tuple[str | None, tuple[object, ...]], _Entry] = {}  # the latest is last
+        self._entries: dict[_Key, _Entry] = {}  # the latest is last
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def note(self, device: str | None, finding: Finding, now_s: float) -> None:
         """As it begins to stand. A limit that cannot be met is of no device."""
-        key = device, finding.identity
-        before = self._entries.pop(key, None)
-        # Without its plan, which may be megabytes.
-        self._entries[key] = _Entry(finding._replace(plan=None), now_s, before.times + 1 if before else 1)
+        key = _key(device, finding)
+        times = self._entries.pop(key).times if key in self._entries else Counter()
+        times[device] += 1
+        self._entries[key] = _Entry(finding._replace(plan=None), now_s, times)  # a plan may be megabytes
         if len(self._entries) > CAPACITY:
             del self._entries[next(iter(self._entries))]
         self._counts[finding.rule.name.lower(), finding.action.name.lower()] += 1
@@ -35,15 +38,18 @@ class Verdicts:
         """By rule and action, since the start."""
         return [(rule, action, count) for (rule, action), count in self._counts.items()]
 
-    def recent(self, loop: ControlLoop, now_s: float) -> list[dict[str, object]]:
+    def recent(
+        self, outcomes: Mapping[str, Outcome], unmet_limits: Iterable[Finding], now_s: float
+    ) -> list[dict[str, object]]:
         """The latest first. One that still stands has its present figures."""
-        standing = {(device, finding.identity): finding for device, finding in _standing(loop)}
+        standing = {_key(device, finding): finding for device, finding in _standing(outcomes, unmet_limits)}
         return [
             {
                 **finding_fields(standing.get(key, entry.finding)),
-                "device": key[0],
+                "devices": [name for name in islice(entry.times, _MAX_NAMED_DEVICES) if name],
+                "device_count": len(entry.times),
                 "age_s": now_s - entry.began_s,
-                "times": entry.times,
+                "times": max(entry.times.values()),
                 "stands": key in standing,
             }
             for key, entry in reversed(self._entries.items())
@@ -62,7 +68,13 @@ def finding_fields(finding: Finding) -> dict[str, object]:
     }
 
 
-def _standing(loop: ControlLoop) -> Iterator[tuple[str | None, Finding]]:
-    for name, outcome in loop.outcomes.items():
+def _key(device: str | None, finding: Finding) -> _Key:
+    return device is None, *finding.identity
+
+
+def _standing(
+    outcomes: Mapping[str, Outcome], unmet_limits: Iterable[Finding]
+) -> Iterator[tuple[str | None, Finding]]:
+    for name, outcome in outcomes.items():
         yield from ((name, finding) for finding in (outcome.verdict, outcome.fallback) if finding)
-    yield from ((None, finding) for finding in loop.unmet_limits)
+    yield from ((None, finding) for finding in unmet_limits)
