@@ -79,7 +79,7 @@ def test_it_follows_the_browsers_language_until_it_is_switched(browser, rig):
     browser.run("document.querySelector('#language').click()")
     assert "Following an approved plan" in browser.text("#mode")
     browser.call("Page.navigate", url=f"{rig.url}?again")
-    browser.wait_for_text("#mode", "Following an approved plan")
+    browser.wait_until("location.search && document.querySelector('h2')?.textContent === 'Mode'")
 
 
 @pytest.mark.parametrize(("language", "scheme", "card"), [("en", "light", "#fff"), ("zh", "dark", "#19202b")])

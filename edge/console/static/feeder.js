@@ -9,12 +9,8 @@ const CHAR_PX = 6.4;
 const PADDING_PX = 76; // between the page's width and the drawing's
 const ACROSS = { least_depth_px: 56, most_depth_px: 130, lane_px: 72 };
 const DOWN = { depth_px: 68, least_lane_px: 72, most_lane_px: 150 };
-// How far a tie runs beside its lane, and how far from its buses it turns. Neighbours take different ones.
-const TIE_TRACKS = [
-  [0.22, 0.3],
-  [0.42, 0.14],
-  [0.32, 0.22],
-];
+const TIE_LANES = 0.6; // the width of the track that each tie has to itself
+const TIE_TURNS = [0.32, 0.22, 0.12]; // how far past its buses it turns; neighbours differ
 
 export function feeder({ feeder: network, omitted }, page_px) {
   if (!network) return null;
@@ -47,7 +43,8 @@ function summary({ lowest_pu, highest_pu, most_loaded, most_loaded_pct, transfor
 const clamp = (value, low, high) => Math.floor(Math.min(Math.max(value, low), high));
 
 /** `at` gives the point for a depth and a lane, and `label_px` is the room for a name. */
-function frameFor({ depths, lanes }, room_px) {
+function frameFor({ depths, lanes: own_lanes, ties }, room_px) {
+  const lanes = own_lanes + ties.length * TIE_LANES;
   if (depths * ACROSS.least_depth_px <= room_px) {
     const step_px = clamp(room_px / depths, ACROSS.least_depth_px, ACROSS.most_depth_px);
     const at = (depth, lane) => [(depth + 0.5) * step_px, 44 + lane * ACROSS.lane_px];
@@ -55,7 +52,7 @@ function frameFor({ depths, lanes }, room_px) {
       isAcross: true,
       at,
       label_px: step_px - 4,
-      size: [depths * step_px, lanes * ACROSS.lane_px + 12],
+      size: [depths * step_px, lanes * ACROSS.lane_px + 22],
     };
   }
   const step_px = clamp((room_px - 14) / lanes, DOWN.least_lane_px, DOWN.most_lane_px);
@@ -74,7 +71,7 @@ function drawing(tree, room_px) {
   return svg(
     "svg",
     { width, height, role: "img", "aria-label": say("title.feeder") },
-    tree.ties.map((tie, at) => drawTie(tie, at, frame)),
+    tree.ties.map((tie, at) => drawTie(tie, at, tree.lanes, frame)),
     tree.edges.map((edge) => drawEdge(edge, frame)),
     tree.nodes.map((node) => drawBus(node, frame)),
   );
@@ -102,23 +99,19 @@ function drawEdge(edge, frame) {
   );
 }
 
-/** It leaves each end aslant, and runs between the lanes, so that it lies on no other wire. */
-function drawTie(tie, rank, frame) {
-  const isForward = tie.ends[0].depth <= tie.ends[1].depth;
-  const [near, far] = isForward ? tie.ends : [...tie.ends].reverse();
-  const [aside_lanes, inset] = TIE_TRACKS[rank % TIE_TRACKS.length];
-  const lane = Math.max(near.lane, far.lane) + aside_lanes;
-  const [from, to] = [near.depth + inset, far.depth + (far.depth > near.depth ? -inset : 1 - inset)];
-  const bends = [
-    [from, near.lane + aside_lanes],
-    [from, lane],
-    [to, lane],
-    [to, far.lane + aside_lanes],
+/** It leaves each end aslant, for a track beyond the last lane, so that its switch lies on nothing else. */
+function drawTie(tie, rank, lanes, frame) {
+  const [first, second] = tie.ends;
+  const [track, turn] = [lanes + rank * TIE_LANES, TIE_TURNS[rank % TIE_TURNS.length]];
+  const [from, to] = [first.depth + turn, second.depth + (second.depth === first.depth ? -turn : turn)];
+  const leg = (end, depth) => [
+    frame.at(end.depth, end.lane),
+    frame.at(depth, end.lane + 0.2),
+    frame.at(depth, track),
   ];
-  const route = [[near.depth, near.lane], ...bends, [far.depth, far.lane]];
-  const points = route.map((place) => frame.at(...place)).join(" ");
-  const along = (share) => frame.at(from + (to - from) * (isForward ? share : 1 - share), lane);
-  return drawWire(tie, svg("polyline", { classes: `${wireClasses(tie)} tie`, points }), along, frame);
+  const points = [...leg(first, from), ...leg(second, to).reverse()].join(" ");
+  const along = (share) => frame.at(from + (to - from) * share, track);
+  return drawWire(tie, svg("polyline", { classes: wireClasses(tie), points }), along, frame);
 }
 
 function drawWire({ parts }, wire, along, frame) {
@@ -133,12 +126,12 @@ function describe({ name, kind, position, loading_pct }) {
 }
 
 function drawLink(link, point, frame) {
-  const coils = [-4, 4].map((px) =>
+  const coils = [-4, 4, -4].map((px) =>
     svg("circle", { classes: "coil", [frame.isAcross ? "cx" : "cy"]: px, r: 7 }),
   );
   const symbol = link.kind === "transformer" ? coils : switchSymbol(link.kind, link.position);
   const isRemarkable = link.position && link.position !== "closed";
-  const place = frame.isAcross ? { x: 8, y: 13 } : { x: 9, y: 1 };
+  const place = frame.isAcross ? { y: 19, "text-anchor": "middle" } : { x: 9, y: 1 };
   const label = isRemarkable && svg("text", { classes: "state", ...place }, say(`position.${link.position}`));
   return svg("g", { transform: `translate(${point})` }, svg("title", {}, describe(link)), symbol, label);
 }
@@ -158,9 +151,13 @@ function voltageTone({ is_dead, voltage_pu, limits_pu: [low_pu, high_pu] }) {
   return margin_pu < NEAR_LIMIT_PU ? "warn" : "good";
 }
 
+function shortened(name, length) {
+  const [chars, half] = [[...name], Math.floor((length - 1) / 2)];
+  return chars.length > length ? [...chars.slice(0, half), "…", ...chars.slice(-half)].join("") : name;
+}
+
 function drawBus({ bus, depth, lane }, { at, isAcross, label_px }) {
-  const chars = Math.floor(label_px / CHAR_PX);
-  const name = bus.name.length > chars ? `…${bus.name.slice(1 - chars)}` : bus.name; // names differ at the end
+  const name = shortened(bus.name, Math.floor(label_px / CHAR_PX));
   const voltage = bus.is_dead ? say("feeder.dead") : number(bus.voltage_pu, 3);
   const [place, top] = isAcross ? [{ "text-anchor": "middle" }, -29] : [{ x: 11 }, -20];
   const limits = bus.limits_pu.map((pu) => number(pu, 2)).join("–");

@@ -80,7 +80,7 @@ function grow(root) {
 
 const furthest = (node) => (node.furthest ??= Math.max(node.depth, ...node.children.map(furthest)));
 
-/** The longest way keeps its lane, and the last to branch off lies nearest, so none cross. Gives the next free lane. */
+/** Gives the next free lane. The longest way keeps its own and late branches lie nearest, so none cross. */
 function assignLanes(node, lane) {
   node.lane = lane;
   const children = [...node.children].sort((a, b) => furthest(b) - furthest(a));
