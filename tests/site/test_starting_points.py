@@ -28,7 +28,8 @@ def running(site_path, plant):
         moves = {device["url"]: ports[name] for name, device in site["devices"].items()}
         for url, port in (moves | {site["mqtt"]["url"]: broker_port}).items():
             text = text.replace(f'"{url}"', f'"{url.rpartition(":")[0]}:{port}"')
-        site_path.write_text(f'{text}\n[console]\nlisten = "127.0.0.1:0"\n')
+        text += "" if "console" in site else '\n[console]\nlisten = "127.0.0.1:8480"\n'
+        site_path.write_text(text.replace(':8480"', ':0"'))
         daemon = Daemon(site_path)
         try:
             daemon.start()
