@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sys
@@ -9,8 +10,6 @@ from edge.cli.common import BadInput, site_argument
 from edge.daemon.exit_request import ignore_halting_signals
 from edge.daemon.logs import FORMAT_VARIABLE, FORMATS, log_to_stderr
 from edge.site.reading import BadFile
-from edge.site.site import load_site
-from edge.uplink.tls import check_tls_files
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +41,10 @@ def run(site_path: Path, observe: bool, log_format: str) -> None:
 def _run(site_path: Path, observe: bool, log_format: str) -> None:
     os.environ[FORMAT_VARIABLE] = log_format
     log_to_stderr()
+    gc.disable()  # starting makes many objects, and frees few; the daemon turns it on again
     from edge.daemon.gateway import run_daemon
+    from edge.site.site import load_site
+    from edge.uplink.tls import check_tls_files
 
     site = load_site(site_path)
     check_tls_files(site.mqtt)

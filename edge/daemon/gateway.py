@@ -64,8 +64,8 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
                 parts = Parts(site, checker, field, disk, clock, host)
                 parts.begin(site_digest, is_test_move=pilot is not None)
                 gateway = Gateway(site_path, parts, exit_request)
-                gc.collect()
                 gc.freeze()  # a full collection of all that was imported would take a cycle's time
+                gc.enable()
                 with realtime.claimed(site.realtime) as refusals:
                     gateway.note_refusals(refusals)
                     return await gateway.run(handover, pilot)
@@ -75,6 +75,7 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
         try:
             held_setpoints = asyncio.run(serve(exit_request))
         except Exception:
+            gc.enable()
             if not observes:
                 log.error("The daemon cannot go on; running the safe curve.")
                 manager.stopping()
@@ -95,7 +96,7 @@ class Gateway:
         self._observes, self._restarting, self._is_cycling = parts.loop.field.observes, False, False
         self._started_s = parts.clock.monotonic_s()
         self._latching = asyncio.Lock()
-        self._provenance = parts.host.provenance()
+        self._provenance: asyncio.Task[dict[str, object]]
         parts.holdings.on_revoked = self._decide_at_once
         self._lookout: Lookout | None = None
         self._outstation: Outstation | None = None
@@ -126,6 +127,7 @@ class Gateway:
             self._lookout = Lookout(parts, self._state)
         await self._cycle()
         self._is_cycling = True
+        self._provenance = asyncio.create_task(parts.host.provenance())  # not before the first write
         async with parts.host.serve_commands(self._site.state_dir, handlers), asyncio.TaskGroup() as tasks:
             if handover:
                 tasks.create_task(handover.dismiss_guard())
@@ -273,7 +275,7 @@ class Gateway:
         self._recorder.record_thinned("uplink", "fault", detail=detail)
 
     async def _tell_status(self) -> Mapping[str, object]:
-        parts = self._parts
+        parts, provenance = self._parts, await self._provenance
         return {
             "site": self._site.id,
             "run": parts.disk.run,
@@ -284,7 +286,7 @@ class Gateway:
             "console": parts.uplink.console if self._lookout else None,
             "gateway_key": bytes(parts.disk.key.verify_key),
             **parts.build,
-            **self._provenance,
+            **provenance,
             "kernel": load_kernel(self._site.network is not None).origin,
             "realtime_refused": self._realtime_refused,
             **status.in_full(parts, self._state()),
