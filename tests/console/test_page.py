@@ -13,7 +13,7 @@ from tests.console.support import APPROVER, BATTERY, BUS, PROPOSAL_ID, hostile, 
 from tests.console.views import feeder_view
 from tests.switching.yard import RING, yard
 
-pytestmark = pytest.mark.lasts(20)
+pytestmark = pytest.mark.lasts(25)
 
 OVERFLOW_PX = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 

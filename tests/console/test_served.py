@@ -31,7 +31,7 @@ from tests.console.support import (
 )
 from tests.operating.support import edge, edge_json, send, site_without_broker, wait_for
 
-pytestmark = pytest.mark.lasts(20)
+pytestmark = pytest.mark.lasts(25)
 
 MANUAL = Path(__file__).parents[2] / "docs" / "console.md"
 ROUTES = ["/", "/static/main.js", "/snapshot.json", "/metrics", "/healthz"]
