@@ -20,7 +20,7 @@ from edge.commissioning.report import Finding, Report, exchange, write_report
 from edge.commissioning.signers import Signers
 from edge.commissioning.terminal import unattended
 from edge.commissioning.trial import Trial
-from edge.daemon.gateway import run_daemon
+from edge.daemon.lifetime import run_daemon
 from edge.site.reading import listed
 from edge.site.site import Site, load_site, site_file
 

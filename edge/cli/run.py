@@ -42,7 +42,7 @@ def _run(site_path: Path, observe: bool, log_format: str) -> None:
     os.environ[FORMAT_VARIABLE] = log_format
     log_to_stderr()
     gc.disable()  # starting makes many objects, and frees few; the daemon turns it on again
-    from edge.daemon.gateway import run_daemon
+    from edge.daemon.lifetime import run_daemon
     from edge.site.site import load_site
     from edge.uplink.tls import check_tls_files
 

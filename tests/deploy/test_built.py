@@ -67,8 +67,8 @@ def test_both_give_a_whole_simulated_run_the_same_digest(seed, monkeypatch):
 
 def test_a_daemon_with_a_build_imports_no_numba(example_site):
     script = (
-        "import sys, pathlib, edge.daemon.gateway as gateway, edge.site.site as site\n"
-        "gateway.Checker(site.load_site(pathlib.Path(sys.argv[1]))).step()\n"
+        "import sys, pathlib, edge.daemon.lifetime as lifetime, edge.site.site as site\n"
+        "lifetime.Checker(site.load_site(pathlib.Path(sys.argv[1]))).step()\n"
         "assert not {'numba', 'llvmlite'} & sys.modules.keys()"
     )
     assert subprocess.run([sys.executable, "-c", script, example_site], check=False).returncode == 0

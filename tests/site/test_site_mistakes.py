@@ -19,7 +19,7 @@ def group(*members, **limits):
 ONE_KEY = [
     # Misspelt or missing
     ("cycle", 1, "is not a known key", "write cycle_s"),
-    ("colour", 1, "is not a known key", "use one of bays, clock, console, cycle_s"),
+    ("colour", 1, "is not a known key", "use one of advisors, bays, clock, console, cycle_s"),
     ("grid.max_export_kW", 1, "is not a known key", "write max_export_kw"),
     (f"{PV}.timeout", 1, "is not a known key", "write timeout_s"),
     ("id", REMOVED, "is missing", "add it"),
