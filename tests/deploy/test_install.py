@@ -21,6 +21,7 @@ from tests.operating import support
 pytestmark = pytest.mark.lasts(25)
 
 ROOT = Path(__file__).parents[2]
+FREE_PV_KW = support.FREE_KW["pv"]  # its safe curve ends at 0
 PYTHON = ".".join(platform.python_version_tuple()[:2])
 
 
@@ -87,7 +88,8 @@ def test_an_upgrade_and_its_rollback_change_the_running_code_and_hold_the_setpoi
     daemon = Daemon(rig.site_path, edge=[str(prefix / "current/bin/edge")])
     try:
         daemon.start()
-        support.wait_for(lambda: daemon.status()["mode"] == "DEFAULT", "the defaults")
+        support.wait_for(lambda: daemon.status()["devices"]["pv"]["setpoint_kw"] == FREE_PV_KW, "its ramp")
+        support.wait_for_setpoints(rig.plant, support.FREE_KW)
         support.forget_writes(rig.plant)
         first = daemon.status()
         bundle = make_bundle(tmp_path / "second", {"edge/__init__.py": "# changed\n"})
@@ -107,7 +109,7 @@ def test_an_upgrade_and_its_rollback_change_the_running_code_and_hold_the_setpoi
         assert third["code_digest"] == first["code_digest"]
 
         assert {(each["pid"], each["kernel"]) for each in (first, second, third)} == {(first["pid"], "built")}
-        assert set(rig.plant.units["pv"].writes_kw.copy()) == {support.FREE_KW["pv"]}
+        assert set(rig.plant.units["pv"].writes_kw.copy()) == {FREE_PV_KW}
     finally:
         daemon.kill()
 
