@@ -21,7 +21,7 @@ def gather(folder: Path, python_version: str, extras: list[str]) -> None:
     _run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", wheels, ".")
     (ours,) = wheels.iterdir()
     target = (*_PLATFORMS, f"--python-version={python_version}", "--only-binary=:all:")
-    wanted = f"{ours}[{','.join(extras)}]"
+    wanted = f"{ours}[{','.join(extras)}]" if extras else ours
     _run("pip", "download", "--quiet", "--constraint=constraints.txt", *target, "--dest", wheels, wanted)
     _run("edge", "compile", "--arm64", "--output", folder / "kernels")
 

@@ -86,9 +86,9 @@ def _unpack(bundle: Path, release: Path) -> None:
     pointer.write_text(f"import site; site.addsitedir({str(packages)!r})\n")
     (release / "bin/edge").write_text(_EDGE)
     (release / "bin/edge").chmod(0o755)
-    # The service cannot write its bytecode. The daemon that is running needs the processor more.
-    command = ["nice", release / "bin/python", "-I", "-m", "compileall", "-q", "-x", "/numba/.*tests/"]
-    if subprocess.run([*command, packages], check=False).returncode:
+    # The service cannot write bytecode, and never loads Numba. A running daemon needs the processor more.
+    compileall = ("-I", "-m", "compileall", "-q", "-x", "/numba/", packages)
+    if subprocess.run(("nice", release / "bin/python", *compileall), check=False).returncode:
         raise Failure(f"The bytecode of {release.name} could not be written.")
 
 
