@@ -68,13 +68,14 @@ bench: .venv/with-dev
 	$(BIN)/edge bench --daemon-s 120 --buses-s 30 --flood-s 120 --revoke-s 60 --daily-s 2700 --advice-s 40
 
 ARM64_PYTHON := $(CURDIR)/.arm64/usr/bin/python
-# One order end to end, then ONNX, the protocol and the kernel. Tests that need Numba are left out.
+# One order end to end, then ONNX, the protocol and the kernel. None needs Numba, which is slow there.
 ARM64_TESTS ?= tests/deploy/on_arm64.py \
-  tests/advisors/test_vetting.py tests/training/test_fitting.py \
+  tests/advisors/test_vetting.py \
+  tests/advisors/test_library.py::test_a_model_is_promoted_only_after_its_whole_time_in_shadow \
   tests/authority $(patsubst %,tests/wire/test_%.py,admission authority vectors) \
   $(filter-out %/test_lanes.py,$(wildcard tests/kernel/test_*.py)) \
   $(patsubst %,tests/control/test_%.py,frequency ladder limits permits restriction timers) \
-  $(patsubst %,tests/network/test_%.py,heat limits) \
+  tests/network/test_limits.py \
   tests/control/test_compiled.py::test_the_load_kernel_does_what_its_source_says
 
 arm64-kernels: .venv/with-dev
@@ -86,13 +87,13 @@ test-arm64: .arm64/ready arm64-kernels
 	  $(ARM64_PYTHON) -m pytest --numprocesses=2 --fail-on-skip $(PYTEST_ARGS) $(ARM64_TESTS)
 
 # The checkout comes before the copy of it that this installs.
-.arm64/ready: deploy/arm64-python.sh .venv/with-dev
+.arm64/ready: deploy/arm64-python.sh Makefile .venv/with-dev
 	rm -rf .arm64
 	deploy/arm64-python.sh .arm64
 	$(BIN)/pip install --quiet --constraint constraints.txt --target .arm64/site --only-binary :all: \
 	  --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
 	  --python-version "$$($(ARM64_PYTHON) -c 'import platform; print(platform.python_version())')" \
-	  ".[train]" hypothesis pytest pytest-xdist trustme
+	  ".[train]" daqp hypothesis networkx power-grid-model pytest pytest-xdist scipy
 	touch $@
 
 # One file in dist/ that installs on a gateway with no internet. EXTRAS is a list such as model,iec104.
