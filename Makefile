@@ -34,6 +34,7 @@ lint: .venv/with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --explicit-package-bases deploy
 	$(BIN)/lint-imports
 
 # FILES names files or folders to mutate; by default, all of edge/authority and edge/control.
@@ -65,7 +66,8 @@ fuzz: .venv/with-fuzz
 	nice $(BIN)/python -m tests.fuzz .fuzz_cache -max_total_time=$(FUZZ_S) $(FUZZ_ARGS)
 
 bench: .venv/with-dev
-	$(BIN)/edge bench --daemon-s 120 --buses-s 30 --flood-s 120 --revoke-s 60 --daily-s 2700 --advice-s 40
+	$(BIN)/edge bench --daemon-s 120 --buses-s 30 --flood-s 120 --revoke-s 60 --daily-s 2700 --advice-s 40 \
+	  --footprint-s 60 --soak-s 1800
 
 ARM64_PYTHON := $(CURDIR)/.arm64/usr/bin/python
 # One order end to end, then ONNX, the protocol and the kernel. None needs Numba, which is slow there.
@@ -76,7 +78,7 @@ ARM64_TESTS ?= tests/deploy/on_arm64.py \
   $(filter-out %/test_lanes.py,$(wildcard tests/kernel/test_*.py)) \
   $(patsubst %,tests/control/test_%.py,frequency ladder limits permits restriction timers) \
   tests/network/test_limits.py \
-  tests/control/test_compiled.py::test_the_load_kernel_does_what_its_source_says
+  tests/control/test_compiled.py::test_the_compiled_step_does_what_its_source_says
 
 arm64-kernels: .venv/with-dev
 	$(BIN)/edge compile --arm64 > /dev/null

@@ -52,7 +52,7 @@ def test_step_allocates_nothing(pytestconfig):
     )
 
 
-def test_the_load_kernel_does_what_its_source_says():
+def test_the_compiled_step_does_what_its_source_says():
     """Compiled code checks no index; the interpreter does."""
     compiled, interpreted = reference_site(), reference_site()
     interpreted.checker.step = partial(step, *interpreted.checker.arguments)

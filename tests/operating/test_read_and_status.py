@@ -30,7 +30,8 @@ def test_read_names_a_dead_device_and_still_gives_the_others(idle_rig):
 
 def test_read_asks_a_running_daemon_in_place_of_the_devices(rig):
     # With the units wrong in the file, only the daemon can still reach the devices.
-    rig.site_path.write_text(rig.site_path.read_text().replace('"kind" =', '"unit" = 9, "kind" ='))
+    rig.site_path.write_text(rig.site_path.read_text().replace("\nkind =", "\nunit = 9\nkind ="))
+    assert rig.site_path.read_text().count("unit = 9") == 4
     readings = edge_json("read", rig.site_path)
     assert (readings["battery"]["p_kw"], readings["pv"]["soc_pct"]) == (PLAN_KW, None)
 

@@ -42,21 +42,21 @@ def test_a_restart_holds_the_setpoints(rig):
 def test_a_restart_takes_up_a_changed_site_file_and_keeps_a_stop(idle_rig):
     idle_rig.daemon.start()
     edge("stop", idle_rig.site_path)
-    edit_site(idle_rig, '"max_kw" = 150', '"max_kw" = 70')
+    edit_site(idle_rig, "max_kw = 150", "max_kw = 70")
     assert edge_json("restart", idle_rig.site_path)["mode"] == "STOP"
     edge("release", idle_rig.site_path)
     wait_for_setpoints(idle_rig.plant, FREE_KW | {"pv": 70})
 
 
-UNUSABLE_TLS = '"ca_file" = "site.toml", "cert_file" = "site.toml", "key_file" = "site.toml", "url" = "mqtts:'
+UNUSABLE_TLS = 'ca_file = "site.toml"\ncert_file = "site.toml"\nkey_file = "site.toml"\nurl = "mqtts:'
 
 
 @pytest.mark.parametrize(
     ("old", "new", "exit_code", "complaint"),
     [
         ("capacity_kwh", "capacity_kw", 2, "devices.battery.capacity_kw is not a known key"),
-        ('"url" = "mqtt:', UNUSABLE_TLS, 2, "is of no use as mqtt.ca_file"),
-        ('"kind" = "pv"', '"unit" = 2, "kind" = "pv"', 1, "no longer has devices.pv"),
+        ('url = "mqtt:', UNUSABLE_TLS, 2, "is of no use as mqtt.ca_file"),
+        ('kind = "pv"', 'unit = 2\nkind = "pv"', 1, "no longer has devices.pv"),
     ],
     ids=["misspelt key", "bad certificate", "device left behind"],
 )
@@ -73,9 +73,9 @@ def test_a_bad_site_file_is_refused_and_the_daemon_runs_on(rig, old, new, exit_c
 
 
 def test_a_restart_may_not_take_a_kvar_range_away(idle_rig):
-    edit_site(idle_rig, '"kind" = "battery"', '"max_kvar" = 30, "kind" = "battery"')
+    edit_site(idle_rig, 'kind = "battery"', 'max_kvar = 30\nkind = "battery"')
     idle_rig.daemon.start()
-    edit_site(idle_rig, '"max_kvar" = 30, ', "")
+    edit_site(idle_rig, "max_kvar = 30\n", "")
     result = edge("restart", idle_rig.site_path)
     assert result.exit_code == 1
     assert "no longer has a kvar range for devices.battery" in result.stderr
