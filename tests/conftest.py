@@ -75,12 +75,6 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
-@pytest.fixture
-def prompt_workers(monkeypatch):
-    """At their lowest priority, the advisors' workers would wait for every other test."""
-    monkeypatch.setattr("edge.advisors.worker._NICENESS", 0)
-
-
 @pytest.fixture(scope="session")
 def mosquitto():
     """For tests that the embedded stand-in must not serve."""

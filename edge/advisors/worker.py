@@ -19,7 +19,6 @@ import msgpack
 STARTUP_S = 60.0
 _MAX_ANSWER_BYTES = 32 * 1024
 _LAST_WORDS_S = 0.2
-_NICENESS = 19
 
 
 class Fault(Exception):
@@ -30,6 +29,8 @@ class Fault(Exception):
 
 class Worker:
     """It dies with the thread that makes it. After a Fault it is of no more use."""
+
+    niceness = 0  # a gateway raises it
 
     def __init__(self, factory: str, *arguments: object) -> None:
         """Does not wait. `factory` is `module:name`, which this process need never import."""
@@ -46,7 +47,7 @@ class Worker:
             self._socket.close()
             raise Fault("crashed", f"Its process could not be started: {error.strerror}.") from error
         self.pid = self._process.pid
-        os.setpriority(os.PRIO_PROCESS, self.pid, os.nice(0) + _NICENESS)  # from here, to cover its imports
+        os.setpriority(os.PRIO_PROCESS, self.pid, os.nice(0) + self.niceness)  # here, to cover its imports
 
     def is_ready(self, wait_s: float = 0.0) -> bool:
         """Raises a Fault if it never will be."""

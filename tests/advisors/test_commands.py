@@ -18,7 +18,7 @@ from hil.past import simulated_history
 from tests.operating.support import edge, edge_json, site_following_a_plan, wait_for
 from tests.training.support import ms, office, write_csv
 
-pytestmark = [pytest.mark.lasts(60), pytest.mark.usefixtures("prompt_workers")]
+pytestmark = pytest.mark.lasts(60)
 
 
 def large_model():

@@ -69,6 +69,7 @@ def test_a_model_that_has_earned_it_advises_and_goes_on_without_the_link(tmp_pat
         status, advisors = rig.daemon.status(), advisors_of(rig)
         processes = rig.daemon.process.pid, status["uplink_pid"], advisors["pid"], await_backend(rig)
         assert [loads_onnxruntime(pid) for pid in processes] == [False, False, False, True]
+        assert os.getpriority(os.PRIO_PROCESS, processes[-1]) == 19
         (model,) = advisors["models"]
         assert (model["state"], model["serves"]) == ("active", ["load"])
         shown = edge("status", tmp_path).output

@@ -18,8 +18,6 @@ from edge.advisors.worker import STARTUP_S, Fault
 from hil.made_models import last_week_model, with_surge
 from tests.advisors.support import task
 
-pytestmark = pytest.mark.usefixtures("prompt_workers")
-
 PATIENT_S = 60
 SCRIPTED = """
 import ctypes, os, time

@@ -19,9 +19,7 @@ from hil.made_models import last_week_model
 from tests.operating.support import wait_for
 
 
-def test_a_rollback_that_cannot_be_saved_bars_its_own_model_and_no_other(
-    prompt_workers, tmp_path, monkeypatch
-):
+def test_a_rollback_that_cannot_be_saved_bars_its_own_model_and_no_other(tmp_path, monkeypatch):
     with advised_rig(tmp_path, weeks_until_now(), model := last_week_model()) as rig:
         site, sent, now_ms = load_site(rig.site_path), [], time.time_ns() // 1_000_000
     keys = Keyring(site.id, site.trust.keys).listing()

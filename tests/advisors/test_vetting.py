@@ -73,7 +73,7 @@ def test_refused(name):
         Examiner(model).manifest()
 
 
-def test_the_plane_refuses_to_sign_what_a_gateway_would_refuse(prompt_workers):
+def test_the_plane_refuses_to_sign_what_a_gateway_would_refuse():
     with pytest.raises(ValueError, match="external data"):
         plane.offer_model("site", REFUSED["external weights"][0], plane.Key())
 

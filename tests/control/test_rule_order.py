@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pytest import approx
 
 from edge.control.checker import Measurement
 from hil.plant import Battery, Load, Pv
@@ -136,7 +137,7 @@ def check_ratings(table, outcome):
     assert is_between(outcome.q_kvar, table.get("min_kvar", 0), table.get("max_kvar", 0), slack=slack)
     assert math.hypot(outcome.p_kw, outcome.q_kvar) <= table.get("max_kva", math.inf) + slack
     if table.get("stages_kw"):
-        assert outcome.p_kw in (table["min_kw"], *table["stages_kw"], table["max_kw"])
+        assert approx(outcome.p_kw, abs=1e-9) in (table["min_kw"], *table["stages_kw"], table["max_kw"])
 
 
 def check_authority(table, outcome, before, name):

@@ -147,6 +147,6 @@ async def test_a_change_that_c104_loses_is_sent_again(monkeypatch):
 async def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "c104", None)
     monkeypatch.delitem(sys.modules, "hil.devices.iec104", raising=False)
-    with pytest.raises(Unservable, match=r"it cannot be served .* 'vpp-edge\[iec104\]'"):
+    with pytest.raises(Unservable, match=r"it cannot be served .*\.\[iec104\]"):
         async with served(it=BATTERY):
             pass

@@ -13,7 +13,11 @@ PAGE = (Path(__file__).parents[2] / "docs" / "interface.md").read_text()
 
 
 def names_in_row(first_cell):
-    return set(re.findall(r"`([\w-]+)`", re.search(rf"^\| `{first_cell}` \|(.*?)\|", PAGE, re.MULTILINE)[1]))
+    return set(
+        re.findall(
+            r"`([\w-]+)`", re.search(rf"^\| `{re.escape(first_cell)}` \|(.*?)\|", PAGE, re.MULTILINE)[1]
+        )
+    )
 
 
 def commands_of(group):

@@ -18,6 +18,15 @@ died_at = Path(os.environ["EDGE_PLANE"], "states")
 def noting(desk, case_id, state, actor, grounds):
     record(desk, case_id, state, actor, grounds)
     uncommitted.state = state
+    if state == "FRESH_CHECK":  # it shares a commit with its outcome, so this kill comes inside that
+        die_if_new(state)
+
+
+def die_if_new(state):
+    if state not in died_at.read_text().split():
+        with died_at.open("a") as file:
+            print(state, file=file)
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 @contextmanager
@@ -25,10 +34,8 @@ def dying(database):
     uncommitted.state = None
     with writing(database) as db:
         yield db
-    if uncommitted.state and uncommitted.state not in died_at.read_text().split():
-        with died_at.open("a") as file:
-            print(uncommitted.state, file=file)
-        os.kill(os.getpid(), signal.SIGKILL)
+    if uncommitted.state:
+        die_if_new(uncommitted.state)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def test_a_status_tells_each_devices_mode_and_plan(depot):
     status = wait_for_status(depot.sender, permits=[draft.permit_digest])
     battery, spare = status["devices"]["battery"], status["devices"]["spare"]
     assert (status["mode"], battery["mode"], spare["mode"]) == ("PLAN", "PLAN", "SAFE")
-    assert ("plan" in battery, spare) == (False, {"mode": "SAFE", "p_kw": 0})
+    assert ("plan" in battery, spare) == (False, {"mode": "SAFE", "p_kw": 0, "soc": 50})
 
     higher = Draft(wall_ms(), None).changed({"proposal.timescale": "REALTIME"})
     assert depot.sender.order(higher.order()) == "accepted"

@@ -19,6 +19,7 @@ from edge.advisors.files import open_or_begin_anew
 from edge.advisors.history import RECENT_STEPS
 from edge.advisors.isolated import isolated_model, isolated_plugin
 from edge.advisors.questions import Question
+from edge.advisors.worker import Worker
 from edge.daemon.advice.frames import Settings
 from edge.daemon.advice.keeper import InCharge, Keeper
 from edge.daemon.as_child import begin_as_child
@@ -27,6 +28,7 @@ from edge.protocol.codec import pack
 from edge.site.advisors import MODEL, Advisors
 from edge.store.database import StoreError
 
+_WORKERS_NICENESS = 19
 _QUESTION = TypeAdapter(Question)
 
 
@@ -100,6 +102,7 @@ class _Process:
 
 def main() -> None:
     begin_as_child()
+    Worker.niceness = _WORKERS_NICENESS
     channel = socket.socket(fileno=int(sys.argv[1]))
     from_control = received_on(channel)
     try:
