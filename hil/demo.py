@@ -154,6 +154,7 @@ class Story:
         """The sun returns, and a real-time plan asks the battery for 100 kW: that would export 150 kW."""
         self._pv.sun_kw = 100
         self._settle("PLAN", grid_kw=20, battery_kw=-30, quietly=True)
+        self._central.await_device("pv", lambda pv: pv["p_kw"] > 100 - _NEAR_KW, "the sun")
         self._approve_and_run(self._central.propose("battery", 100))
         self._settle("PLAN", grid_kw=_EXPORT_LIMIT_KW, battery_kw=_CORRECTED_KW)
         verdict = self._rig.daemon.status()["devices"]["battery"].get("verdict")
@@ -205,6 +206,7 @@ class Story:
         self._say(f"   No permit: {grounds[0]}")
         self._say("   The battery returns, and the plan waits for a person.")
         self._battery.online = True
+        self._central.await_device("battery", lambda battery: "cause" not in battery, "the battery's return")
         self._settle("DEFAULT", grid_kw=50, battery_kw=0)
         if any(self._battery.writes_kw.copy()):
             raise RigError("The battery was told to move.")

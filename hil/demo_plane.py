@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from edge.plane import Dossier, Limit, Plane, State, grant_envelope
 from edge.plane.orders import or_now
@@ -87,6 +88,15 @@ class DemoPlane:
             return dossier if dossier.state is state else None
 
         return wait_for(if_there, f"the plan to be {state}", _PATIENCE_S)
+
+    def await_device(self, name: str, is_so: Callable[[dict[str, Any]], bool], what: str) -> None:
+        """The plane judges by the last status, which lags the plant."""
+
+        def has_heard() -> bool:
+            status = self._plane.site(self._site_id).status
+            return status is not None and is_so(status["devices"][name])
+
+        wait_for(has_heard, f"the plane to hear of {what}", _PATIENCE_S)
 
     def histories(self) -> list[list[State]]:
         """Of every proposal, oldest first."""
