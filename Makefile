@@ -66,7 +66,7 @@ fuzz: .venv/with-fuzz
 	nice $(BIN)/python -m tests.fuzz .fuzz_cache -max_total_time=$(FUZZ_S) $(FUZZ_ARGS)
 
 bench: .venv/with-dev
-	$(BIN)/edge bench --daemon-s 120 --buses-s 30 --flood-s 120 --revoke-s 60 --daily-s 2700 --advice-s 40 \
+	$(BIN)/edge bench --daemon-s 120 --buses-s 30 --flood-s 120 --revoke-s 60 --daily-s 2700 --advice-s 30 \
 	  --footprint-s 60 --soak-s 1800
 
 ARM64_PYTHON := $(CURDIR)/.arm64/usr/bin/python
