@@ -6,7 +6,7 @@ export PATH := $(PATH):/usr/sbin
 unexport PYTHONDONTWRITEBYTECODE
 # More than the cores, since many tests mostly wait. 0 runs them in one process.
 WORKERS ?= 4
-KERNELS := network-kernel plain-kernel small-kernels
+KERNELS := network-kernel plain-kernel bench-kernel
 
 .PHONY: bytecode $(KERNELS) scenarios planted-scenarios namespaces
 .PHONY: arm64-kernels test-arm64 bundle
@@ -23,8 +23,8 @@ test: .venv/with-dev
 network-kernel plain-kernel: .venv/with-dev
 	$(BIN)/edge compile --only $(@:-kernel=) > /dev/null
 
-small-kernels: .venv/with-dev
-	$(BIN)/python -c 'from edge.control import compiled as c; c.compiled_flow(); c.compiled_find_nearest()'
+bench-kernel: .venv/with-dev
+	$(BIN)/python -c 'from hil.bench.exact_peer import compiled_find_nearest as build; build()'
 
 # Of the tests and all that they import. An install compiles none, as most of it is never used.
 bytecode: .venv/with-dev

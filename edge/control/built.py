@@ -7,28 +7,37 @@ for another processor is never loaded.
 import ctypes
 import platform
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Literal
 
 from edge.site.assembly import MAX_ELEMENTS
 from edge.site.device import MAX_CURVE_POINTS, MAX_STAGES
 
 FOLDER = Path(__file__).with_name("builds")
-SYMBOL = "edge_step_method"  # a PyMethodDef, which is in Python's stable ABI
+Entry = Literal["step", "flow"]  # only the build with a network has the flow
 OUTSIDE_CONSTANTS = MAX_CURVE_POINTS, MAX_ELEMENTS, MAX_STAGES  # all that the kernel takes from elsewhere
 _DIGEST_CHARS = 16
+_PACKAGE = Path(__file__).parents[1]
+_BUILDER = _PACKAGE / "deploy/kernel_build.py"
 _X86_V3_FLAGS = {"abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"}
 
 
 @cache
 def source_digest() -> str:
-    folder, digest = Path(__file__).parent, sha256(repr(OUTSIDE_CONSTANTS).encode())
-    for path in sorted(folder.rglob("*.py")):
-        digest.update(f"{path.relative_to(folder)}\0".encode() + sha256(path.read_bytes()).digest())
-    return digest.hexdigest()
+    sources = digest_of_sources([*Path(__file__).parent.rglob("*.py"), _BUILDER])
+    return sha256(sources + repr(OUTSIDE_CONSTANTS).encode()).hexdigest()
+
+
+def digest_of_sources(paths: Iterable[Path]) -> bytes:
+    """Of files in the package, wherever that is installed."""
+    digest = sha256()
+    for path in sorted(paths):
+        digest.update(f"{path.relative_to(_PACKAGE)}\0".encode() + sha256(path.read_bytes()).digest())
+    return digest.digest()
 
 
 def processor() -> str:
@@ -59,10 +68,15 @@ def find(with_network: bool) -> Path | None:
     return None
 
 
-def load(path: Path) -> Callable[[object], None]:
+def symbol_of(entry: Entry) -> str:
+    """It names a PyMethodDef, which is in Python's stable ABI."""
+    return f"edge_{entry}_method"
+
+
+def load(path: Path, entry: Entry = "step") -> Callable[[object], None]:
     """It takes a parcel. A builtin, since a call through ctypes takes microseconds with cold caches."""
-    method = ctypes.c_char.in_dll(ctypes.PyDLL(str(path)), SYMBOL)
+    method = ctypes.c_char.in_dll(ctypes.PyDLL(str(path)), symbol_of(entry))
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
     new_builtin = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    step: Callable[[object], None] = new_builtin(ctypes.addressof(method), None, None)
-    return step
+    builtin: Callable[[object], None] = new_builtin(ctypes.addressof(method), None, None)
+    return builtin

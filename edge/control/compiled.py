@@ -10,7 +10,7 @@ import numpy as np
 
 from edge.control import built, image
 from edge.control.kernel import FUNCTIONS, INLINED
-from edge.control.nearest import Variable, find_nearest
+from edge.control.nearest import Variable
 from edge.control.network import image as network
 from edge.control.network.sweep import solve_typical
 from edge.control.parcel import unwrap, wrap
@@ -28,25 +28,35 @@ log = logging.getLogger(__name__)
 
 
 class Kernel(NamedTuple):
-    step: Callable[[object], None]  # takes a parcel
+    run: Callable[[object], None]  # takes a parcel
     origin: Literal["built", "jit"]
 
 
 def bound_step(tables: tuple[Any, ...]) -> Callable[[], None]:
     """Takes the arguments of `step`, and does not check their types."""
-    return partial(load_kernel(isinstance(tables[-1], switching.Switchgear)).step, wrap(tables))
+    return partial(load_kernel(isinstance(tables[-1], switching.Switchgear)).run, wrap(tables))
 
 
 @cache
 def load_kernel(with_network: bool) -> Kernel:
     """Apart for a site with no network, which so does not wait for those rules to compile."""
+    return _load("step", with_network, partial(jit_step, with_network))
+
+
+@cache
+def load_flow() -> Kernel:
+    """Traces a network and solves it, for the commands that stand in for a plant."""
+    return _load("flow", True, jit_flow)
+
+
+def _load(name: built.Entry, with_network: bool, by_jit: Callable[[], Any]) -> Kernel:
     if path := built.find(with_network):
         try:
-            return Kernel(built.load(path), "built")
+            return Kernel(built.load(path, name), "built")
         except OSError as error:  # as on a disk that is mounted noexec
             log.warning("The built checker cannot be loaded: %s", error)
     log.info("Loading the checker through Numba, which may take minutes. `edge compile` spares that.")
-    return Kernel(jit_step(with_network).entry_point, "jit")
+    return Kernel(by_jit().entry_point, "jit")
 
 
 @cache
@@ -66,32 +76,18 @@ def jit_step(with_network: bool) -> Any:
         parts = (switching.Operation, switching.Part, switching.Bus, switching.Entry, switching.Need)
         gear: list[Any] = [new_table(layout, 1) for layout in parts]
         examples += [new_table(network.Net, 1), switching.Switchgear(*gear)]
-    return _compile(entry, tuple(examples))
+    return compile_entry(entry, tuple(examples))
 
 
 @cache
-def compiled_find_nearest() -> Callable[..., None]:
-    """The correction alone, to be timed beside other solvers."""
+def jit_flow() -> Any:
+    """The last table takes one number: whether the flow converged."""
     source_digest = built.source_digest()
 
-    def entry(variables: Any, nodes: Any) -> None:
+    def entry(parcel: Any) -> None:
         _ = source_digest
-        find_nearest(variables, nodes)
-
-    compiled: Callable[..., None] = _compile(
-        entry, new_table(Variable, 1), new_table(image.Node, 1)
-    ).entry_point
-    return compiled
-
-
-@cache
-def compiled_flow() -> Callable[..., bool]:
-    """Traces a network and solves it. Returns whether the flow converged."""
-    source_digest = built.source_digest()
-
-    def entry(topologies: Any, buses: Any, switches: Any, branches: Any, junctions: Any, flow: Any) -> bool:
-        _ = source_digest
-        return solve_typical(topologies[0], buses, switches, branches, junctions, flow)
+        topologies, buses, switches, branches, junctions, flows, settled = unwrap(parcel)
+        settled[0] = solve_typical(topologies[0], buses, switches, branches, junctions, flows)
 
     layouts = (
         network.Topology,
@@ -101,18 +97,21 @@ def compiled_flow() -> Callable[..., bool]:
         network.Junction,
         network.Phasors,
     )
-    compiled: Callable[..., bool] = _compile(entry, *(new_table(layout, 1) for layout in layouts)).entry_point
-    return compiled
+    return compile_entry(entry, (*(new_table(layout, 1) for layout in layouts), np.empty(1)))
 
 
-def _compile(entry: Callable[..., object], *examples: object) -> Any:
+def compile_entry(entry: Callable[..., object], *examples: object) -> Any:
     gc.disable()  # the compiler makes millions of objects, and frees few
     try:
         numba = _numba_with_kernel()
         from edge.control.simd import type_of
 
         signature = tuple(map(type_of, examples))
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(entry)
+        dispatcher = numba.njit(**_OPTIONS)(entry)
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:  # a read-only install, and a user with no home
+            log.warning("Numba has nowhere to keep what it compiles; set NUMBA_CACHE_DIR.")
         dispatcher.compile(signature)
     finally:
         gc.enable()

@@ -1,21 +1,19 @@
 """Which code runs on which machine, so that a trial's report can name both."""
 
-import hashlib
 import os
 import platform
 import re
 from contextlib import suppress
 from pathlib import Path
 
+from edge.control.built import digest_of_sources
+
 _PACKAGE = Path(__file__).parents[1]
 
 
 def code_digest() -> bytes:
     """Unlike the version, it tells a changed copy from the release."""
-    digest = hashlib.sha256()
-    for path in sorted(_PACKAGE.rglob("*.py")):
-        digest.update(f"{path.relative_to(_PACKAGE)}\0".encode() + hashlib.sha256(path.read_bytes()).digest())
-    return digest.digest()
+    return digest_of_sources(_PACKAGE.rglob("*.py"))
 
 
 def machine() -> str:

@@ -9,17 +9,17 @@ import platform
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 
 from edge.control import built
-from edge.control.compiled import jit_step
+from edge.control.compiled import jit_flow, jit_step
 
 _METH_O = 8
 # The builtin that Python calls: it passes on the address of a parcel's words, by Numba's convention.
 _BUILTIN = """
-@name = private constant [5 x i8] c"step\\00"
+@name = private constant [{name_bytes} x i8] c"{name}\\00"
 @failure = private constant [20 x i8] c"the checker failed.\\00"
 @{symbol} = global {{ ptr, ptr, i32, ptr }} {{ ptr @name, ptr @call, i32 {flags}, ptr null }}
 @_Py_NoneStruct = external global i8
@@ -92,17 +92,29 @@ def _object_code(with_network: bool, target: _Target) -> bytes:
     machine = llvm.Target.from_triple(f"{target.machine}-unknown-linux-gnu").create_target_machine(
         cpu=target.cpu, opt=3, reloc="pic", codemodel="small"
     )
-    compiled = jit_step(with_network)
-    module = compiled.library._get_module_for_linking().clone()  # the one form that Numba's cache keeps too
-    entry = compiled.fndesc.llvm_func_name
-    builtin = llvm.parse_assembly(_BUILTIN.format(symbol=built.SYMBOL, flags=_METH_O, entry=entry))
-    for each in (module, builtin):
-        each.triple, each.data_layout = machine.triple, str(machine.target_data)
-    module.link_in(builtin)
-    for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name != built.SYMBOL:
-            value.linkage = "internal"
+    entries: dict[built.Entry, Any] = {"step": jit_step(with_network)}
+    if with_network:
+        entries["flow"] = jit_flow()
+    module, *others = (_with_builtin(name, compiled, machine) for name, compiled in entries.items())
+    for other in others:
+        module.link_in(other)
     pruning = llvm.create_new_module_pass_manager()
     pruning.add_global_dead_code_eliminate_pass()  # Numba's own wrappers go, and with them all need of it
     pruning.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return bytes(machine.emit_object(module))
+
+
+def _with_builtin(name: built.Entry, compiled: Any, machine: Any) -> Any:
+    """A module that exports only that, so that no name in it can clash with another's."""
+    module = compiled.library._get_module_for_linking().clone()  # the one form that Numba's cache keeps too
+    symbol, entry = built.symbol_of(name), compiled.fndesc.llvm_func_name
+    builtin = llvm.parse_assembly(
+        _BUILTIN.format(name=name, name_bytes=len(name) + 1, symbol=symbol, flags=_METH_O, entry=entry)
+    )
+    for each in (module, builtin):
+        each.triple, each.data_layout = machine.triple, str(machine.target_data)
+    module.link_in(builtin)
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != symbol:
+            value.linkage = "internal"
+    return module

@@ -1,16 +1,36 @@
 """daqp on the very problem that `step()` solved, on the site without a network: the answers must agree."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import daqp
 import numpy as np
 
-from edge.control.compiled import compiled_find_nearest
+from edge.control import built
+from edge.control.compiled import compile_entry
+from edge.control.image import Node
+from edge.control.nearest import Variable, find_nearest
+from edge.control.records import new_table
 from edge.control.site_tables import SiteTables
 from hil.bench.stopwatch import Stopwatch
 from hil.processes import RigError
 
 _AGREEMENT_OF_RATING = 1e-6
+
+
+@cache
+def compiled_find_nearest() -> Callable[..., None]:
+    """The correction alone, to be timed beside other solvers."""
+    source_digest = built.source_digest()
+
+    def entry(variables: Any, nodes: Any) -> None:
+        _ = source_digest  # Numba's cache keys on it
+        find_nearest(variables, nodes)
+
+    result = compile_entry(entry, new_table(Variable, 1), new_table(Node, 1))
+    compiled: Callable[..., None] = result.entry_point
+    return compiled
 
 
 class ExactPeer:

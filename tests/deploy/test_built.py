@@ -7,15 +7,20 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from edge.control import built, compiled, parcel
 from edge.control.kernel import FUNCTIONS
+from edge.control.network import flow
 from edge.control.records import Record
+from edge.site.site import load_site
 from hil.reference import Reference
+from hil.rig import open_rig
 from hil.simulation.run import simulate
 from hil.virtual import VirtualSite
 from tests.operating.support import edge, edge_json
+from tests.replay.support import yard_plant, yard_site
 
 pytestmark = [pytest.mark.heavy, pytest.mark.lasts(60)]
 
@@ -74,6 +79,34 @@ def test_a_daemon_with_a_build_imports_no_numba(example_site):
     assert subprocess.run([sys.executable, "-c", script, example_site], check=False).returncode == 0
 
 
+def test_check_and_doctor_import_no_numba_for_a_site_with_a_network(tmp_path):
+    script = (
+        "import sys, edge.cli as cli, edge.deploy.latency as latency; latency.CYCLES = 5\n"
+        "for command in ('check', 'doctor'): cli.main([command, sys.argv[1]], standalone_mode=False)\n"
+        "assert not {'numba', 'llvmlite'} & sys.modules.keys()"
+    )
+    with open_rig(tmp_path, site := yard_site(), yard_plant(site)):
+        result = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "over 5 cycles" in result.stdout
+
+
+def test_both_give_the_same_power_flow(monkeypatch, tmp_path):
+    with open_rig(tmp_path, site := yard_site(), yard_plant(site)):
+        network = load_site(tmp_path).network.model
+    by_build = flow.solve_network(network)
+    assert compiled.load_flow().origin == "built"
+    monkeypatch.setattr(flow, "load_flow", lambda: compiled.Kernel(compiled.jit_flow().entry_point, "jit"))
+    assert flow.solve_network(network) == by_build
+
+
+def test_numba_compiles_even_with_nowhere_to_cache(caplog):
+    exec("def entry(values): values[0] = 7", scope := {})  # a function with no file has no such place
+    values = np.zeros(1)
+    compiled.compile_entry(scope["entry"], values).entry_point(values)
+    assert (values[0], "NUMBA_CACHE_DIR" in caplog.text) == (7, True)
+
+
 @pytest.fixture
 def copy(tmp_path):
     shutil.copytree(
@@ -100,6 +133,7 @@ def replace_in(path, old, new):
     [
         lambda package: replace_in(package / "control/kernel.py", b"1e-6", b"2e-6"),
         lambda package: (package / "control/network/new.py").touch(),
+        lambda package: replace_in(package / "deploy/kernel_build.py", b"opt=3", b"opt=2"),
         lambda package: replace_in(package / "site/device.py", b"MAX_STAGES = ", b"MAX_STAGES = 1 + "),
         lambda package: [replace_in(each, b"failed", b"FAILED") for each in package.rglob("plain-*.so")],
         lambda package: [each.write_bytes(b"") for each in package.rglob("plain-*.so")],
@@ -108,7 +142,15 @@ def replace_in(path, old, new):
             for each in list(package.rglob("plain-*.so"))
         ],
     ],
-    ids=["a rule", "a new file", "a size from elsewhere", "a changed byte", "emptied", "another processor"],
+    ids=[
+        "a rule",
+        "a new file",
+        "the builder",
+        "a size from elsewhere",
+        "a changed byte",
+        "emptied",
+        "another processor",
+    ],
 )
 def test_a_build_is_not_found_after_a_change(copy, change):
     assert is_found(copy)

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from hypothesis import Phase, settings
 
-from edge.control import checker, compiled, records
+from edge.control import built, checker, compiled, records
 from edge.control.step import step
 from tests.mutation.campaign import Campaign
-from tests.mutation.mirror import interpreted
+from tests.mutation.mirror import as_if_compiled, interpreted
 from tests.mutation.report import Report, read_explanations
 from tests.mutation.source import units_of
 
@@ -56,7 +56,8 @@ def main(paths, slowest_s, budget_s, suites):
     chosen = [unit for unit in units if any(map(unit.path.is_relative_to, paths or TARGETS))]
     if not chosen:
         raise click.UsageError(f"Nothing there is mutated; name files or folders in {' or '.join(TARGETS)}.")
-    compiled._compile = lambda entry, *_: interpreted(entry)
+    built.find = lambda _with_network: None
+    compiled.compile_entry = as_if_compiled
     checker.bound_step = lambda tables: partial(interpreted(step), *tables)
     np._core.multiarray._set_madvise_hugepage(False)  # or a fork clears megabytes to use a table's first rows
 

@@ -1,6 +1,7 @@
 """Runs the kernel's source on plain objects: many times quicker than on records, and with no build."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -19,6 +20,12 @@ def interpreted(entry):
         return result
 
     return call
+
+
+def as_if_compiled(entry, _example):
+    """For an entry that takes a parcel."""
+    call = interpreted(lambda *tables: entry((b"", tables)))
+    return SimpleNamespace(entry_point=lambda parcel: call(*parcel[1]))
 
 
 def _mirror(argument, mirrors):

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
-from edge.control.compiled import compiled_flow
+import numpy as np
+
+from edge.control.compiled import load_flow
 from edge.control.kernel import NONE
 from edge.control.network import image
 from edge.control.network.image import BASE_KVA
 from edge.control.network.tables import NotRadial, base_a, fill_elements
+from edge.control.parcel import wrap
 from edge.control.records import Table, new_table
 from edge.site.network import Network
 
@@ -32,13 +35,14 @@ def solve_network(network: Network) -> Flow:
     count = len(buses) + image.SPARE_JUNCTIONS
     junctions, flows = new_table(image.Junction, count), new_table(image.Phasors, count)
     fill_elements(network, buses, switches, branches)
-    settled = compiled_flow()(topologies, buses, switches, branches, junctions, flows)
+    settled = np.zeros(1)
+    load_flow().run(wrap((topologies, buses, switches, branches, junctions, flows, settled)))
     if (branch := topologies[0].loop_branch) != NONE:
         name = network.branches[branch].name
         raise NotRadial(f"{name} closes a loop, or joins two sources; open a switch on that path")
     if (bus := topologies[0].doubled_source) != NONE:
         raise NotRadial(f"bus {list(network.buses_kv)[bus]} has two sources; open a switch between them")
-    if not settled:
+    if not settled[0]:
         raise NoSolution("The power flow does not converge: the network cannot carry these powers.")
 
     volts_pu, amps_pu = (
