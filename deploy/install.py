@@ -22,6 +22,7 @@ from zipfile import ZipFile
 
 _ACCOUNT = "vpp-edge"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_NO_DAEMON = 3  # an exit status of check_release.py
 _EDGE = '#!/bin/sh\nexec "$(dirname "$0")/python" -P -m edge "$@"\n'
 
 
@@ -93,20 +94,31 @@ def _unpack(bundle: Path, release: Path) -> None:
 
 
 def _check(release: Path, site: Path | None) -> None:
-    if _run(release / "bin/python", "-I", release / "check_release.py", *([site] if site else [])):
+    if _ask(release, *([site] if site else [])):
         raise Failure(f"{release.name} failed its check, and nothing has changed.")
 
 
 def _switch(prefix: Path, release: Path, site: Path) -> None:
-    before, edge = _current(prefix), release / "bin/edge"
+    before = _current(prefix)
     _point(prefix / "current", release)
-    if not before or _run(edge, "status", site, is_quiet=True):
-        print(f"{release.name} is current. No daemon answered, so it runs from the next start.")
-    elif _run(edge, "restart", site):
-        _point(prefix / "current", before)
-        raise Failure(f"The daemon did not take up {release.name}, so {before.name} is current again.")
-    else:
+    if not before or _ask(release, site, "--daemon") == _NO_DAEMON:
+        print(f"{release.name} is current. No daemon is running, so it runs from the next start.")
+        return
+    if not _run(release / "bin/edge", "restart", site):
+        if _ask(release, site, "--daemon"):
+            mend = f"start it through {prefix / 'current'}"
+            raise Failure(f"{release.name} is current, but the daemon does not run it; {mend}.")
         print(f"{release.name} is current, and running.")
+        return
+    failure = f"The daemon did not take up {release.name}"
+    if _ask(before, site):  # the new one may have migrated the state before it failed
+        raise Failure(f"{failure}. That stays current all the same, since {before.name} fails its check.")
+    _point(prefix / "current", before)
+    raise Failure(f"{failure}, so {before.name} is current again.")
+
+
+def _ask(release: Path, *arguments: str | Path) -> int:
+    return _run(release / "bin/python", "-I", release / "check_release.py", *arguments)
 
 
 def _point(link: Path, target: Path) -> None:
@@ -140,9 +152,9 @@ def _prune(prefix: Path) -> None:
         shutil.rmtree(release)
 
 
-def _run(*command: str | Path, is_quiet: bool = False) -> int:
+def _run(*command: str | Path) -> int:
     """As the daemon's user, to read what it could read and to leave nothing of root's in its state."""
-    options: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} if is_quiet else {}
+    options: dict[str, Any] = {}
     if os.geteuid() == 0:
         with suppress(KeyError):
             account = pwd.getpwnam(_ACCOUNT)

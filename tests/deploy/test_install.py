@@ -18,7 +18,7 @@ from edge.control import built
 from hil.processes import Daemon
 from tests.operating import support
 
-pytestmark = pytest.mark.lasts(25)
+pytestmark = pytest.mark.lasts(45)
 
 ROOT = Path(__file__).parents[2]
 FREE_PV_KW = support.FREE_KW["pv"]  # its safe curve ends at 0
@@ -112,6 +112,45 @@ def test_an_upgrade_and_its_rollback_change_the_running_code_and_hold_the_setpoi
         assert set(rig.plant.units["pv"].writes_kw.copy()) == {FREE_PV_KW}
     finally:
         daemon.kill()
+
+
+@pytest.fixture
+def own_prefix(rig, tmp_path):
+    assert install(make_bundle(tmp_path / "first"), tmp_path / "opt", rig.site_path).returncode == 0
+    return tmp_path / "opt"
+
+
+def test_a_release_that_migrates_and_then_fails_is_not_replaced_by_one_that_cannot_start(
+    own_prefix, rig, tmp_path
+):
+    rig.site_path.write_text(rig.site_path.read_text().replace("restart_hold_s = 120", "restart_hold_s = 15"))
+    additions = {
+        "edge/store/formats.py": 'LATCHES += ("CREATE TABLE later (x INTEGER);",)\n',
+        "edge/daemon/gateway.py": "Gateway.run = None\n",
+        "edge/cli/restart.py": "_HANDOVER_PATIENCE_S = 0\n",
+    }
+    first = (own_prefix / "current").resolve()
+    daemon = Daemon(rig.site_path, edge=[str(own_prefix / "current/bin/edge")])
+    try:
+        daemon.start()
+        result = install(make_bundle(tmp_path / "second", additions), own_prefix, rig.site_path)
+    finally:
+        daemon.kill()
+    assert "stays current all the same" in result.stderr
+    assert "written by a newer vpp-edge" in result.stderr
+    assert (own_prefix / "current").resolve() != first == (own_prefix / "current/previous").resolve()
+
+
+def test_a_daemon_that_does_not_follow_the_link_is_not_called_upgraded(prefix, rig):
+    daemon = Daemon(rig.site_path, edge=[sys.executable, "-m", "edge"])
+    (prefix / "current/packages/edge/marker.py").touch()  # the checkout's code is then another
+    try:
+        daemon.start()
+        result = install(prefix.with_name("bundle"), prefix, rig.site_path)
+    finally:
+        daemon.kill()
+        (prefix / "current/packages/edge/marker.py").unlink()
+    assert "the daemon does not run it" in result.stderr
 
 
 def test_a_process_imports_from_its_own_release_wherever_the_link_then_points(prefix):
