@@ -34,13 +34,20 @@ def doctor(site_path: Path, as_json: bool) -> None:
 
 
 def _examine(site: Site) -> Iterator[Finding]:
-    yield box.examine_kernel(site)
+    status: dict[str, Any] = {}
+    silence = None
+    try:
+        with suppress(admin.NotRunning):
+            status = admin.ask(site.state_dir, "status")
+    except OSError as error:
+        silence = Finding("daemon", "failed", str(error))
+    yield box.examine_kernel(site, status.get("kernel"))
     yield box.examine_clock(site)
     yield box.examine_disk(site)
     yield from box.examine_certificates(site)
-    status: dict[str, Any] = {}
-    with suppress(admin.NotRunning):
-        status = admin.ask(site.state_dir, "status")
+    if silence:  # it may still hold the ports and its core
+        yield silence
+        return
     yield from ports.ports_as_seen_by(status) if status else ports.examine_ports(site)
     # Beside a daemon it claims nothing, lest it take that one's core.
     with realtime.claimed(Realtime() if status else site.realtime) as refusals:

@@ -25,10 +25,18 @@ _VOLATILE = {"tmpfs", "ramfs"}
 _SOON_DAYS = 30
 
 
-def examine_kernel(site: Site) -> Finding:
-    if path := built.find(site.network is not None):
-        return Finding("kernel", "ok", f"Built ahead of time: {path.name}.")
-    return Finding("kernel", "warning", "No build fits this code, so Numba is loaded; run `edge compile`.")
+def examine_kernel(site: Site, in_daemon: str | None) -> Finding:
+    if not (path := built.find(site.network is not None)):
+        return Finding(
+            "kernel", "warning", "No build fits this code, so Numba is loaded; run `edge compile`."
+        )
+    try:
+        built.load(path)
+    except OSError as error:
+        return Finding("kernel", "warning", f"The build cannot be loaded, so Numba is: {error}.")
+    if in_daemon == "jit":
+        return Finding("kernel", "warning", "The daemon has loaded Numba, not the build; run `edge restart`.")
+    return Finding("kernel", "ok", f"Built ahead of time: {path.name}.")
 
 
 def examine_clock(site: Site) -> Finding:

@@ -1,14 +1,18 @@
 """`edge doctor`. Whether this machine is quick enough is no test's business."""
 
 import json
+import signal
 import socket
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
 import trustme
 
+from edge.control import built
+from edge.daemon import admin
 from edge.deploy import box, latency
 from edge.site.site import load_site
 from hil.rig import open_rig
@@ -56,6 +60,22 @@ def test_beside_a_daemon_it_goes_by_what_that_has_seen(mosquitto, tmp_path):
         rig.plant.units["pv"].online = False
         wait_for(lambda: rig.daemon.status()["devices"]["pv"]["read_error"], "the PV to be missed")
         assert [detail.split()[0] for result, detail in doctor(tmp_path, "ports") if result != "ok"] == ["pv"]
+
+
+def test_a_daemon_that_hangs_is_a_finding(tmp_path, monkeypatch):
+    with site_without_broker(tmp_path) as rig:
+        rig.daemon.start()
+        rig.daemon.process.send_signal(signal.SIGSTOP)
+        monkeypatch.setattr(admin, "ask", partial(admin.ask, timeout_s=0.2))
+        ((result, detail),) = doctor(tmp_path, "daemon")
+    assert (result, "did not answer" in detail) == ("failed", True)
+
+
+@pytest.mark.parametrize(("in_daemon", "result"), [(None, "ok"), ("built", "ok"), ("jit", "warning")])
+def test_a_build_counts_only_if_the_daemon_runs_it(example_site, in_daemon, result):
+    if not built.find(False):
+        pytest.skip("this needs `edge compile`")
+    assert box.examine_kernel(load_site(example_site), in_daemon).result == result
 
 
 @pytest.mark.parametrize(("budget_us", "result"), [(0, "failed"), (10**9, "ok")])
