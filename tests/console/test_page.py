@@ -89,6 +89,14 @@ def test_it_fits_a_phone(browser, rig, language, scheme, card):
     assert browser.run("getComputedStyle(document.body).getPropertyValue('--card')") == card
 
 
+@pytest.mark.parametrize("width_px", [PHONE_PX, 500, 780])
+def test_on_a_narrow_screen_a_devices_figures_share_the_row_under_its_name(browser, rig, width_px):
+    browser.visit(rig.url, width_px=width_px)
+    script = """[...document.querySelectorAll('#devices tbody tr')].every((row) =>
+        row.querySelector('.amount').offsetTop > row.querySelector('.name').offsetTop)"""
+    assert browser.run(script) is True
+
+
 def test_outside_text_stays_text(browser, rig):
     browser.visit(rig.url, width_px=PHONE_PX)
     assert {APPROVER, PROPOSAL_ID, BATTERY} <= set(browser.texts("#plans strong, h3 span, option"))

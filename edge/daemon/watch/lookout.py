@@ -116,7 +116,9 @@ class Lookout:
     def _advice(self, now_ms: int | None) -> list[dict[str, object]]:
         if self._parts.advisors is None or now_ms is None:
             return []
-        pieces: Sequence[Mapping[str, Any]] = self._parts.advisors.counsel.status(now_ms)
+        followed = {each.plan.digest for each in self._parts.loop.outcomes.values() if each.plan}
+        standing: Sequence[Mapping[str, Any]] = self._parts.advisors.counsel.status(now_ms)
+        pieces = [piece for piece in standing if piece["proposal_digest"] in followed]
         return [
             {key: piece[key] for key in ("strategy", "backend", "until_ms")}
             | {"explanation": piece["output"]["explanation"][:_MAX_EXPLANATION_CHARS]}
