@@ -24,6 +24,7 @@ from hil.trial.trial_site import TrialSite
 
 _LOOPBACK = "127.0.0.1"
 _TOLD_EVERY_S = 0.5
+_DELAYS_IN_A_ROW = 4  # a unit's dead time, lag and report, and the meter's
 
 
 class StandIn:
@@ -46,8 +47,8 @@ class StandIn:
             plant = Stage(self._rigged, PlantTable(base_load_kw=-base_kw, devices=devices)).plant
         except Contradiction as error:
             raise BadFile(f"{self._path}: {error.key} {error}.") from error
-        # Until each unit is at its safe value.
-        plant.advance(max(device.settle_s for device in self.site.devices.values()))
+        for _ in range(_DELAYS_IN_A_ROW):  # until each unit is at its safe value, and the meters show it
+            plant.advance(max(device.settle_s for device in self.site.devices.values()))
         return plant
 
     @contextmanager

@@ -134,3 +134,9 @@ def test_a_condition_that_cannot_be_is_refused(site, option):
     result = edge("hil", "plant", site, *option)
     assert result.exit_code == 2
     assert option[0] in result.stderr
+
+
+def test_its_meter_shows_the_truth_from_the_first_moment(site):
+    settled = stand_in.StandIn(site).plant({}, sun_pct=40, base_kw=-30)
+    assert settled.grid_kw != approx(-30, abs=5)  # so the units' powers must have come through
+    assert settled.meters[settled.grid_meter].readings["p_kw"] == approx(settled.grid_kw, abs=0.5)

@@ -441,3 +441,11 @@ def test_revoking_everything_ends_all_plans_and_bars_new_ones_for_30_s(any_depot
     depot.approve()
     depot.work()
     assert depot.gateway.held == [depot.id]
+
+
+def test_an_approver_is_told_the_time_of_the_status_that_was_simulated(depot):
+    depot.jump_to("08:30")
+    depot.now_ms += 7000
+    depot.propose()
+    summary = " ".join(depot.plane.approval_request(depot.id).summary)
+    assert "stands as it did at 2027-01-05 08:30:00 UTC" in summary

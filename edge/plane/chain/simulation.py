@@ -66,7 +66,7 @@ class Simulation:
         return findings
 
     def under(self, plan: Plan) -> tuple[list[str], "Result | None"]:
-        # These import Numba, which most commands never need.
+        # These import the checker, which most commands never need.
         from edge.control.network.flow import NoSolution, NotRadial
         from edge.dry_run.ideal_site import Assumptions
         from edge.dry_run.run import dry_run
@@ -136,7 +136,8 @@ class Simulation:
         return f"From {self._when(change.from_ms)}{f', for {count} steps,' if count > 1 else ''}"
 
     def _assumptions(self, basis: Basis) -> Iterator[str]:
-        yield f"the site stands as it did at {self._when(self._now_ms)}"
+        if self._status:
+            yield f"the site stands as it did at {self._when(self._status.at_ms)}"
         kinds = {device.kind for device in self._site.devices.values()}
         for name, soc_pct in basis.socs_pct.items():
             yield f"{name} starts at {soc_pct:.0f} % of charge"
