@@ -9,7 +9,9 @@ import click
 from edge.cli.common import BadInput, site_argument
 from edge.daemon.exit_request import ignore_halting_signals
 from edge.daemon.logs import FORMAT_VARIABLE, FORMATS, log_to_stderr
+from edge.daemon.state_dir import InUse
 from edge.site.reading import BadFile
+from edge.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +35,8 @@ def run(site_path: Path, observe: bool, log_format: str) -> None:
     except Exception as error:
         if log_format == "text":
             raise
-        is_bad_input = isinstance(error, BadFile)
-        log.critical("%s", error, exc_info=not is_bad_input)
-        sys.exit(BadInput.exit_code if is_bad_input else 1)
+        log.critical("%s", error, exc_info=not isinstance(error, BadFile | InUse | StoreError))
+        sys.exit(BadInput.exit_code if isinstance(error, BadFile) else 1)
 
 
 def _run(site_path: Path, observe: bool, log_format: str) -> None:

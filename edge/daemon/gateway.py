@@ -140,6 +140,8 @@ class Gateway:
         self._sequencer.withdraw()
         if self._exiting:
             self._manager.stopping()
+        else:
+            self._manager.finishing()
         if not self._exiting and not self._stopped:
             await self._loop.finish_writes(self._site.controlled)
         holding = not self._exiting and not self._stopped

@@ -17,13 +17,11 @@ from edge.daemon.host import Host
 from edge.daemon.parts import Disk, Parts
 from edge.daemon.restrictions.saved import saved_restriction
 from edge.daemon.service import ServiceManager
-from edge.daemon.state_dir import take_lock
+from edge.daemon.state_dir import DAEMON_PATIENCE_S, take_lock
 from edge.field.field import open_field
 from edge.protocol.codec import digest
 from edge.site.restrictions import Restriction
 from edge.site.site import Site, site_file
-
-_LOCK_PATIENCE_S = 2.0  # `edge stop` holds the lock for a moment when it finds no daemon
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +55,7 @@ def run_daemon(site_path: Path, site: Site, observes: bool = False, pilot: Pilot
                     gateway.note_refusals(refusals)
                     return await gateway.run(handover, pilot)
 
-    with take_lock(site.state_dir, _LOCK_PATIENCE_S):
+    with take_lock(site.state_dir, DAEMON_PATIENCE_S):
         exit_request = ExitRequest()
         try:
             held_setpoints = asyncio.run(serve(exit_request))

@@ -21,7 +21,7 @@ from edge.daemon.control_loop import Setpoints, make_safe
 from edge.daemon.exit_request import SIGNALS, ExitRequest
 from edge.daemon.realtime import keep_off_our_cpus
 from edge.daemon.restrictions.saved import lack_of_meter, saved_restriction
-from edge.daemon.state_dir import InUse, take_lock
+from edge.daemon.state_dir import DAEMON_PATIENCE_S, InUse, take_lock
 from edge.site.reading import BadFile
 from edge.site.restrictions import Restriction
 from edge.site.site import Site, load_site
@@ -29,7 +29,6 @@ from edge.uplink.tls import check_tls_files
 
 _VARIABLE = "EDGE_HANDOVER"
 _PREFLIGHT_S = 600.0
-_LOCK_PATIENCE_S = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +115,7 @@ def _stand_guard(
     elif os.getppid() == daemon_pid:
         os.kill(daemon_pid, signal.SIGKILL)
     log.error("The restarted daemon did not take over; running the safe curve.")
-    with suppress(InUse), take_lock(site.state_dir, _LOCK_PATIENCE_S):
+    with suppress(InUse), take_lock(site.state_dir, DAEMON_PATIENCE_S):
         asyncio.run(make_safe(site, setpoints, restriction))
 
 

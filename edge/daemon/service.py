@@ -13,8 +13,11 @@ _CLOSING_S = 10.0
 
 def longest_stop_s(site: Site) -> float:
     """A change of restriction starts a curve anew, once. Then come the last writes, and handing back."""
-    longest_timeout_s = max(device.timeout_s for device in site.devices.values())
-    return 2 * (site.longest_curve_s + site.cycle_s + longest_timeout_s) + _CLOSING_S
+    return 2 * (site.longest_curve_s + site.cycle_s + _longest_timeout_s(site)) + _CLOSING_S
+
+
+def _longest_timeout_s(site: Site) -> float:
+    return max(device.timeout_s for device in site.devices.values())
 
 
 class ServiceManager:
@@ -33,6 +36,10 @@ class ServiceManager:
         if self._watchdog_s and (now_s := time.monotonic()) >= self._feed_at_s:
             self._feed_at_s = now_s + self._watchdog_s / _FEEDS_A_TIMEOUT
             self._tell("WATCHDOG=1")
+
+    def finishing(self) -> None:
+        """Before a restart, the last writes may wait for a dead device, with no cycle."""
+        self._tell(*self._watchdog_of(self._watchdog_s + _longest_timeout_s(self._site)))
 
     def restarting(self) -> None:
         """The guard watches instead, until the successor is ready."""

@@ -13,6 +13,7 @@ from nacl.signing import SigningKey
 from edge.site.keyfile import is_open_to_others, read_key, write_key
 from edge.site.reading import BadFile
 
+DAEMON_PATIENCE_S = 2.0  # `edge stop` holds the lock for a moment when it finds no daemon
 _LOCK_RETRY_S = 0.05
 
 log = logging.getLogger(__name__)

@@ -44,8 +44,9 @@ def test_it_tells_of_being_ready_of_each_spell_of_cycles_of_a_restart_and_of_its
                 pass
         manager.settimeout(60)
         assert edge("restart", tmp_path).exit_code == 0
-        heard = [next_news(manager), next_news(manager)]
-        assert heard == [["WATCHDOG_USEC=124000000"], ["READY=1", "WATCHDOG_USEC=4000000"]]
+        assert next_news(manager) == ["WATCHDOG_USEC=9000000"]  # longer by the devices' timeout
+        assert next_news(manager) == ["WATCHDOG_USEC=124000000"]
+        assert next_news(manager) == ["READY=1", "WATCHDOG_USEC=4000000"]
 
         uplink_pid = wait_for(lambda: rig.daemon.status()["uplink_pid"], "the uplink")
         wait_for(lambda: rig.daemon.status()["link"]["error"], "the uplink to have begun")
