@@ -12,7 +12,7 @@ from tests.planted.faults import FAULTS, plant
 
 SCENARIOS = {
     "skip-expiry": "repeated-and-reordered",
-    "outstay-the-permit": "link-cut",
+    "outstay-by-3-s": "link-cut",
     "accept-bad-signature": "forged-orders",
     "ignore-revocation": "broker-restart",
     "forget-stop": "local-stop",
