@@ -26,7 +26,7 @@ _KEPT_AT = offset_of(Sums, "kept")
 WAYS = {
     "python": lambda work, _: work,
     "mirror": lambda work, _: interpreted(work),
-    "compiled": lambda work, rows: compiled._compile(work, rows).entry_point,
+    "compiled": lambda work, rows: compiled.compile_entry(work, rows).entry_point,
 }
 
 
