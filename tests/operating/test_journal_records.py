@@ -95,7 +95,8 @@ def test_each_changed_write_is_recorded_or_counted(ended_rig, records):
     assert len(single) + sum(summary["count"] for summary in summaries) == len(
         [kw for kw in sent_kw if kw < 150]
     )
-    assert of_stop[-1]["p_kw"] == 0
+    assert sent_kw[-1] == 0
+    assert 0 <= of_stop[-1]["p_kw"] < 0.001  # under the register's step, which is rounded toward zero
 
 
 def test_the_manual_explains_every_field(records):
