@@ -139,8 +139,7 @@ class ControlLoop:
 
     async def finish_writes(self, names: Collection[str]) -> list[str]:
         """Returns those of these devices that are still owed one."""
-        longest_timeout_s = max(device.timeout_s for device in self._site.devices.values())
-        deadline_s = self._monotonic_s() + _LAST_WRITE_PATIENCE_S + longest_timeout_s
+        deadline_s = self._monotonic_s() + _LAST_WRITE_PATIENCE_S + self._site.longest_timeout_s
         while True:
             owed = [name for name in names if self.field.drivers[name].owes_write]
             if not owed or self._monotonic_s() >= deadline_s:

@@ -13,11 +13,7 @@ _CLOSING_S = 10.0
 
 def longest_stop_s(site: Site) -> float:
     """A change of restriction starts a curve anew, once. Then come the last writes, and handing back."""
-    return 2 * (site.longest_curve_s + site.cycle_s + _longest_timeout_s(site)) + _CLOSING_S
-
-
-def _longest_timeout_s(site: Site) -> float:
-    return max(device.timeout_s for device in site.devices.values())
+    return 2 * (site.longest_curve_s + site.cycle_s + site.longest_timeout_s) + _CLOSING_S
 
 
 class ServiceManager:
@@ -39,7 +35,7 @@ class ServiceManager:
 
     def finishing(self) -> None:
         """Before a restart, the last writes may wait for a dead device, with no cycle."""
-        self._tell(*self._watchdog_of(self._watchdog_s + _longest_timeout_s(self._site)))
+        self._tell(*self._watchdog_of(self._watchdog_s + self._site.longest_timeout_s))
 
     def restarting(self) -> None:
         """The guard watches instead, until the successor is ready."""

@@ -89,6 +89,10 @@ class Site(Section):
         return max((device.safe_curve[-1][0] for device in self.controlled.values()), default=0)
 
     @property
+    def longest_timeout_s(self) -> float:
+        return max(device.timeout_s for device in self.devices.values())
+
+    @property
     def strictest_restriction(self) -> Restriction:
         """The most that its centre and its inputs could ask for."""
         of_centre = [Restriction(0.0, 0.0, stop=True)] if self.dispatch else []

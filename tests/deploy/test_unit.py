@@ -22,7 +22,7 @@ def test_the_stop_timeout_outlasts_the_slowest_stop_that_root_keys_can_set():
     slowest = SimpleNamespace(
         longest_curve_s=roots._LONGEST_CURVE_S,
         cycle_s=largest(Site, "cycle_s"),
-        devices={"any": SimpleNamespace(timeout_s=largest(Link, "timeout_s"))},
+        longest_timeout_s=largest(Link, "timeout_s"),
     )
     assert UNIT.getint("Service", "TimeoutStopSec") > service.longest_stop_s(slowest)
 
