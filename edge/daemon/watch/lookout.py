@@ -63,6 +63,7 @@ class Lookout:
         parts, trend = self._parts, self._trend
         site, loop, plans, now_ms = parts.site, parts.loop, parts.holdings.plans, parts.clock.now_ms()
         devices = device_rows(parts, now_s)
+        followers = Counter(each.plan.digest for each in loop.outcomes.values() if each.plan)
         return {
             **self._state(),
             "site": site.id,
@@ -71,8 +72,8 @@ class Lookout:
             "clock_trusted": now_ms is not None,
             "uptime_s": now_s - self._started_s,
             "grounds": grounds(loop.outcomes.values()),
-            "plans": self._plans(),
-            "advice": self._advice(now_ms),
+            "plans": self._plans(followers),
+            "advice": self._advice(followers, now_ms),
             "has_grid": site.grid is not None,
             "grid_kw": parts.powers_kw.get(GRID),
             "targets": trend.targets,
@@ -101,8 +102,7 @@ class Lookout:
             },
         }
 
-    def _plans(self) -> list[dict[str, object]]:
-        followers = Counter(each.plan.digest for each in self._parts.loop.outcomes.values() if each.plan)
+    def _plans(self, followers: Counter[bytes]) -> list[dict[str, object]]:
         return [
             {
                 **describe(plan),
@@ -113,12 +113,11 @@ class Lookout:
             for plan in self._parts.holdings.plans[:MAX_PLANS]
         ]
 
-    def _advice(self, now_ms: int | None) -> list[dict[str, object]]:
+    def _advice(self, followers: Counter[bytes], now_ms: int | None) -> list[dict[str, object]]:
         if self._parts.advisors is None or now_ms is None:
             return []
-        followed = {each.plan.digest for each in self._parts.loop.outcomes.values() if each.plan}
         standing: Sequence[Mapping[str, Any]] = self._parts.advisors.counsel.status(now_ms)
-        pieces = [piece for piece in standing if piece["proposal_digest"] in followed]
+        pieces = [piece for piece in standing if piece["proposal_digest"] in followers]
         return [
             {key: piece[key] for key in ("strategy", "backend", "until_ms")}
             | {"explanation": piece["output"]["explanation"][:_MAX_EXPLANATION_CHARS]}
