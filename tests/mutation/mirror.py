@@ -22,15 +22,13 @@ def interpreted(entry):
     return call
 
 
-def as_if_compiled(entry, _example):
-    """For an entry that takes a parcel."""
-    call = interpreted(lambda *tables: entry((b"", tables)))
-    return SimpleNamespace(entry_point=lambda parcel: call(*parcel[1]))
+def as_if_compiled(entry, *_examples):
+    return SimpleNamespace(entry_point=interpreted(entry))
 
 
 def _mirror(argument, mirrors):
     if isinstance(argument, tuple):
-        return type(argument)(*(_mirror(part, mirrors) for part in argument))
+        return tuple.__new__(type(argument), [_mirror(part, mirrors) for part in argument])  # named or not
     if not isinstance(argument, np.ndarray | np.generic):
         return argument
     if not argument.dtype.names:
